@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint types parity bench results pictures
+
+demo: .venv/with-base
+	$(BIN)/tinygrad-rnn unroll
+
+test: .venv/with-test
+	$(BIN)/python -m pytest -n auto --ignore tests/parity
+
+lint: .venv/with-dev types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy does not follow the mapping of viz/ and demos/, so lay the source out as the wheel does.
+types: .venv/with-dev
+	tree=$$(mktemp -d) && cp -Rp tinygrad_rnn $$tree && cp -Rp viz demos $$tree/tinygrad_rnn && \
+	cd $$tree && "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" \
+		--cache-dir "$(CURDIR)/.mypy_cache" -p tinygrad_rnn; status=$$?; rm -rf $$tree; exit $$status
+
+parity: .venv/with-test .venv/with-peers
+	$(BIN)/python -m pytest tests/parity
+
+bench: .venv/with-test .venv/with-peers
+	$(BIN)/python -m benchmarks
+
+results: .venv/with-test
+	$(BIN)/python -m benchmarks.results $(RESULTS)
+
+pictures: .venv/with-test
+	$(BIN)/python docs/make_pictures.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp per extra, so that each target installs only what it needs.
+.venv/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter base,$*),,[$*])"
+	touch $@

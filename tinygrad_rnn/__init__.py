@@ -1,0 +1,74 @@
+"""See how autodiff trains recurrent networks. Start reading at tensor.py, ops.py and walk.py."""
+
+import importlib
+import os
+from types import ModuleType
+
+from . import context, interop, nn, ops, optim
+from .anomaly import detect_anomaly
+from .checking import check_grads
+from .context import no_grad
+from .functions import (
+    astype,
+    broadcast_to,
+    clip,
+    concatenate,
+    expand_dims,
+    gelu,
+    log_softmax,
+    max,
+    mean,
+    min,
+    reshape,
+    softmax,
+    squeeze,
+    stack,
+    sum,
+    swapaxes,
+    transpose,
+)
+from .ops import (
+    abs,
+    cos,
+    exp,
+    log,
+    matmul,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sin,
+    sqrt,
+    stop_gradient,
+    tanh,
+    where,
+)
+from .saving import load, save
+from .tensor import Tensor, op
+from .timeline import gradient_by_step, history
+from .unrolling import detach, steps, unroll
+from .walk import grad, jacobian
+
+__version__ = "0.1.0"
+
+# fmt: off
+__all__ = [
+    "Tensor", "abs", "astype", "broadcast_to", "check_grads", "clip", "concatenate", "context",
+    "cos", "detach", "detect_anomaly", "exp", "expand_dims", "gelu", "grad", "gradient_by_step",
+    "history", "interop", "jacobian", "load", "log", "log_softmax", "matmul", "max", "maximum",
+    "mean", "min", "minimum", "nn", "no_grad", "op", "ops", "optim", "relu", "reshape", "save",
+    "sigmoid", "sin", "softmax", "sqrt", "squeeze", "stack", "steps", "stop_gradient", "sum",
+    "swapaxes", "tanh", "transpose", "unroll", "where",
+]
+# fmt: on
+
+# A wheel has viz/ and demos/ inside this folder. In a checkout they stand beside it.
+if not os.path.isdir(os.path.join(__path__[0], "viz")):
+    __path__.append(os.path.dirname(__path__[0]))
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load `tr.viz` and `tr.models` on first use, to keep `import tinygrad_rnn` quick."""
+    if name in ("viz", "models"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

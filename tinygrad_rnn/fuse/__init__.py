@@ -1,0 +1,1 @@
+"""The optional compiler of time loops."""

@@ -1,0 +1,1 @@
+"""The model shapes, made of nn parts."""

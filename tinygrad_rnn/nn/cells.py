@@ -1,0 +1,149 @@
+"""The three classic cells. A cell is one time step: cell(x, state) -> (y, state).
+
+Vectors are rows, so the textbook's W·[h, x] is written [h, x] @ W.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..functions import astype, concatenate
+from ..ops import relu, sigmoid, tanh
+from ..tensor import Tensor
+from . import init
+from .module import Module, Parameter
+
+
+class RNNCell(Module):
+    """The plain recurrent cell. Its state is h."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        activation: Callable[[Tensor], Tensor] | str = "tanh",
+        *,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        init.require_sizes(input_size=input_size, hidden_size=hidden_size)
+        rng = np.random.default_rng(rng)
+        self.input_size, self.hidden_size = input_size, hidden_size
+        self.activation = _activation(activation)
+        self.W_xh = Parameter(init.glorot(rng, input_size, hidden_size), dtype=dtype)
+        self.W_hh = Parameter(init.orthogonal(rng, hidden_size), dtype=dtype)
+        self.b = Parameter(np.zeros(hidden_size), dtype=dtype)
+
+    def initial_state(self, x: Any) -> Tensor:
+        return _zeros(x, self.b, "h")
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
+        x, h = _cast(self.b, x, self.initial_state(x) if state is None else state)
+        h = self.activation(x @ self.W_xh + h @ self.W_hh + self.b).named("h")
+        return h, h
+
+
+class LSTMState(NamedTuple):
+    h: Tensor
+    C: Tensor
+
+
+class LSTMCell(Module):
+    """Long short-term memory. The forget bias starts positive, so C is kept by default."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        *,
+        forget_bias: float = 1.0,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        init.require_sizes(input_size=input_size, hidden_size=hidden_size)
+        rng = np.random.default_rng(rng)
+        self.input_size, self.hidden_size = input_size, hidden_size
+        self.W_f, self.W_i, self.W_C, self.W_o = (
+            Parameter(init.gate(rng, input_size, hidden_size), dtype=dtype) for _ in range(4)
+        )
+        self.b_f, self.b_i, self.b_C, self.b_o = (
+            Parameter(np.full(hidden_size, bias), dtype=dtype) for bias in (forget_bias, 0, 0, 0)
+        )
+
+    def initial_state(self, x: Any) -> LSTMState:
+        return LSTMState(_zeros(x, self.b_f, "h"), _zeros(x, self.b_f, "C"))
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, LSTMState]:
+        x, h, C = _cast(self.b_f, x, *_pair(self.initial_state(x) if state is None else state))
+        hx = concatenate([h, x], axis=-1)
+        f = sigmoid(hx @ self.W_f + self.b_f).named("f")
+        i = sigmoid(hx @ self.W_i + self.b_i).named("i")
+        C_tilde = tanh(hx @ self.W_C + self.b_C).named("C_tilde")
+        o = sigmoid(hx @ self.W_o + self.b_o).named("o")
+        C = (f * C + i * C_tilde).named("C")
+        h = (o * tanh(C)).named("h")
+        return h, LSTMState(h, C)
+
+
+class GRUCell(Module):
+    """The gated recurrent unit. `reset_after` applies r after the product, as PyTorch does."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        reset_after: bool = False,
+        *,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        init.require_sizes(input_size=input_size, hidden_size=hidden_size)
+        rng = np.random.default_rng(rng)
+        self.input_size, self.hidden_size, self.reset_after = input_size, hidden_size, reset_after
+        self.W_r, self.W_z, self.W_h = (
+            Parameter(init.gate(rng, input_size, hidden_size), dtype=dtype) for _ in range(3)
+        )
+        self.b_r, self.b_z, self.b_h = (
+            Parameter(np.zeros(hidden_size), dtype=dtype) for _ in range(3)
+        )
+        if reset_after:
+            self.b_hn = Parameter(np.zeros(hidden_size), dtype=dtype)
+
+    def initial_state(self, x: Any) -> Tensor:
+        return _zeros(x, self.b_h, "h")
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
+        x, h = _cast(self.b_h, x, self.initial_state(x) if state is None else state)
+        hx = concatenate([h, x], axis=-1)
+        r = sigmoid(hx @ self.W_r + self.b_r).named("r")
+        z = sigmoid(hx @ self.W_z + self.b_z).named("z")
+        if self.reset_after:
+            W_hh, W_xh = self.W_h[: self.hidden_size], self.W_h[self.hidden_size :]
+            h_tilde = tanh(r * (h @ W_hh + self.b_hn) + x @ W_xh + self.b_h).named("h_tilde")
+        else:
+            h_tilde = tanh(concatenate([r * h, x], axis=-1) @ self.W_h + self.b_h).named("h_tilde")
+        h = ((1 - z) * h + z * h_tilde).named("h")
+        return h, h
+
+
+def _zeros(x: Any, bias: Tensor, name: str) -> Tensor:
+    return Tensor(np.zeros(np.shape(x)[:-1] + bias.shape, bias.dtype), name=name)
+
+
+def _cast(bias: Tensor, *operands: Any) -> list[Tensor]:
+    return [astype(operand, bias.dtype) for operand in operands]
+
+
+def _pair(state: Any) -> Any:
+    if not isinstance(state, (tuple, list)) or len(state) != 2:
+        raise TypeError("An LSTM's state is the pair (h, C). Pass both, or None to start from 0.")
+    return state
+
+
+def _activation(choice: Callable[[Tensor], Tensor] | str) -> Callable[[Tensor], Tensor]:
+    known = {"tanh": tanh, "relu": relu, "sigmoid": sigmoid}
+    if isinstance(choice, str) and choice not in known:
+        raise ValueError(f"Unknown activation {choice!r}. Give a function or one of {list(known)}.")
+    return known[choice] if isinstance(choice, str) else choice

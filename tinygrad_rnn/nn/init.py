@@ -1,0 +1,35 @@
+"""Starting values for parameters."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ..tensor import Array
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+
+def require_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, (int, np.integer)) or size < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, not {size!r}.")
+
+
+def glorot(rng: np.random.Generator, inputs: int, outputs: int) -> Array:
+    """Uniform weights that keep the variance of values and of gradients about level."""
+    bound = np.sqrt(6 / (inputs + outputs))
+    return rng.uniform(-bound, bound, (inputs, outputs))
+
+
+def orthogonal(rng: np.random.Generator, size: int) -> Array:
+    """A rotation: every singular value is 1, so its powers neither vanish nor explode."""
+    q, r = np.linalg.qr(rng.standard_normal((size, size)))
+    return np.ascontiguousarray(q * np.sign(np.diag(r)))
+
+
+def gate(rng: np.random.Generator, input_size: int, hidden_size: int) -> Array:
+    """Weights for [h, x]·W: the rows for h come first."""
+    return np.concatenate([orthogonal(rng, hidden_size), glorot(rng, input_size, hidden_size)])

@@ -1,0 +1,108 @@
+"""Layers with no memory of their own. Weights are (inputs, outputs), used as x @ W."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import tinygrad_rnn as tr
+
+from ..errors import at_step
+from ..tensor import Array, Tensor, as_tensor
+from . import init
+from .module import Module, Parameter
+
+
+class Linear(Module):
+    """y = x·W + b"""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        init.require_sizes(in_features=in_features, out_features=out_features)
+        rng = np.random.default_rng(rng)
+        self.W = Parameter(init.glorot(rng, in_features, out_features), dtype=dtype)
+        self.b = Parameter(np.zeros(out_features), dtype=dtype) if bias else None
+
+    def forward(self, x: Any) -> Tensor:
+        y = tr.astype(x, self.W.dtype) @ self.W
+        return y if self.b is None else y + self.b
+
+
+class Embedding(Module):
+    """Row `token` of a table: the product one_hot(token)·W, without the multiplying."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        scale: float = 1.0,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        init.require_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        table = np.random.default_rng(rng).normal(0, scale, (num_embeddings, embedding_dim))
+        self.W = Parameter(table, dtype=dtype)
+
+    def forward(self, tokens: Any) -> Tensor:
+        return self.W[checked_ids(tokens, len(self.W), "token")]
+
+
+class LayerNorm(Module):
+    """y = γ ⊙ (x − mean) / √(variance + ε) + β, over the last axis."""
+
+    def __init__(
+        self, size: int, eps: float = 1e-5, *, rng: init.Seed = None, dtype: DTypeLike = np.float32
+    ) -> None:
+        init.require_sizes(size=size)
+        self.eps = eps
+        self.gamma = Parameter(np.ones(size), dtype=dtype)
+        self.beta = Parameter(np.zeros(size), dtype=dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        x = tr.astype(x, self.gamma.dtype)
+        centred = x - x.mean(-1, keepdims=True)
+        variance = (centred * centred).mean(-1, keepdims=True)
+        return centred * (1 / tr.sqrt(variance + self.eps)) * self.gamma + self.beta
+
+
+class Dropout(Module):
+    """In training, zero each entry with probability p and scale up the rest."""
+
+    def __init__(
+        self, p: float = 0.5, *, rng: init.Seed = None, dtype: DTypeLike | None = None
+    ) -> None:
+        if not 0 <= p < 1:
+            raise ValueError(f"Dropout's probability must be at least 0 and below 1, not {p}.")
+        self.p, self.rng, self.dtype = p, np.random.default_rng(rng), dtype
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_tensor(x)
+        x = x.astype(self.dtype or np.result_type(x.dtype, 1.0))
+        if not self.training or self.p == 0:
+            return x  # type: ignore[no-any-return]
+        return tr.ops.multiply(x, tr.ops.dropout_mask(x, rate=self.p, rng=self.rng))
+
+
+def checked_ids(ids: Any, count: int, noun: str) -> Array:
+    """Ids as an integer array. NumPy would read −1 as the last one, and hide the mistake."""
+    array: Array = np.asarray(ids)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(
+            f"A {noun} must be an integer id, but these are {array.dtype}. Look each {noun} up "
+            "in your vocabulary first, or use argmax on one-hot rows."
+        )
+    if array.size and not 0 <= array.min() <= array.max() < count:
+        unknown = array[(array < 0) | (array >= count)][0]
+        raise IndexError(
+            f"Unknown {noun} {unknown}{at_step(tr.context.now.step)}: ids run from 0 to "
+            f"{count - 1}. Build the layer for the whole vocabulary, or map it to a known id."
+        )
+    return array.astype(np.intp, copy=False)

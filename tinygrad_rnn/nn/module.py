@@ -1,0 +1,115 @@
+"""Module: a function with parameters, which it finds among its attributes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..context import Call, now
+from ..tensor import Array, Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains. It takes the name of the attribute that holds it."""
+
+    is_parameter = True
+
+    def __init__(self, data: Any, name: str | None = None, dtype: DTypeLike | None = None) -> None:
+        super().__init__(data, requires_grad=True, name=name, dtype=dtype)
+        self.step = None  # it outlives whichever step it was made in
+
+
+class Module:
+    """Subclass it and define `forward`. Parameters and modules may sit in lists and dicts too."""
+
+    training = True
+    _label: str | None = None  # its attribute in the parent, which names loops and boxes
+
+    def forward(self, *args: Any, **keywords: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a `forward` method.")
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        outer = now.call
+        now.call = Call(type(self).__name__, self._label, outer)
+        try:
+            return self.forward(*args, **keywords)
+        finally:
+            now.call = outer
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        for path, member in _members(attribute, value):
+            if isinstance(member, Module):
+                member._label = member._label or path
+            else:
+                member.name = member.name or path
+        super().__setattr__(attribute, value)
+
+    def _descendants(self, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+        """Every parameter and module below this one, once each even if it is shared."""
+        for attribute, value in vars(self).items():
+            for path, member in _members(prefix + attribute, value):
+                if id(member) not in seen:
+                    seen.add(id(member))
+                    yield path, member
+                    if isinstance(member, Module):
+                        yield from member._descendants(path + ".", seen)
+
+    def named_parameters(self) -> list[tuple[str, Parameter]]:
+        members = self._descendants("", {id(self)})
+        return [(path, member) for path, member in members if isinstance(member, Parameter)]
+
+    def parameters(self) -> list[Parameter]:
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def modules(self) -> list["Module"]:
+        """This module and every module inside it."""
+        return [self, *(m for _, m in self._descendants("", {id(self)}) if isinstance(m, Module))]
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self, mode: bool = True) -> Self:
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def state_dict(self) -> dict[str, Array]:
+        return {path: parameter.value.copy() for path, parameter in self.named_parameters()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take every parameter from `state`, or none if any name or shape is wrong."""
+        own = dict(self.named_parameters())
+        arrays = {path: np.asarray(value) for path, value in state.items()}
+        faults = [f"{path} is missing" for path in own if path not in arrays]
+        for path, array in arrays.items():
+            if path not in own:
+                faults.append(f"{path} is unexpected")
+            elif array.shape != own[path].shape:
+                faults.append(f"{path} has shape {array.shape} in place of {own[path].shape}")
+            elif array.dtype.kind not in "fiub":
+                faults.append(f"{path} holds {array.dtype} in place of real numbers")
+        if faults:
+            more = f"; and {len(faults) - 4} more" if len(faults) > 4 else ""
+            raise ValueError(
+                f"These weights do not fit this {type(self).__name__}: {'; '.join(faults[:4])}"
+                f"{more}. Build the module with the sizes that they were saved from."
+            )
+        for path, parameter in own.items():
+            parameter.data = arrays[path]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({sum(p.size for p in self.parameters()):,} parameters)"
+
+
+def _members(path: str, value: Any) -> Iterator[tuple[str, Parameter | Module]]:
+    if isinstance(value, (Parameter, Module)):
+        yield path, value
+    elif isinstance(value, (list, tuple, dict)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(item, (str, int, float)):  # a vocabulary is long, and holds none
+                yield from _members(f"{path}.{key}", item)

@@ -1,0 +1,114 @@
+"""Cells run over whole sequences: stacked in layers, in one direction or both."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..functions import astype, concatenate
+from ..tensor import Tensor, as_tensor
+from ..unrolling import unroll
+from . import init
+from .cells import GRUCell, LSTMCell, RNNCell
+from .layers import Dropout
+from .module import Module, Parameter
+
+
+class Recurrent(Module):
+    """Layers of any cell: `make_cell(input_size, hidden_size, **cell_options)` builds each one.
+
+    It also gets `rng` and `dtype` if it takes them. `cells` and the state are lists in one order:
+    by layer, forward before backward. Dropout falls between layers.
+    """
+
+    def __init__(
+        self,
+        make_cell: Callable[..., Any],
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        *,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+        **cell_options: Any,
+    ) -> None:
+        init.require_sizes(input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
+        rng = np.random.default_rng(rng)
+        self.input_size, self.hidden_size = input_size, hidden_size
+        self.num_layers, self.bidirectional, self.dtype = num_layers, bidirectional, dtype
+        self.directions = (False, True) if bidirectional else (False,)
+        self.output_size = hidden_size * len(self.directions)
+        cell_options |= _accepted(make_cell, rng=rng, dtype=dtype)
+        self.cells = [
+            make_cell(self.output_size if layer else input_size, hidden_size, **cell_options)
+            for layer in range(num_layers)
+            for _ in self.directions
+        ]
+        self.dropout = Dropout(dropout, rng=rng)
+
+    def forward(
+        self, xs: Any, state: Sequence[Any] | None = None, lengths: Any = None
+    ) -> tuple[Tensor, list[Any]]:
+        """(B, T, D) or (T, D) to outputs of width `output_size`, and the list of last states."""
+        xs, starts = self._checked(xs, state)
+        ends: list[Any] = []
+        for layer in range(self.num_layers):
+            inputs, outputs = self.dropout(xs) if layer else xs, []
+            for reverse in self.directions:
+                ys, end = unroll(self.cells[len(ends)], inputs, starts[len(ends)], lengths, reverse)
+                outputs.append(ys)
+                ends.append(end)
+            xs = concatenate(outputs, axis=-1) if self.bidirectional else outputs[0]
+        return xs, ends
+
+    def _checked(self, xs: Any, state: Sequence[Any] | None) -> tuple[Tensor, Sequence[Any]]:
+        xs, count = as_tensor(xs), len(self.cells)
+        if xs.ndim < 2 and xs.size:
+            raise ValueError(
+                f"{type(self).__name__} reads (batch, time, {self.input_size}) or (time, "
+                f"{self.input_size}), but got {xs.shape}. Put token ids through nn.Embedding, "
+                "or give single numbers a last axis with xs[:, None]."
+            )
+        if state is not None and (type(state) not in (list, tuple) or len(state) != count):
+            raise ValueError(
+                f"The state must be a list of {count} cell state(s), by layer and forward before "
+                "backward, as this layer returns it. For one LSTM layer that is [(h, C)]."
+            )
+        # The weights decide, since they may have been converted after they were made.
+        weights = (
+            w for w in getattr(self.cells[0], "__dict__", {}).values() if type(w) is Parameter
+        )
+        dtype = next((w.dtype for w in weights), np.result_type(xs.dtype, self.dtype))
+        return astype(xs, dtype), state or [None] * count
+
+
+class RNN(Recurrent):
+    """`Recurrent` with RNNCell."""
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
+        super().__init__(RNNCell, input_size, hidden_size, *args, **options)
+
+
+class LSTM(Recurrent):
+    """`Recurrent` with LSTMCell."""
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
+        super().__init__(LSTMCell, input_size, hidden_size, *args, **options)
+
+
+class GRU(Recurrent):
+    """`Recurrent` with GRUCell."""
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
+        super().__init__(GRUCell, input_size, hidden_size, *args, **options)
+
+
+def _accepted(function: Callable[..., Any], **keywords: Any) -> dict[str, Any]:
+    """Those of the keywords that a function takes: a student's first cell may take neither."""
+    parameters = inspect.signature(function).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return {key: value for key, value in keywords.items() if takes_any or key in parameters}

@@ -1,0 +1,171 @@
+"""The spelling of ops on a Tensor: Python's operators and ndarray's methods. No maths here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tinygrad_rnn as tr
+
+from . import errors
+from .context import now
+
+if TYPE_CHECKING:
+    from .tensor import Array, Tensor
+
+
+def _method(name: str) -> Callable[..., Tensor]:
+    """`x.name(…)` is `tr.name(x, …)`. It is looked up late, because ops are built on Tensor."""
+    return lambda self, *others, **args: getattr(tr, name)(self, *others, **args)
+
+
+def _operator(name: str) -> Callable[..., Tensor]:
+    return lambda *operands: getattr(tr.ops, name)(*operands)
+
+
+def _reflected(name: str) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: getattr(tr.ops, name)(other, self)
+
+
+def _augmented(name: str) -> Callable[[Any, Any], Tensor]:
+    """`x -= y` makes a new node, except that under `no_grad` it updates a trainable leaf."""
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        result: Tensor = getattr(tr.ops, name)(self, other)
+        if self.requires_grad and self.op is None and not now.recording:
+            self.data = result.value
+            return self
+        if self.is_parameter:
+            raise errors.parameter_rebound(self)
+        return result
+
+    return method
+
+
+def _equality(name: str) -> Callable[[Any, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        return getattr(tr.ops, name)(self, other)
+
+    return method
+
+
+class Operators:
+    """The part of Tensor that makes it behave like an ndarray."""
+
+    _value: Array
+    is_parameter = False
+
+    __add__, __radd__, __iadd__ = _operator("add"), _reflected("add"), _augmented("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __isub__, __imul__ = _augmented("subtract"), _augmented("multiply")
+    __itruediv__ = _augmented("divide")
+    __pow__, __rpow__ = _operator("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+    __neg__, __abs__, __invert__ = _operator("negative"), _operator("abs"), _operator("invert")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")
+    __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
+    __hash__ = object.__hash__  # by identity, so that tensors can be keys of a dict
+
+    exp, log, sqrt, abs = _method("exp"), _method("log"), _method("sqrt"), _method("abs")
+    sin, cos, tanh = _method("sin"), _method("cos"), _method("tanh")
+    sigmoid, relu, gelu = _method("sigmoid"), _method("relu"), _method("gelu")
+    sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
+    softmax, log_softmax = _method("softmax"), _method("log_softmax")
+    clip, astype = _method("clip"), _method("astype")
+    swapaxes, squeeze = _method("swapaxes"), _method("squeeze")
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return tr.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return tr.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> Tensor:
+        return tr.transpose(self)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return tr.ops.getitem(self, index=index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise errors.item_write()
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self._value)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._value.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim
+
+    @property
+    def size(self) -> int:
+        return self._value.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    # The ways for numbers to leave the graph.
+
+    def _read(self: Any) -> Array:
+        self._report_read()
+        value: Array = self.value
+        return value
+
+    def item(self) -> Any:
+        return self._read().item()
+
+    def tolist(self) -> Any:
+        return self._read().tolist()
+
+    def argmax(self, axis: int | None = None) -> Any:
+        return self._read().argmax(axis)
+
+    def __bool__(self) -> bool:
+        return bool(self._read())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self: Any) -> str:
+        kind = type(self).__name__
+        parts = [np.array2string(self.value, separator=", ", prefix=kind + "(")]
+        parts += [f"dtype={self.dtype}"] if self.dtype != np.float64 else []
+        parts += [f"name={self.name!r}"] if self.name else []
+        parts += [f"op={self.op.name}"] if self.op else ["requires_grad=True"] * self.requires_grad
+        return f"{kind}({', '.join(parts)})"
+
+    # NumPy calls these three when one of its functions meets a Tensor.
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.requires_grad and now.recording:
+            raise errors.leaves_graph(self)
+        return np.array(self._read(), dtype=dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **args: Any) -> Any:
+        return tr.interop.call_ufunc(ufunc, method, inputs, args)
+
+    def __array_function__(self, function: Any, types: Any, inputs: Any, args: Any) -> Any:
+        return tr.interop.call_function(function, inputs, args)

@@ -1,0 +1,172 @@
+"""Optimisers, with PyTorch's update rules, and gradient clipping."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .tensor import Array, Tensor
+
+
+class Optimizer:
+    """Moves parameters against their gradients. Change `.lr` at any time for a schedule."""
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        self.parameters = _distinct(parameters)
+        if not self.parameters or not all(p.op is None for p in self.parameters):
+            raise ValueError(
+                "An optimiser needs one or more leaf tensors, such as model.parameters(). "
+                "A tensor computed from others cannot be updated."
+            )
+        _require_range(math.inf, lr=lr, weight_decay=weight_decay)
+        self.lr, self.weight_decay = lr, weight_decay
+        self.memory: list[dict[str, Array]] = [{} for _ in self.parameters]
+
+    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
+        """A new array for the weights `w`. The old one stays as it is: graphs still hold it."""
+        raise NotImplementedError
+
+    def step(self) -> None:
+        for parameter, memory in zip(self.parameters, self.memory, strict=True):
+            if parameter.grad is not None:
+                new = self.updated(parameter.value, parameter.grad, memory)
+                parameter.adopt(np.asarray(new, parameter.dtype))
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def state_dict(self) -> dict[str, Array]:
+        """The running averages, keyed "parameter number.name"."""
+        entries = enumerate(self.memory)
+        return {f"{i}.{key}": np.array(m[key]) for i, m in entries for key in m}
+
+    def load_state_dict(self, state: Mapping[str, Array]) -> None:
+        memory: list[dict[str, Array]] = [{} for _ in self.parameters]
+        for path, value in state.items():
+            number, key = path.split(".")
+            i = int(number)
+            if i >= len(memory) or value.shape not in ((), self.parameters[i].shape):
+                raise ValueError(f"Optimiser state {path} was saved for other parameters.")
+            memory[i][key] = np.array(value)
+        self.memory = memory
+
+
+class SGD(Optimizer):
+    """v ← momentum·v + g,  w ← w − lr·v"""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(parameters, lr, weight_decay)
+        _require_range(math.inf, momentum=momentum)
+        self.momentum = momentum
+
+    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
+        if self.weight_decay:
+            g = g + self.weight_decay * w
+        if self.momentum:
+            g = memory["velocity"] = self.momentum * memory.get("velocity", 0) + g
+        return w - self.lr * g
+
+
+class Adam(Optimizer):
+    """w ← w − lr·m̂ / (√v̂ + ε), where m and v are running means of g and g²."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(parameters, lr, weight_decay)
+        _require_range(1, beta1=betas[0], beta2=betas[1])
+        _require_range(math.inf, eps=eps)
+        self.betas, self.eps = betas, eps
+
+    def decayed(self, w: Array, g: Array) -> tuple[Array, Array]:
+        return w, g + self.weight_decay * w
+
+    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
+        if self.weight_decay:
+            w, g = self.decayed(w, g)
+        if not memory:
+            memory.update(m=np.zeros_like(w), v=np.zeros_like(w), t=np.array(0))
+        (beta1, beta2), m, v = self.betas, memory["m"], memory["v"]
+        memory["t"] += 1
+        m += (1 - beta1) * (g - m)
+        v += (1 - beta2) * (g * g - v)
+        # Both means start at zero; dividing by 1 − βᵗ removes that bias.
+        t = int(memory["t"])
+        return w - self.lr / (1 - beta1**t) * m / (np.sqrt(v / (1 - beta2**t)) + self.eps)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, not by way of the gradient."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(parameters, lr, betas, eps, weight_decay)
+
+    def decayed(self, w: Array, g: Array) -> tuple[Array, Array]:
+        return w * (1 - self.lr * self.weight_decay), g
+
+
+def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
+    """Scale all gradients alike so that their joint norm is at most `max_norm`.
+
+    Returns the norm before clipping. On NaN or infinity it raises, and changes nothing.
+    """
+    if not max_norm > 0:
+        raise ValueError(f"max_norm must be positive, not {max_norm}. Try 1.0.")
+    found = [(i, p, p.grad) for i, p in enumerate(_distinct(parameters)) if p.grad is not None]
+    norms = [_norm(g) for _, _, g in found]
+    for (i, parameter, _), norm in zip(found, norms, strict=True):
+        if not math.isfinite(norm):
+            raise FloatingPointError(
+                f"The gradient of {parameter.name or 'a parameter'} (number {i}, shape "
+                f"{parameter.shape}) holds NaN or infinity, which clipping cannot mend. Lower the "
+                "learning rate, or find the op that made it with tr.detect_anomaly()."
+            )
+    total = math.hypot(*norms)
+    if total > max_norm:
+        for _, parameter, g in found:
+            factor = max_norm / total
+            wide = factor < np.finfo(parameter.dtype).tiny  # too small for the gradient's dtype
+            parameter.grad = np.asarray(g * (np.float64(factor) if wide else factor), g.dtype)
+    return total
+
+
+@np.errstate(all="ignore")
+def _norm(g: Array) -> float:
+    norm = math.sqrt(np.vdot(g, g))
+    if 1e-15 < norm < math.inf:
+        return norm
+    # The squares left the dtype's range, though the entries may not have: scale them first.
+    largest = float(np.abs(g).max(initial=0))
+    return largest and largest * float(np.linalg.norm(np.asarray(g, np.float64) / largest))
+
+
+def _distinct(parameters: Iterable[Tensor]) -> list[Tensor]:
+    if hasattr(parameters, "named_parameters"):
+        raise TypeError("Pass the module's parameters, as in `model.parameters()`.")
+    return [parameters] if isinstance(parameters, Tensor) else list(dict.fromkeys(parameters))
+
+
+def _require_range(limit: float, **settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 <= value < limit:
+            raise ValueError(f"{name} must be at least 0 and below {limit}, not {value}.")
