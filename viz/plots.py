@@ -1,0 +1,266 @@
+"""Plots by time step, and the one Matplotlib style that every plot shares."""
+
+from __future__ import annotations
+
+import functools
+import io
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.text import Text
+
+import tinygrad_rnn as tr
+from tinygrad_rnn.context import Loop
+from tinygrad_rnn.inferring import steps_of
+from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.walk import ancestors, walk
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes serve greyscale.
+COLOURS = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"]
+DASHES = ["-", "--", "-.", (0, (1, 1)), (0, (6, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2))]
+GREY = "#6b7280"
+KOREAN_FONTS = [
+    "Noto Sans CJK KR", "Noto Sans KR", "Apple SD Gothic Neo", "Malgun Gothic", "NanumGothic",
+    "AppleGothic", "Noto Sans CJK JP", "Source Han Sans KR", "UnDotum",
+]  # fmt: skip
+MOST_TOKENS = 120  # on one axis; past this, steps are numbered
+
+
+@functools.cache
+def _style() -> dict[Any, Any]:
+    installed = set(font_manager.get_font_names())
+    korean = [name for name in KOREAN_FONTS if name in installed][:1]
+    return {
+        "font.family": ["DejaVu Sans", *korean, "sans-serif"],
+        "font.size": 10,
+        "text.parse_math": False,
+        "text.usetex": False,
+        "axes.prop_cycle": mpl.cycler(color=COLOURS, linestyle=DASHES),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.edgecolor": GREY,
+        "axes.axisbelow": True,
+        "grid.color": "#e5e7eb",
+        "savefig.dpi": 150,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "tinygrad_rnn",  # the same plot gives the same file
+    }
+
+
+class Plot(Figure):
+    """A Matplotlib figure that keeps the style, whatever is added to it and whenever.
+
+    Its text is never parsed as maths, so a token such as `$5` stays as typed.
+    """
+
+    def draw(self, renderer: Any) -> None:
+        for axis in (axis for ax in self.axes for axis in (ax.xaxis, ax.yaxis)):
+            if isinstance(axis.get_major_formatter(), ticker.LogFormatter):  # it writes LaTeX
+                axis.set_major_formatter(lambda value, _: _power_of_ten(value))
+                axis.set_minor_formatter(ticker.LogFormatter())
+        with mpl.rc_context(_style()):
+            for text in self.findobj(Text):
+                text.set_parse_math(False)
+                text.set_fontfamily(_style()["font.family"])
+            for legend in self.findobj(Legend):
+                legend.get_frame().set_edgecolor("none")
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with mpl.rc_context(_style()), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # one for every letter
+            super().savefig(*args, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the plot in the format of the file's suffix, such as .svg, .png or .pdf."""
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.savefig(path, **({"metadata": {"Date": None}} if path.suffix == ".svg" else {}))
+        return path
+
+    def _repr_png_(self) -> bytes:
+
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+        return buffer.getvalue()
+
+
+def figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7.5, 3.6), **options: Any
+) -> tuple[Plot, Any]:
+    """As `pyplot.subplots`, in the shared style, and with no window or global state."""
+    with mpl.rc_context(_style()):
+        plot = Plot(figsize=size, layout="constrained")
+        return plot, plot.subplots(rows, columns, **options)
+
+
+def gradient_norms(y: Tensor, name: str = "h", loop: str | int | None = None) -> Array:
+    """‖∂y/∂h_t‖ for each step's tensor called `name`, first step first."""
+    return _norms(y, tr.history(y, name, loop))
+
+
+def gradient_flow(
+    losses: Tensor | Sequence[Tensor] | Mapping[str, Any],
+    name: str = "h",
+    loop: str | int | None = None,
+    *,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Plot:
+    """Plot ‖∂L/∂h_t‖ by step on a log scale: one line for each loss, and for each of its loops.
+
+    A dict labels its lines. In place of a loss it may hold norms that were measured already.
+    """
+    if isinstance(losses, Tensor):
+        losses = {"": losses}
+    elif not isinstance(losses, Mapping):
+        losses = {f"model {i}": loss for i, loss in enumerate(losses, start=1)}
+    if not losses:
+        raise ValueError("There is nothing to plot. Pass a loss, or a dict from labels to losses.")
+    lines = [line for label, y in losses.items() for line in _lines(str(label), y, name, loop)]
+    ax = ax or figure()[1]
+    ax.set_yscale("log")
+    ax.set_ylabel(f"‖∂L/∂{symbol(name)}ₜ‖")
+    ax.set_title(title or "The gradient that reaches each step")
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    ax.grid(axis="y")
+    drawn = []
+    for _, steps, norms in lines:
+        usable = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
+        drawn += ax.plot(steps, usable, marker="o" if len(steps) <= 30 else "", markersize=4)
+        # A log scale has no place for these, so they go on the plot's edges.
+        for odd, edge, marker in ((norms == 0, 0, "v"), (~np.isfinite(norms), 1, "X")):
+            ax.scatter(
+                steps[odd], np.full(odd.sum(), edge), 20, marker=marker, clip_on=False,
+                color=drawn[-1].get_color(), transform=ax.get_xaxis_transform(),
+            )  # fmt: skip
+    every = np.concatenate([norms for _, _, norms in lines])
+    if not (np.isfinite(every) & (every > 0)).any():
+        ax.set_ylim(0.1, 10)
+    notes = ["▼ exactly 0"] * bool((every == 0).any())
+    notes += ["✖ NaN or infinity"] * (not np.isfinite(every).all())
+    ax.set_xlabel("time step t" + (f"   ({', '.join(notes)})" if notes else ""))
+    if len(lines) > 1 or lines[0][0]:
+        ax.legend(drawn, [label for label, _, _ in lines])
+    return ax.figure  # type: ignore[return-value]
+
+
+def gates(
+    y: Tensor,
+    tokens: Iterable[Any] | None = None,
+    names: Sequence[str] | None = None,
+    loop: str | int | None = None,
+    *,
+    example: int = 0,
+    title: str | None = None,
+) -> Plot:
+    """Heat maps of the gates and states behind y: a column for each step, a row for each unit.
+
+    `names` defaults to everything that the cell named. `example` picks one sequence of a batch.
+    """
+    step_of = steps_of(ancestors(y))
+    names = [names] if isinstance(names, str) else names or _cell_names(step_of)
+    histories = [tr.history(y, name, loop) for name in names or ["h"]]
+    labels = None if tokens is None else [visible(str(token)) for token in tokens]
+    count = max(len(history) for history in histories)
+    if labels is not None and len(labels) != count:
+        raise ValueError(f"There are {len(labels)} tokens for {count} steps. Give one per step.")
+
+    size = (float(np.clip(2 + 0.16 * count, 7.5, 16)), 0.9 + 1.05 * len(histories))
+    plot, axes = figure(len(histories), 1, size, sharex=True, squeeze=False)
+    for ax, history in zip(axes[:, 0], histories, strict=True):
+        values = np.full((_example(history[0], example).size, count), np.nan)  # (H, T)
+        for k, node in enumerate(history):
+            values[:, k if len(history) == count else step_of[node].position] = _example(
+                node, example
+            )
+        if history[0].op is tr.ops.sigmoid:
+            colours = {"cmap": "Blues", "vmin": 0, "vmax": 1}
+        else:
+            reach = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+            colours = {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
+        extent = (0.5, count + 0.5, len(values) + 0.5, 0.5)
+        image = ax.imshow(values, aspect="auto", interpolation="nearest", extent=extent, **colours)
+        ax.set_facecolor("black")  # it shows through NaN
+        ax.set_ylabel(
+            symbol(history[0].name or ""), rotation=0, fontsize=13, ha="right", va="center"
+        )
+        ax.set_yticks(sorted({1, len(values)}))
+        ax.tick_params(axis="y", labelsize=8)
+        plot.colorbar(image, ax=ax, pad=0.01, aspect=8).ax.tick_params(labelsize=8)
+    axes[0, 0].set_title(title or "Gates and states: a row for each unit")
+    if labels is not None and count <= MOST_TOKENS:
+        words = max(map(len, labels)) > 2
+        ax.set_xticks(range(1, count + 1), labels, rotation=90 * words, fontsize=9)
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+        ax.set_xlabel("time step t")
+    return plot
+
+
+def _lines(label: str, y: Any, name: str, loop: str | int | None) -> list[tuple[str, Array, Array]]:
+    """(label, steps, norms) for each line that one entry of `gradient_flow` gives."""
+    if not isinstance(y, Tensor):
+        norms = np.asarray(y, dtype=float)
+        return [(label, np.arange(1, len(norms) + 1), norms)]
+    step_of, by_loop = steps_of(ancestors(y)), dict[Loop, list[Tensor]]()
+    for node, step in step_of.items():
+        if node.name == name and not node.is_cut:
+            by_loop.setdefault(step.loop, []).append(node)
+    if loop is not None or not 1 < len(by_loop) <= len(COLOURS):
+        norms = gradient_norms(y, name, loop)
+        return [(label, np.arange(1, len(norms) + 1), norms)]
+    lines = []
+    for each, nodes in by_loop.items():
+        steps = np.array([step_of[node].position + 1 for node in nodes])
+        text = f"{label} {each.name}{' (backward)' * each.reverse}".strip()
+        lines.append((text, steps, _norms(y, nodes)))
+    return lines
+
+
+def _norms(y: Tensor, nodes: Sequence[Tensor]) -> Array:
+    found = walk(y, wanted=nodes)
+    return np.array([norm(found.get(node, 0)) for node in nodes])
+
+
+def _cell_names(step_of: Mapping[Tensor, Any]) -> list[str]:
+    """What the steps computed and named, leaving out their inputs and whatever has another size."""
+    made = [n for n in step_of if n.name and n.op and n.op.name != "getitem" and n.requires_grad]
+    shapes = [node.shape for node in made if node.op in (tr.ops.sigmoid, tr.ops.tanh)]
+    return list(dict.fromkeys(str(n.name) for n in made if not shapes or n.shape == shapes[0]))
+
+
+def _example(node: Tensor, example: int) -> Array:
+    rows = node.value.reshape(-1, node.shape[-1] if node.ndim else 1)
+    if not -len(rows) <= example < len(rows):
+        raise IndexError(f"There is no example {example} in a batch of {len(rows)}. Count from 0.")
+    row: Array = rows[example]
+    return row
+
+
+def _power_of_ten(value: float) -> str:
+    exponent = math.log10(value) if value > 0 else 0
+    if abs(exponent) <= 3 or abs(exponent - round(exponent)) > 1e-9:
+        return f"{value:g}"
+    return "10" + str(round(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def symbol(name: str) -> str:
+    return name.replace("_tilde", "\u0303")
+
+
+def visible(token: str) -> str:
+    return token.replace(" ", "␣").replace("\n", "↵")
+
+
+def norm(g: Any) -> float:
+    return float(np.hypot.reduce(np.ravel(g).astype(float), initial=0))
