@@ -1,0 +1,50 @@
+"""Many to one: read a whole sequence, and name its class from the last state."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import nn
+from ..functions import concatenate
+from ..nested import leaves
+from ..nn.init import Seed
+from ..tensor import Tensor
+from .encoders import WordVectors
+
+
+class SequenceClassifier(nn.Module):
+    """tokens (B, T) → logits (B, classes). It reads h, the first tensor of the cell's state."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        classes: int,
+        embedding_size: int = 64,
+        hidden_size: int = 64,
+        cell: Callable[..., Any] = nn.LSTMCell,
+        *,
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        rng = np.random.default_rng(rng)
+        shared: dict[str, Any] = {"rng": rng, "dtype": dtype}
+        self.embedding = WordVectors(vocabulary_size, embedding_size, word_dropout, **shared)
+        self.rnn = nn.Recurrent(cell, embedding_size, hidden_size, 1, bidirectional, **shared)
+        self.head = nn.Linear(self.rnn.output_size, classes, **shared)
+        self.dropout = nn.Dropout(dropout, rng=rng)
+
+    def summarise(self, xs: Tensor, lengths: Any = None) -> Tensor:
+        """Word vectors (B, T, D) → the state after each sequence's last word, (B, H)."""
+        _, states = self.rnn(self.dropout(xs), lengths=lengths)
+        last = [leaves(state)[0] for state in states]  # one per direction
+        return concatenate(last, axis=-1).named("summary") if len(last) > 1 else last[0]
+
+    def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
+        h = self.summarise(self.embedding(tokens), lengths)
+        y: Tensor = self.head(self.dropout(h))
+        return y.named("y")

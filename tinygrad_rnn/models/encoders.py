@@ -1,0 +1,88 @@
+"""Front ends, which turn a word or an image into the vector that a cell reads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import nn
+from ..functions import swapaxes
+from ..nn.init import Seed
+from ..ops import relu
+from ..tensor import Tensor, as_tensor
+
+
+class WordVectors(nn.Embedding):
+    """An embedding for little data: ids (…) → vectors (…, size).
+
+    Vectors start small, so a rare word says little until it has been learned. In training, whole
+    words are dropped with probability `dropout`, so the model cannot lean on any one of them.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        size: int,
+        dropout: float = 0.0,
+        *,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        rng = np.random.default_rng(rng)
+        super().__init__(vocabulary_size, size, scale=0.05, rng=rng, dtype=dtype)
+        self.output_size, self.dropout = size, nn.Dropout(dropout, rng=rng)
+
+    def forward(self, tokens: Any) -> Tensor:
+        vectors = super().forward(tokens)
+        if self.training and self.dropout.p:
+            return vectors * self.dropout(np.ones((*vectors.shape[:-1], 1), vectors.dtype))
+        return vectors
+
+
+class FeatureVectors(WordVectors):
+    """A word as the sum of its features, such as its ending: ids (…, features) → (…, size)."""
+
+    def forward(self, tokens: Any) -> Tensor:
+        return super().forward(tokens).sum(-2)
+
+
+class ImageEncoder(nn.Module):
+    """images (…, height, width) → vectors (…, size).
+
+    One small layer reads every square patch, so what it learns in one place holds in the others.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        size: int,
+        patch: int = 8,
+        channels: int = 128,
+        *,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        nn.init.require_sizes(height=height, width=width, patch=patch)
+        if height % patch or width % patch:
+            raise ValueError(
+                f"Patches of {patch} × {patch} do not tile an image of {height} × {width}. "
+                "Pad the images, or choose a `patch` that divides both sides."
+            )
+        rng = np.random.default_rng(rng)
+        self.shape, self.patch, self.output_size = (height, width), patch, size
+        self.local = nn.Linear(patch * patch, channels, rng=rng, dtype=dtype)
+        self.whole = nn.Linear(height * width // patch**2 * channels, size, rng=rng, dtype=dtype)
+
+    def forward(self, images: Any) -> Tensor:
+        images, P = as_tensor(images), self.patch
+        if images.shape[-2:] != self.shape:
+            raise ValueError(
+                f"This encoder reads images of {self.shape[0]} × {self.shape[1]} on the last two "
+                f"axes, but got shape {images.shape}. Resize them, and make them grey."
+            )
+        (height, width), batch = self.shape, images.shape[:-2]
+        grid = swapaxes(images.reshape(*batch, height // P, P, width // P, P), -3, -2)
+        features = relu(self.local(grid.reshape(*batch, -1, P * P)))  # (…, patches, channels)
+        vectors: Tensor = self.whole(features.reshape(*batch, -1))
+        return vectors

@@ -1,0 +1,149 @@
+"""Encoder-decoder: one network reads the source, another writes the target, one loss for both."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import nn
+from ..context import no_grad
+from ..functions import concatenate
+from ..nested import map_leaves
+from ..nn.init import Seed
+from ..ops import tanh
+from ..tensor import Array, Tensor
+from .decoding import Candidate, beam_search, greedy
+
+ATTENTIONS = ("none", "dot", "additive")
+
+
+class DecoderState(NamedTuple):
+    cells: Any  # the decoder's own state, which starts as the context vector
+    memory: Tensor  # the encoder's outputs (B, S, H), which only attention reads
+    lengths: Array
+
+
+class Seq2Seq(nn.Module):
+    """source (B, S) → logits (B, T, V). Targets end with the token `end`.
+
+    The encoder reads both ways, with half of `hidden_size` each. Its last states, joined, are the
+    context vector that the decoder starts from. Without attention, that is all the decoder knows.
+    """
+
+    def __init__(
+        self,
+        source_vocabulary_size: int,
+        target_vocabulary_size: int,
+        embedding_size: int = 64,
+        hidden_size: int = 128,
+        cell: Callable[..., Any] = nn.LSTMCell,
+        *,
+        start: int,
+        end: int,
+        attention: str = "dot",
+        encoder_layers: int = 1,
+        dropout: float = 0.0,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        if attention not in ATTENTIONS:
+            raise ValueError(f"Unknown attention {attention!r}. Choose one of {ATTENTIONS}.")
+        self.rng = np.random.default_rng(rng)
+        shared: dict[str, Any] = {"rng": self.rng, "dtype": dtype}
+        self.start, self.end, self.attention = start, end, attention
+        D, half = embedding_size, math.ceil(hidden_size / 2)
+        H = 2 * half
+        self.source_embedding = nn.Embedding(source_vocabulary_size, D, scale=D**-0.5, **shared)
+        self.target_embedding = nn.Embedding(target_vocabulary_size, D, scale=D**-0.5, **shared)
+        self.gain = math.sqrt(D)  # brings those small vectors to the size that a cell expects
+        self.encoder = nn.Recurrent(cell, D, half, encoder_layers, True, dropout, **shared)
+        self.decoder = nn.Recurrent(cell, D, H, **shared)
+        if attention == "additive":
+            self.additive = nn.AdditiveAttention(H, H, min(H, 64), **shared)
+        self.mix = nn.Linear(H if attention == "none" else 2 * H, H, **shared)
+        self.head = nn.Linear(H, D, **shared)
+        self.dropout = nn.Dropout(dropout, rng=self.rng)
+
+    def encode(self, source: Any, lengths: Any = None) -> DecoderState:
+        xs = self.dropout(self.source_embedding(source) * self.gain)
+        lengths = np.full(len(xs), xs.shape[1]) if lengths is None else np.asarray(lengths)
+        memory, states = self.encoder(xs, lengths=lengths)
+        context = map_leaves(lambda *both: concatenate(both, -1).named("context"), *states[-2:])
+        return DecoderState([context], memory, lengths)
+
+    def decode(self, previous: Any, state: DecoderState) -> tuple[Tensor, DecoderState, Any]:
+        """The tokens before (B, T) → logits (B, T, V), the next state, and weights (B, T, S)."""
+        xs = self.dropout(self.target_embedding(previous) * self.gain)
+        hs, cells = self.decoder(xs, state.cells)
+        weights = None
+        if self.attention != "none":
+            read, weights = self.attend(hs, state.memory, state.lengths)
+            hs = concatenate([hs, read], axis=-1)
+        # Each word scores by its own embedding, so reading a word also teaches how to write it.
+        y = self.head(self.dropout(tanh(self.mix(hs)))) @ self.target_embedding.W.T
+        return y.named("y"), state._replace(cells=cells), weights
+
+    def attend(self, hs: Tensor, memory: Tensor, lengths: Array) -> Any:
+        """Each decoder state is a query. The encoder's outputs are both the keys and the values."""
+        if self.attention == "additive":
+            return self.additive(hs, memory, memory, lengths=lengths)
+        mask = np.arange(memory.shape[1]) < lengths[:, None, None]  # (B, 1, S)
+        return nn.attention(hs, memory, memory, mask, scale=1.0)
+
+    def forward(
+        self, source: Any, target: Any, lengths: Any = None, teacher_forcing: float | None = None
+    ) -> Tensor:
+        """Logits for each token of `target` (B, T). `lengths` are those of the source.
+
+        Each step reads the true token before it with probability `teacher_forcing`, and otherwise
+        the model's own guess. The default is 1 in training, and 0 after `eval()`.
+        """
+        ratio = float(self.training) if teacher_forcing is None else teacher_forcing
+        if not 0 <= ratio <= 1:
+            raise ValueError(f"teacher_forcing is a probability from 0 to 1, not {ratio}.")
+        state = self.encode(source, lengths)
+        return self.decode(self.decoder_inputs(target, state, ratio), state)[0]
+
+    @no_grad()
+    def decoder_inputs(self, target: Any, state: DecoderState, ratio: float) -> Array:
+        """The token that each step reads. A guess has no gradient, so all are settled up front."""
+        previous = np.roll(target, 1, axis=1)
+        previous[:, 0] = self.start
+        for t in range(1, previous.shape[1] if ratio < 1 else 0):
+            logits, state = self.step(previous[:, t - 1], state)
+            forced = ratio > 0 and self.rng.random(len(previous)) < ratio
+            previous[:, t] = np.where(forced, previous[:, t], logits.argmax(-1))
+        return previous
+
+    def step(self, tokens: Array, state: DecoderState) -> tuple[Tensor, DecoderState]:
+        logits, state, _ = self.decode(tokens[:, None], state)
+        return logits[:, 0], state
+
+    @no_grad()
+    def translate(
+        self, source: Any, lengths: Any = None, max_length: int = 50, beam: int = 1
+    ) -> list[list[int]]:
+        """Each source's translation, without `end`: greedy, or the best of a beam search."""
+        if beam != 1:
+            return [found[0].tokens for found in self.candidates(source, lengths, max_length, beam)]
+        first = np.full(len(source), self.start)
+        return greedy(self.step, self.encode(source, lengths), first, self.end, max_length)
+
+    @no_grad()
+    def candidates(
+        self, source: Any, lengths: Any = None, max_length: int = 50, beam: int = 4
+    ) -> list[list[Candidate]]:
+        """Each source's `beam` likeliest translations, as far as a beam search can tell."""
+        state, first = self.encode(source, lengths), np.full(len(source), self.start)
+        return beam_search(self.step, state, first, self.end, max_length, beam)
+
+    @no_grad()
+    def alignment(self, source: Any, target: Any, lengths: Any = None) -> Array:
+        """Where in the source the decoder looks as it writes each target token: (B, T, S)."""
+        if self.attention == "none":
+            raise ValueError("This model has no attention. Build it with 'dot' or 'additive'.")
+        state = self.encode(source, lengths)
+        weights: Tensor = self.decode(self.decoder_inputs(target, state, 1), state)[2]
+        return weights.value
