@@ -9,8 +9,15 @@ import numpy as np
 from .context import setting
 from .nested import leaves
 from .nn import Module
-from .tensor import Array, Tensor, as_tensor
+from .tensor import Array, Tensor, as_tensor, op
 from .walk import grad
+
+# An op of its own, so that a wrong rule for `sum` or `*` cannot cancel itself in the check.
+_mix = op(
+    "mix",
+    lambda *ys, weights: sum(map(np.vdot, weights, ys), 0.0),
+    joint=lambda g, out, *ys, weights: [g * w for w in weights],
+)
 
 
 def check_grads(
@@ -37,7 +44,7 @@ def check_grads(
     # Dropout must draw the same masks on every call, or differences would measure the noise.
     generators = {m.rng.bit_generator for m in modules if hasattr(m, "rng") and m.rng is not None}
     random_states = {generator: generator.state for generator in generators}
-    upstream: dict[tuple[int, int], Array] = {}
+    upstream: dict[int, list[Array]] = {}
 
     def scalar(level: int) -> Tensor:
         """A random mix of f's outputs or, above level 1, of the level below's gradients."""
@@ -47,12 +54,9 @@ def check_grads(
             outputs = [as_tensor(y) for y in leaves(f(*passed))]
             for generator, state in random_states.items():
                 generator.state = state
-        total = Tensor(0.0)
-        for i, y in enumerate(outputs):
-            if (level, i) not in upstream:  # never 0 or 1, which hide a misuse of g
-                upstream[level, i] = rng.uniform(1.2, 2, y.shape) * rng.choice([-1, 1], y.shape)
-            total = total + (y * upstream[level, i]).sum()
-        return total
+        if level not in upstream:
+            upstream[level] = [_upstream(rng, y) for y in outputs]
+        return _mix(*outputs, weights=upstream[level])
 
     worst = 0.0
     with _in_float64(xs), setting(recording=True):
@@ -97,6 +101,12 @@ def _variables(arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor, str]]:
     if not checked:
         raise ValueError("There is nothing to check. Pass f's arrays or modules after f.")
     return passed, checked
+
+
+def _upstream(rng: np.random.Generator, y: Tensor) -> Array:
+    """A random gradient for y, of both signs and never 1, either of which hides a misuse of g."""
+    signs = rng.permutation(np.arange(y.size) % 2 * 2 - 1)
+    return (signs * rng.uniform(1.2, 2, y.size)).reshape(y.shape)
 
 
 def _gradients(y: Tensor, xs: list[Tensor], create_graph: bool = False) -> list[Tensor]:

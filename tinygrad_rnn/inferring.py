@@ -26,6 +26,9 @@ def steps_of(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
             _follow_inputs(ops, steady, step_of | inferred, inferred)
             continue
         bounds = _bounds(ops, steady[0], last_use=max(beat[-1] for beat in steady))
+        body = ops[bounds[0] : bounds[-1]]
+        if count == 2 and not _has_names(body):
+            continue  # as likely an expression, such as (a·x + b)·x + c
         first = ops[steady[0][0]]
         name = first.call.path or first.call.kind if first.call else "loop"
         loop = Loop(
@@ -43,7 +46,16 @@ def _beats(ops: Sequence[Tensor]) -> list[Beat]:
         for slot, x in enumerate(node.inputs):
             if _is_weight(x):
                 uses[x, node.op, slot].append(i)
-    return [beat for beat in uses.values() if len(beat) > 1]
+    # x·x·x·x starts by multiplying x with itself, which no weight does.
+    repeats = (beat for beat in uses.values() if len(beat) > 1)
+    return [beat for beat in repeats if len(set(ops[beat[0]].inputs)) == len(ops[beat[0]].inputs)]
+
+
+def _has_names(body: Sequence[Tensor]) -> bool:
+    """Whether some ops use a Parameter or a weight matrix, or give one name twice."""
+    names = [node.name for node in body if node.name]
+    weights = (x for node in body for x in node.inputs if _is_weight(x))
+    return len(set(names)) < len(names) or any(w.is_parameter or w.ndim > 1 for w in weights)
 
 
 def _is_weight(x: Tensor) -> bool:
@@ -85,20 +97,19 @@ def _spans(beat: Beat, beats: list[Beat]) -> bool:
 
 def _is_recurrent(ops: Sequence[Tensor], beat: Beat) -> bool:
     """Whether the last use depends on the one before it, or their results are chained up."""
-    reached = {ops[beat[-2]]}
-    for node in ops[beat[-2] + 1 : beat[-1] + 1]:
+    reached = _descendants(ops[beat[-2] : 2 * beat[-1] - beat[-2]])
+    # In h = 0.9·h + x·W the weight never meets the state, but one h leads to the next.
+    names = [node.name for node in reached if node.name]
+    return ops[beat[-1]] in reached or len(set(names)) < len(names)
+
+
+def _descendants(ops: Sequence[Tensor]) -> set[Tensor]:
+    """The first of these ops, and those of the others that depend on it."""
+    reached = {ops[0]}
+    for node in ops[1:]:
         if not reached.isdisjoint(node.inputs):
             reached.add(node)
-    if ops[beat[-1]] in reached:
-        return True
-    # As in h = 0.9·h + x·W, where the weight never meets the state: a named tensor carries it.
-    names = {node.name for node in reached if node.name}
-    for node in ops[beat[-1] + 1 : 2 * beat[-1] - beat[-2]]:
-        if not reached.isdisjoint(node.inputs):
-            if node.name in names:
-                return True
-            reached.add(node)
-    return False
+    return reached
 
 
 def _look(node: Tensor) -> Hashable:
@@ -124,11 +135,17 @@ def _bounds(ops: Sequence[Tensor], beat: Beat, last_use: int) -> list[int]:
             break
         end += 1
     lead_in = 0
-    while lead_in < min(beat[0], len(between) - tail):
+    while lead_in < min(beat[0], len(between) - 1):
         if _look(ops[beat[0] - lead_in - 1]) != between[-lead_in - 1]:
             break
         lead_in += 1
-    return [i - lead_in for i in beat] + [end]
+    # Next to a similar loop, both claim the same ops. Then a step ends on its last named result.
+    results = _descendants(ops[beat[-2] : beat[-1]])
+    for split in range(tail, len(between) - lead_in - 1, -1):
+        if (last := ops[beat[-2] + split - 1]).name and last in results:
+            end, tail = end - (tail - split), split
+            break
+    return [i - min(lead_in, len(between) - tail) for i in beat] + [end]
 
 
 def _named_soon(ops: Sequence[Tensor], start: int, looks: Sequence[Hashable]) -> bool:
@@ -149,7 +166,7 @@ def _reads_backwards(ops: Sequence[Tensor], count: int) -> bool:
 def _follow_inputs(
     ops: Sequence[Tensor], beats: list[Beat], known: dict[Tensor, Step], found: dict[Tensor, Step]
 ) -> None:
-    """A head applied in a later loop, as in [head(h) for h in hs], joins the steps that it reads."""
+    """A head applied later, as in [head(h) for h in hs], joins the steps that it reads."""
     start, end = beats[0][0], max(beat[-1] for beat in beats)
     for node in ops[start : end + beats[0][1] - start]:
         steps = {known.get(x) for x in node.inputs if x.op is not None and x.requires_grad}
@@ -158,7 +175,7 @@ def _follow_inputs(
 
 
 def _inputs_of_steps(nodes: Sequence[Tensor], inferred: dict[Tensor, Step]) -> dict[Tensor, Step]:
-    """A constant leaf made while the loop ran, such as x_t, belongs to the one step that uses it."""
+    """A constant leaf, such as x_t, belongs to the one step that uses it."""
     users: dict[Tensor, set[Step | None]] = defaultdict(set)
     for node in nodes if inferred else ():
         for x in node.inputs:

@@ -51,8 +51,9 @@ def unroll(
     its state stands still and its outputs are zero.
     """
     xs = as_tensor(xs)
-    axis = _time_axis(xs, axis)
-    active = None if lengths is None else _active_steps(lengths, xs.shape, axis)
+    time_first, axis = axis == 0, _time_axis(xs, axis)
+    batch = xs.shape[1 : 1 + np.ndim(lengths)] if time_first else xs.shape[:axis]
+    active = None if lengths is None else _active_steps(lengths, batch, xs.shape[axis])
     if active is not None:  # zeros in place of the padding, which may be anything, even NaN
         mask = np.moveaxis(_align(active, xs.ndim), 0, axis)
         xs = ops.where(mask, xs, xs.dtype.type(0))
@@ -129,16 +130,15 @@ def _time_axis(xs: Tensor, axis: int | None) -> int:
     return axis % xs.ndim
 
 
-def _active_steps(lengths: Any, shape: tuple[int, ...], axis: int) -> Array | None:
+def _active_steps(lengths: Any, batch: tuple[int, ...], total: int) -> Array | None:
     """A (time, *batch) mask that is True before each length, or None if nothing is padded."""
-    lengths, total = np.asarray(lengths), shape[axis]
-    batch = shape[:axis] or shape[1 : 1 + lengths.ndim]
-    if lengths.ndim == 0 or (axis == 0 and len(shape) <= 2 and lengths.shape == (1,)):
-        lengths = np.full(shape[:axis], lengths.item())
+    lengths = np.asarray(lengths)
+    if lengths.ndim == 0 or (lengths.size == 1 and not batch):
+        lengths = np.full(batch, lengths.item())
     elif lengths.shape != batch:
         raise ValueError(
-            f"lengths has shape {lengths.shape}, but input of shape {shape} is a batch of "
-            f"{batch}. Give one length per sequence."
+            f"lengths has shape {lengths.shape}, but the input's batch has shape {batch}. "
+            "Give one length per sequence."
         )
     wrong = lengths[(lengths < 0) | (lengths > total) | (lengths != np.floor(lengths))]
     if wrong.size:

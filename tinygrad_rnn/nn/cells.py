@@ -13,7 +13,7 @@ from ..functions import astype, concatenate
 from ..ops import relu, sigmoid, tanh
 from ..tensor import Tensor
 from . import init
-from .module import Module, Parameter
+from .module import Module, Parameter, parameter_if
 
 
 class RNNCell(Module):
@@ -25,6 +25,7 @@ class RNNCell(Module):
         hidden_size: int,
         activation: Callable[[Tensor], Tensor] | str = "tanh",
         *,
+        bias: bool = True,
         rng: init.Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
@@ -34,13 +35,13 @@ class RNNCell(Module):
         self.activation = _activation(activation)
         self.W_xh = Parameter(init.glorot(rng, input_size, hidden_size), dtype=dtype)
         self.W_hh = Parameter(init.orthogonal(rng, hidden_size), dtype=dtype)
-        self.b = Parameter(np.zeros(hidden_size), dtype=dtype)
+        self.b = parameter_if(bias, np.zeros(hidden_size), dtype)
 
     def initial_state(self, x: Any) -> Tensor:
-        return _zeros(x, self.b, "h")
+        return _zeros(x, self.W_hh, "h")
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
-        x, h = _cast(self.b, x, self.initial_state(x) if state is None else state)
+        x, h = _cast(self.W_hh, x, self.initial_state(x) if state is None else state)
         h = self.activation(x @ self.W_xh + h @ self.W_hh + self.b).named("h")
         return h, h
 
@@ -59,6 +60,7 @@ class LSTMCell(Module):
         hidden_size: int,
         *,
         forget_bias: float = 1.0,
+        bias: bool = True,
         rng: init.Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
@@ -69,14 +71,15 @@ class LSTMCell(Module):
             Parameter(init.gate(rng, input_size, hidden_size), dtype=dtype) for _ in range(4)
         )
         self.b_f, self.b_i, self.b_C, self.b_o = (
-            Parameter(np.full(hidden_size, bias), dtype=dtype) for bias in (forget_bias, 0, 0, 0)
+            parameter_if(bias, np.full(hidden_size, start), dtype)
+            for start in (bias * forget_bias, 0, 0, 0)
         )
 
     def initial_state(self, x: Any) -> LSTMState:
-        return LSTMState(_zeros(x, self.b_f, "h"), _zeros(x, self.b_f, "C"))
+        return LSTMState(_zeros(x, self.W_f, "h"), _zeros(x, self.W_f, "C"))
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, LSTMState]:
-        x, h, C = _cast(self.b_f, x, *_pair(self.initial_state(x) if state is None else state))
+        x, h, C = _cast(self.W_f, x, *_pair(self.initial_state(x) if state is None else state))
         hx = concatenate([h, x], axis=-1)
         f = sigmoid(hx @ self.W_f + self.b_f).named("f")
         i = sigmoid(hx @ self.W_i + self.b_i).named("i")
@@ -96,6 +99,7 @@ class GRUCell(Module):
         hidden_size: int,
         reset_after: bool = False,
         *,
+        bias: bool = True,
         rng: init.Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
@@ -106,16 +110,16 @@ class GRUCell(Module):
             Parameter(init.gate(rng, input_size, hidden_size), dtype=dtype) for _ in range(3)
         )
         self.b_r, self.b_z, self.b_h = (
-            Parameter(np.zeros(hidden_size), dtype=dtype) for _ in range(3)
+            parameter_if(bias, np.zeros(hidden_size), dtype) for _ in range(3)
         )
         if reset_after:
-            self.b_hn = Parameter(np.zeros(hidden_size), dtype=dtype)
+            self.b_hn = parameter_if(bias, np.zeros(hidden_size), dtype)
 
     def initial_state(self, x: Any) -> Tensor:
-        return _zeros(x, self.b_h, "h")
+        return _zeros(x, self.W_h, "h")
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
-        x, h = _cast(self.b_h, x, self.initial_state(x) if state is None else state)
+        x, h = _cast(self.W_h, x, self.initial_state(x) if state is None else state)
         hx = concatenate([h, x], axis=-1)
         r = sigmoid(hx @ self.W_r + self.b_r).named("r")
         z = sigmoid(hx @ self.W_z + self.b_z).named("z")
@@ -128,12 +132,12 @@ class GRUCell(Module):
         return h, h
 
 
-def _zeros(x: Any, bias: Tensor, name: str) -> Tensor:
-    return Tensor(np.zeros(np.shape(x)[:-1] + bias.shape, bias.dtype), name=name)
+def _zeros(x: Any, W: Tensor, name: str) -> Tensor:
+    return Tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype), name=name)
 
 
-def _cast(bias: Tensor, *operands: Any) -> list[Tensor]:
-    return [astype(operand, bias.dtype) for operand in operands]
+def _cast(W: Tensor, *operands: Any) -> list[Tensor]:
+    return [astype(operand, W.dtype) for operand in operands]
 
 
 def _pair(state: Any) -> Any:

@@ -7,10 +7,11 @@ from numpy.typing import DTypeLike
 
 import tinygrad_rnn as tr
 
+from ..context import now
 from ..errors import at_step
 from ..tensor import Array, Tensor, as_tensor
 from . import init
-from .module import Module, Parameter
+from .module import Module, Parameter, parameter_if
 
 
 class Linear(Module):
@@ -36,12 +37,16 @@ class Linear(Module):
 
 
 class Embedding(Module):
-    """Row `token` of a table: the product one_hot(token)·W, without the multiplying."""
+    """Row `token` of a table: the product one_hot(token)·W, without the multiplying.
+
+    The row `padding_idx`, if given, starts at zero and is never trained.
+    """
 
     def __init__(
         self,
         num_embeddings: int,
         embedding_dim: int,
+        padding_idx: int | None = None,
         *,
         scale: float = 1.0,
         rng: init.Seed = None,
@@ -49,25 +54,43 @@ class Embedding(Module):
     ) -> None:
         init.require_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         table = np.random.default_rng(rng).normal(0, scale, (num_embeddings, embedding_dim))
-        self.W = Parameter(table, dtype=dtype)
+        if padding_idx is not None:
+            table[checked_ids(padding_idx, num_embeddings, "token")] = 0
+        self.W, self.padding_idx = Parameter(table, dtype=dtype), padding_idx
 
     def forward(self, tokens: Any) -> Tensor:
-        return self.W[checked_ids(tokens, len(self.W), "token")]
+        ids = checked_ids(tokens, len(self.W), "token")
+        rows = self.W[ids]
+        if self.padding_idx is None:
+            return rows
+        return tr.where((ids == self.padding_idx)[..., None], tr.stop_gradient(rows), rows)
 
 
 class LayerNorm(Module):
     """y = γ ⊙ (x − mean) / √(variance + ε) + β, over the last axis."""
 
     def __init__(
-        self, size: int, eps: float = 1e-5, *, rng: init.Seed = None, dtype: DTypeLike = np.float32
+        self,
+        size: int,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        *,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         init.require_sizes(size=size)
         self.eps = eps
-        self.gamma = Parameter(np.ones(size), dtype=dtype)
-        self.beta = Parameter(np.zeros(size), dtype=dtype)
+        self.gamma = parameter_if(elementwise_affine, np.ones(size), dtype)
+        self.beta = parameter_if(elementwise_affine and bias, np.zeros(size), dtype)
 
     def forward(self, x: Any) -> Tensor:
-        x = tr.astype(x, self.gamma.dtype)
+        x = tr.astype(x, self.gamma.dtype) if self.gamma.is_parameter else as_tensor(x)
+        if x.shape[-1:] != self.gamma.shape:
+            raise ValueError(
+                f"LayerNorm({self.gamma.size}) cannot take shape {x.shape}{at_step(now.step)}. "
+                "Give it the size of its input's last axis."
+            )
         centred = x - x.mean(-1, keepdims=True)
         variance = (centred * centred).mean(-1, keepdims=True)
         return centred * (1 / tr.sqrt(variance + self.eps)) * self.gamma + self.beta
@@ -102,7 +125,7 @@ def checked_ids(ids: Any, count: int, noun: str) -> Array:
     if array.size and not 0 <= array.min() <= array.max() < count:
         unknown = array[(array < 0) | (array >= count)][0]
         raise IndexError(
-            f"Unknown {noun} {unknown}{at_step(tr.context.now.step)}: ids run from 0 to "
+            f"Unknown {noun} {unknown}{at_step(now.step)}: ids run from 0 to "
             f"{count - 1}. Build the layer for the whole vocabulary, or map it to a known id."
         )
     return array.astype(np.intp, copy=False)

@@ -20,6 +20,11 @@ class Parameter(Tensor):
         self.step = None  # it outlives whichever step it was made in
 
 
+def parameter_if(trained: bool, data: Any, dtype: DTypeLike) -> Tensor:
+    """A Parameter, or else a constant in its place, so that the equations stay the same."""
+    return Parameter(data, dtype=dtype) if trained else Tensor(data, dtype=dtype)
+
+
 class Module:
     """Subclass it and define `forward`. Parameters and modules may sit in lists and dicts too."""
 
