@@ -1,0 +1,73 @@
+"""The palette, and the log scale that turns a gradient's size into a colour and a width."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+FONT = "DejaVu Sans,Verdana,sans-serif"
+INK, MUTED, OUTLINE = "#1c2333", "#566074", "#6b7690"
+FRAME_FILL, FRAME_OUTLINE = "#f6f8fb", "#d3d9e4"
+NO_GRADIENT = "#aab2c0"
+ALARM = "#0057e7"  # NaN, infinity and marked nodes: the one strong colour that is off the ramp
+
+# Fills only repeat what place and label already say, so nothing is lost in greyscale.
+FILLS = {
+    "input": "#dff1df",
+    "state": "#dbe9fb",
+    "inner": "#fff4cf",
+    "output": "#ece4f7",
+    "loss": "#fbdede",
+    "module": "#ffe7cf",
+    "weight": "#eceef1",
+    "op": "#ffffff",
+}
+
+# Small to large. It darkens steadily, so its order survives greyscale and colour blindness.
+RAMP = ("#f6c453", "#f08a24", "#d1433b", "#8e1d63", "#35094f")
+
+# For lines in plots: Okabe and Ito's colours, which colour-blind readers can tell apart.
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+
+def ramp(fraction: float) -> str:
+    """The colour that lies this far, from 0 to 1, along the ramp."""
+    stops = np.array([list(bytes.fromhex(colour[1:])) for colour in RAMP])
+    at = np.linspace(0, 1, len(RAMP))
+    return "#" + bytes(round(np.interp(fraction, at, channel)) for channel in stops.T).hex()
+
+
+_SHADES = [ramp(i / 64) for i in range(65)]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Gradient norms from 10^low to 10^high. None stands for "no gradient comes this way"."""
+
+    low: int = -2
+    high: int = 0
+
+    @classmethod
+    def covering(cls, norms: Iterable[float | None]) -> Self:
+        logs = [math.log10(norm) for norm in norms if norm and math.isfinite(norm)]
+        high = math.ceil(max(logs, default=0) - 1e-6)
+        return cls(min(math.floor(min(logs, default=0) + 1e-6), high - 2), high)
+
+    def fraction(self, norm: float) -> float:
+        return min(max((math.log10(norm) - self.low) / (self.high - self.low), 0), 1)
+
+    def colour(self, norm: float | None) -> str:
+        if not norm:
+            return NO_GRADIENT
+        return _SHADES[round(64 * self.fraction(norm))] if math.isfinite(norm) else ALARM
+
+    def width(self, norm: float | None) -> float:
+        if not norm:
+            return 1.0
+        return round(1.1 + 2.9 * self.fraction(norm), 2) if math.isfinite(norm) else 4.0
+
+    def ticks(self) -> list[int]:
+        """At most five powers of ten for the legend, smallest first."""
+        return list(range(self.high, self.low - 1, -math.ceil((self.high - self.low) / 4)))[::-1]
