@@ -1,0 +1,45 @@
+"""Text files, however they were saved."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+from .console import UserError
+
+MAX_FILE_BYTES = 100_000_000
+
+
+def read_text(path: Path) -> str:
+    """A file's text, with "\\n" line ends and composed letters."""
+    import chardet
+
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise UserError(
+            f"{path} has {size / 1e6:,.0f} MB, and the limit is {MAX_FILE_BYTES / 1e6:.0f} MB. "
+            "Give a part of it: a lesson reads far less than that in its minute of training."
+        )
+    content = path.read_bytes()
+    encoding = chardet.detect(content, max_bytes=len(content) or 1)["encoding"]
+    try:
+        text = content.decode(encoding or "no encoding")
+    except (LookupError, UnicodeDecodeError):
+        raise UserError(
+            f"{path} is not a text file in any one encoding. Save it as UTF-8 text; from a "
+            "spreadsheet, as CSV."
+        ) from None
+    return normalise(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+
+
+def read_lines(path: Path) -> list[str]:
+    """Every line, blank ones too, so that answers can match the file line for line."""
+    text = read_text(path)
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def normalise(text: str) -> str:
+    """One spelling for é and for 한, whether they were typed composed or in parts."""
+    return unicodedata.normalize("NFC", text)
+
+
+def write_text(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8", errors="replace", newline="\n")

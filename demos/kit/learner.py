@@ -1,0 +1,133 @@
+"""A model in training, with everything that its checkpoint must hold."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import nn, optim
+from tinygrad_rnn.nested import leaves, map_leaves
+from tinygrad_rnn.tensor import Array
+
+from .checkpoints import Checkpoints
+from .history import History
+
+
+class Learner:
+    def __init__(
+        self,
+        model: nn.Module,
+        optimiser: optim.Optimizer,
+        history: History,
+        checkpoints: Checkpoints | None,
+        name: str | None,
+    ) -> None:
+        self.model, self.optimiser, self.history = model, optimiser, history
+        self.checkpoints, self.name = checkpoints, name
+        self.parameters = dict(model.named_parameters())
+        self.state: Any = None  # carried from one update to the next
+        self.average: dict[str, Array] = {}
+        self.mark_best()
+
+    def weights(self) -> dict[str, Array]:
+        """No copies are needed: an update makes new arrays, and leaves these as they are."""
+        return {path: parameter.value for path, parameter in self.parameters.items()}
+
+    def mark_best(self) -> None:
+        self.best = self.average or self.weights()
+
+    def blend(self, decay: float) -> None:
+        """Move the average towards the weights, and faster while it is young."""
+        if decay:
+            rate = max(1 - decay, 9 / (10 + self.history.updates))
+            old = self.average or self.weights()
+            self.average = {k: old[k] + rate * (w - old[k]) for k, w in self.weights().items()}
+
+    def _adopt(self, weights: dict[str, Array]) -> None:
+        for path, value in weights.items():
+            self.parameters[path].adopt(value)
+
+    def check(self, validate: Callable[[], float]) -> None:
+        latest = self.weights()
+        self._adopt(self.average)
+        self.model.eval()
+        with tr.no_grad():
+            score = float(validate())
+        self.model.train()
+        self._adopt(latest)
+        if not math.isfinite(score):
+            raise FloatingPointError(f"The validation score reached {score}.")
+        if score <= self.history.best_score:
+            self.mark_best()
+        self.history.checks.append((self.history.updates, score))
+
+    def finish(self, validate: Callable[[], float] | None, reason: str) -> None:
+        history = self.history
+        if validate is None:
+            self.mark_best()
+        elif not history.checks or history.checks[-1][0] != history.updates:
+            self.check(validate)
+        history.stopped = reason
+        self.save()
+        self.model.load_state_dict(self.best)
+        self.model.eval().zero_grad()
+
+    def roll_back(self) -> None:
+        """Return to the best weights, and forget the momentum that led away from them."""
+        self.model.load_state_dict(self.best)
+        self.optimiser.load_state_dict({})
+        self.state, self.average = None, {}
+        self.history.forget_since_best()
+
+    def save(self) -> Path | None:
+        if self.checkpoints is None:
+            return None
+        groups = {
+            "weights": self.weights(),
+            "optimiser": self.optimiser.state_dict(),
+            "state": {str(i): _array(part) for i, part in enumerate(leaves(self.state))},
+            "average": self.average,
+            "history": self.history.arrays(),
+        }
+        progress = {
+            "updates": self.history.updates,
+            "seconds": self.history.seconds,
+            "finished": self.history.stopped is not None,
+            "random": [rng.bit_generator.state for rng in self._generators()],
+        }
+        return self.checkpoints.write(self.name, self.best, groups, progress)
+
+    def resume(self, example_state: Callable[[], Any]) -> None:
+        """Take up this model's checkpoint, if the run has one.
+
+        A file holds only the arrays of the carried state. `example_state` shows how they nest.
+        """
+        saved = self.checkpoints and self.checkpoints.read(self.name)
+        if not saved:
+            return
+        if carried := saved.group("state"):
+            arrays = (carried[str(i)] for i in range(len(carried)))
+            self.state = tr.detach(map_leaves(lambda p: _like(p, arrays), example_state()))
+        self.best, self.average = saved.weights(), saved.group("average")
+        self.model.load_state_dict(saved.group("weights"))
+        self.optimiser.load_state_dict(saved.group("optimiser"))
+        self.history.restore(saved.group("history"), saved.progress["seconds"])
+        for rng, state in zip(self._generators(), saved.progress["random"], strict=True):
+            rng.bit_generator.state = state
+
+    def _generators(self) -> list[np.random.Generator]:
+        found = (getattr(module, "rng", None) for module in self.model.modules())
+        return [rng for rng in found if isinstance(rng, np.random.Generator)]
+
+
+def _array(part: Any) -> Array:
+    return part.value if isinstance(part, tr.Tensor) else np.asarray(part)
+
+
+def _like(part: Any, arrays: Any) -> Any:
+    if isinstance(part, tr.Tensor):
+        return tr.Tensor(next(arrays), name=part.name)
+    return next(arrays) if isinstance(part, np.ndarray) else next(arrays).item()

@@ -1,0 +1,219 @@
+"""Train a model to predict the next character of a text, then let it write."""
+
+from typing import Annotated
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import models, nn, viz
+
+from . import kit
+from .kit import options
+
+Prompt = Annotated[str, kit.option("Text to continue. Uses a trained model if there is one.")]
+Temperature = Annotated[float, kit.option("0 takes the likeliest token; above 1 is wild.", min=0)]
+Length = Annotated[int, kit.option("How many tokens to write.", min=1, max=100_000)]
+Window = Annotated[int, kit.option("Steps that the gradient flows back.", min=1, max=1000)]
+
+
+def build(
+    cell: str, vocabulary: kit.Vocabulary, hidden: int, dropout: float = 0.0, seed: int = 0
+) -> models.LanguageModel:
+    width = 32 if len(vocabulary) < 500 else 64
+    return models.LanguageModel(
+        kit.CELLS[cell], len(vocabulary), hidden, width, dropout=dropout, rng=seed
+    )
+
+
+def lesson(
+    run: kit.Training,
+    data: options.Data = None,
+    tokens: options.Tokens = "chars",
+    cell: options.Cell = "lstm",
+    hidden: options.AdaptedHidden = None,
+    window: Window = 32,
+    prompt: Prompt = "",
+    temperature: Temperature = 0.8,
+    length: Length = 400,
+) -> None:
+    page, corpus = run.page, kit.Corpus.read(data, tokens)
+    vocabulary, size = corpus.vocabulary, len(corpus.train)
+    unit = "character" if tokens == "chars" else "word"
+
+    # Less text gets a smaller model, smaller batches and more dropout.
+    hidden = hidden or (64 if size < 20_000 or run.quick else 128 if size < 200_000 else 256)
+    streams, dropout = (16, 0.3) if size < 200_000 else (32, 0.0)
+    model = build(cell, vocabulary, hidden, dropout, run.seed)
+    run.keep(vocabulary=vocabulary.tokens, hidden=hidden)
+
+    def loss(update: kit.Update) -> tr.Tensor:
+        inputs, targets = corpus.chunk(update.number, streams, window)
+        # Now and then start from zeros, since that is where a prompt starts.
+        state = update.state if update.number % 50 else None
+        logits, update.state = model(inputs, state)  # `train` detaches the state: truncated BPTT
+        return nn.cross_entropy(logits, targets)
+
+    epoch = size / (streams * window)
+    history = kit.train(
+        run,
+        model,
+        loss,
+        validate=lambda: kit.stream_loss(model, corpus.validation),
+        updates=int(np.clip(20 * epoch, 200, 1200)),
+        most_updates=max(400, int(40 * epoch)),
+        lr=0.003 if cell == "rnn" else 0.008,
+        weight_decay=0.05,
+        checks=10,
+    )
+
+    page.text(
+        """Given the text so far, which {unit} comes next? The answer is in the text itself, so any
+        text is training data, with a target at every step. This one is {source}: {count:,}
+        characters. The {cell} has {hidden} units, and the whole model {weights:,} parameters.""",
+        unit=unit,
+        source=corpus.source,
+        count=len(corpus.text),
+        cell=cell.upper(),
+        hidden=hidden,
+        weights=sum(p.size for p in model.parameters()),
+    )
+    page.equations(
+        "h_t = cell(x_t, h_{t-1})      y_t = W_hy·h_t + c",
+        "L_t = −log softmax(y_t)[x_{t+1}]",
+    )
+
+    page.heading("One chunk of an endless text")
+    page.text(
+        """The text is too long to unroll whole, so training reads it {} steps at a time. The state
+        is carried from each chunk to the next, and the model can remember across the join. The
+        gradient cannot cross it, because the state is detached there. That is truncated BPTT.""",
+        window,
+    )
+    passage = corpus.test[:60]
+    cut = min(16, len(passage) // 2)
+    ids = passage[cut : cut + 5]
+    logits, _ = model(ids[:-1], tr.detach(model(passage[:cut])[1]))
+    L = nn.cross_entropy(logits, ids[1:], reduction="sum").named("L")
+    shown = vocabulary.decode(ids)
+    page.figure(
+        viz.draw(L, "cells", inputs=shown[:-1], targets=shown[1:]),
+        "graph",
+        "The trained model on a short chunk. Each step's target is the next step's input.",
+    )
+
+    page.heading("How well it predicts")
+    per_character = len(corpus.test) / corpus.test_characters
+    held_out = kit.stream_loss(kit.fast(run, model), corpus.test)
+    unigram, bigram = corpus.counting_losses()
+    unknown = float(np.mean(corpus.test == kit.UNKNOWN))
+    page.text(
+        """The score comes from the last tenth of the text, which had no part in training or in
+        choosing when to stop. A loss of {:.2f} nats a {} means that the model is as unsure as if it
+        were choosing among {:.1f} equally likely ones. {:.1%} of the held-out {}s are outside
+        the vocabulary, and count as one token, `<unk>`.""",
+        *(held_out, unit, np.exp(held_out), unknown, unit),
+    )
+    scores = {cell.upper(): held_out, "Counting pairs": bigram, "Counting single ones": unigram}
+    page.scores(
+        "Held-out loss in nats per character (lower is better)",
+        {name: score * per_character for name, score in scores.items()},
+    )
+    page.figure(
+        kit.learning_curve(history, loss=f"nats per {unit}"),
+        "learning-curve",
+        "Validation uses the stretch just before the last tenth. The best weights are kept.",
+    )
+    page.record(
+        validation_loss=held_out * per_character,
+        bigram_loss=bigram * per_character,
+        unigram_loss=unigram * per_character,
+        loss_per_token=held_out,
+        unknown_rate=unknown,
+        vocabulary_size=len(vocabulary),
+    )
+
+    page.heading("True inputs, and its own")
+    page.text(
+        """In training, each input is the true token, whatever the model predicted a step before.
+        That is *teacher forcing*, and it makes a mistake cost one step only. When the model writes,
+        its own guess is its next input, and after one wrong guess it is in another text."""
+    )
+    page.table(
+        ["True next", "Probability given", "Guess from true inputs", "Guess from its own guesses"],
+        guesses(model, vocabulary, passage, start=max(cut, len(passage) - 14)),
+        f"Held-out text, after “{kit.join(vocabulary.decode(passage[: max(cut, len(passage) - 14)]), tokens)}”.",
+    )
+
+    page.heading("Writing")
+    page.text(
+        """Draw a token from softmax(y_t / temperature), feed it back, and repeat. A low temperature
+        keeps to the likeliest tokens and tends to repeat itself; a high one takes chances. Try your
+        own with `--prompt` and `--temperature`: a trained model answers at once."""
+    )
+    samples = {
+        heat: write(model, vocabulary, tokens, prompt, min(length, 1000), heat, run.seed)
+        for heat in sorted({0.3, temperature, 1.3})
+    }
+    for heat, sample in samples.items():
+        page.sample(sample, f"Temperature {heat:g}.{novelty(sample, corpus.text)}")
+    page.record(sample=samples[temperature])
+
+    page.heading("Inside the cell")
+    page.text(
+        """Each column is a step of held-out text, and each row a unit. Look for units that switch at
+        a space or a line break, and for ones that hold their value over many steps."""
+    )
+    logits, _ = model(passage)
+    page.figure(viz.gates(logits, vocabulary.decode(passage)), "gates")
+
+
+def guesses(
+    model: models.LanguageModel, vocabulary: kit.Vocabulary, ids: np.ndarray, start: int
+) -> list[list[object]]:
+    """From `start` on, the likeliest token with teacher forcing and without."""
+    forced = tr.softmax(model(ids[:-1])[0]).value[start - 1 :]
+    free = models.sample(model, ids[:start], len(forced), temperature=0)
+    names = [token.replace(" ", "␣").replace("\n", "↵") for token in vocabulary.tokens]
+    return [
+        [names[true], f"{p[true]:.1%}", *(kit.mark(names[i], i == true) for i in (p.argmax(), own))]
+        for true, p, own in zip(ids[start:], forced, free, strict=True)
+    ]
+
+
+def write(
+    model: models.LanguageModel,
+    vocabulary: kit.Vocabulary,
+    tokens: str,
+    prompt: str,
+    length: int,
+    temperature: float,
+    seed: int,
+) -> str:
+    """The prompt and what follows it. The model reads it as the start of a line or a sentence."""
+    opening = next((token for token in "\n. " if token in vocabulary.ids), vocabulary.tokens[-1])
+    ids = vocabulary.encode([opening, *kit.tokenise(prompt, tokens)])
+    never = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)
+    drawn = models.sample(model, ids, length, temperature, never=never, rng=seed)
+    return kit.join([prompt] * bool(prompt) + vocabulary.decode(drawn), tokens)
+
+
+def novelty(sample: str, text: str) -> str:
+    """Whether the model copies: with a file of names, how many of its names are new."""
+    lines = [line for line in sample.split("\n")[:-1] if line]
+    known = set(text.split("\n")) if lines else set()
+    new = sum(line not in known for line in lines)
+    return f" Of its {len(lines)} whole lines, {new} are not in the data." if len(lines) > 1 else ""
+
+
+def answer(saved: kit.Saved, prompt: str = "", temperature: float = 0.8, length: int = 400) -> str:
+    return predict(saved, [prompt], temperature, length)[0]
+
+
+def predict(
+    saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400
+) -> list[str]:
+    vocabulary = kit.Vocabulary(saved["vocabulary"])
+    model = saved.load(build(saved["cell"], vocabulary, saved["hidden"]))
+    return [
+        write(model, vocabulary, saved["tokens"], line, length, temperature, 0) for line in lines
+    ]

@@ -1,0 +1,70 @@
+"""Many to many: at every step, predict the token that comes next."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import nn
+from ..context import no_grad
+from ..functions import softmax
+from ..nn.init import Seed
+from ..tensor import Array, Tensor
+
+
+class LanguageModel(nn.Module):
+    """tokens (B, T) or (T,) → logits for each next token (…, T, V), and the last state."""
+
+    def __init__(
+        self,
+        make_cell: Callable[..., Any],
+        vocabulary_size: int,
+        hidden_size: int,
+        embedding_size: int = 32,
+        num_layers: int = 1,
+        dropout: float = 0.0,
+        *,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        self.embed = nn.Embedding(vocabulary_size, embedding_size, **shared)
+        self.rnn = nn.Recurrent(
+            make_cell, embedding_size, hidden_size, num_layers, dropout=dropout, **shared
+        )
+        self.dropout = nn.Dropout(dropout, **shared)
+        self.head = nn.Linear(hidden_size, vocabulary_size, **shared)
+
+    def forward(self, tokens: Any, state: Any = None) -> tuple[Tensor, Any]:
+        hs, state = self.rnn(self.embed(tokens), state)  # (…, T, H)
+        return self.head(self.dropout(hs)).named("y"), state
+
+
+@no_grad()
+def sample(
+    model: Callable[[Array, Any], tuple[Tensor, Any]],
+    prompt: Sequence[int] | Array,
+    length: int,
+    temperature: float = 1.0,
+    *,
+    never: Sequence[int] = (),
+    rng: Seed = None,
+) -> list[int]:
+    """Continue a prompt, feeding each drawn token back in. Ids in `never` are not drawn.
+
+    `model(tokens, state)` returns logits (1, T, V) and the state. Temperature 0 takes the likeliest.
+    """
+    if not temperature >= 0:
+        raise ValueError(f"The temperature must be 0 or more, not {temperature}. Try 0.8.")
+    rng, tokens, state, drawn = np.random.default_rng(rng), np.array([prompt]), None, list[int]()
+    for _ in range(length):
+        logits, state = model(tokens, state)
+        scores = logits.value[0, -1].astype(np.float64)
+        scores[list(never)] = -np.inf
+        if temperature > 1e-6:
+            drawn.append(int(rng.choice(len(scores), p=softmax(scores / temperature).value)))
+        else:
+            drawn.append(int(scores.argmax()))
+        tokens = np.array([drawn[-1:]])
+    return drawn
