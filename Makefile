@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint types parity bench results pictures
+.PHONY: demo test test-install lint types parity bench results pictures
 
 demo: .venv/with-base
 	$(BIN)/tinygrad-rnn unroll
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -n auto --ignore tests/parity
+	$(BIN)/python -m pytest -n auto --ignore tests/parity --ignore tests/install
+
+# Builds the wheel and installs it in clean environments, so it needs a package index.
+test-install: .venv/with-dev
+	$(BIN)/python -m pytest -n 2 tests/install
 
 lint: .venv/with-dev types
 	$(BIN)/ruff check .

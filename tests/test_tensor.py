@@ -31,6 +31,11 @@ def test_only_real_numbers_are_accepted(data):
         tr.Tensor(data)
 
 
+def test_ragged_rows_point_to_lengths():
+    with pytest.raises(ValueError, match="lengths"):
+        tr.Tensor([[1, 2], [3]])
+
+
 def assign(x):
     x.data = [10]
 

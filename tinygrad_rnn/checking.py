@@ -106,7 +106,7 @@ def _variables(arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor, str]]:
 def _upstream(rng: np.random.Generator, y: Tensor) -> Array:
     """A random gradient for y, of both signs and never 1, either of which hides a misuse of g."""
     signs = rng.permutation(np.arange(y.size) % 2 * 2 - 1)
-    return (signs * rng.uniform(1.2, 2, y.size)).reshape(y.shape)
+    return np.reshape(signs * rng.uniform(1.2, 2, y.size), y.shape)
 
 
 def _gradients(y: Tensor, xs: list[Tensor], create_graph: bool = False) -> list[Tensor]:

@@ -55,11 +55,20 @@ def op_failed(
     )
 
 
-def not_numbers(data: Any, value: Array) -> Exception:
-    return TypeError(
-        f"A Tensor holds real numbers, but got {reprlib.repr(data)} (dtype {value.dtype})"
-        f"{at_step(now.step)}. Turn text into token ids first, and join tensors with tr.stack."
-    )
+def require_numbers(data: Any) -> Array:
+    try:
+        value = np.asarray(data)
+    except ValueError:
+        raise ValueError(
+            f"The rows of {reprlib.repr(data)} differ in length. Pad them to one length, and give "
+            "the true ones to the model as `lengths`."
+        ) from None
+    if value.dtype.kind not in "fiub":
+        raise TypeError(
+            f"A Tensor holds real numbers, but got {reprlib.repr(data)}{at_step(now.step)}. "
+            "Turn text into token ids first, and join tensors with tr.stack."
+        )
+    return value
 
 
 def data_shape(x: Tensor, value: Array) -> Exception:
@@ -112,26 +121,24 @@ def require_one_value(x: Tensor, first: Array, second: Array) -> None:
         )
 
 
-def require_joint(node: Tensor, slot: int) -> None:
-    """Only a joint rule may answer None: from a plain rule it is a forgotten `return`."""
-    if node.op and node.op.joint is None:
-        raise TypeError(
-            f"The rule of {node.op.name} for input {slot} returned None. Return the gradient, or "
-            "declare the op with None in place of that rule."
-        )
+def rule_returned_none(node: Tensor, slot: int) -> Exception:
+    return TypeError(
+        f"The rule of {node.op and node.op.name} for input {slot} returned None. Return the "
+        "gradient, or declare the op with None in place of that rule."
+    )
 
 
-def require_fit(share: Any, value: Array, node: Tensor, slot: int) -> None:
+def require_floating(value: Array) -> None:
     if value.dtype.kind != "f":
         raise TypeError(
             f"A tensor of {value.dtype} cannot hold a gradient. Make it with "
             "`Tensor(data, requires_grad=True)`, which turns it into floating point."
         )
-    ends = share.shape[share.ndim - value.ndim :]
-    if ends != value.shape and (
-        share.ndim < value.ndim
-        or any(n not in (1, m) for n, m in zip(value.shape, ends, strict=True))
-    ):
+
+
+def require_fit(share: Any, value: Array, node: Tensor, slot: int) -> None:
+    sizes = zip(value.shape, share.shape, strict=False)
+    if share.ndim != value.ndim or any(n not in (1, m) for n, m in sizes):
         raise ValueError(
             f"The rule of {node.op and node.op.name} for input {slot} returned shape {share.shape}"
             f"{at_step(node.step)}, but that input has shape {value.shape}. Return one number "

@@ -85,7 +85,8 @@ def squeeze(x: Any, axis: Axis = None) -> Tensor:
 
 def astype(x: Any, dtype: DTypeLike) -> Tensor:
     """`x` in another dtype. Only floating point carries a gradient."""
-    x = as_tensor(x)
+    if not isinstance(x, Tensor):
+        return Tensor(x, dtype=dtype)
     if x.dtype == dtype:
         return x
     dtype = np.dtype(dtype)

@@ -5,13 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
+from numpy.typing import NDArray
 
-from .tensor import Array
+Array = NDArray[Any]
 
 
-@np.errstate(over="ignore")  # exp overflows to infinity, and 1/∞ is the right answer
+# Freeing one large block teaches glibc to keep freed memory for reuse. Otherwise it returns each
+# dropped graph to the system, and the next update spends a third of its time getting it back.
+np.empty(31 * 2**20, np.uint8)
+
+_NEVER_REPEATS = {int, np.intp, slice, type(...), type(None)}  # kinds of index
+_ONE, _SATURATED = np.array(1, np.float32), np.array(40, np.float32)
+
+
 def sigmoid(x: Array) -> Any:
-    return 1 / (1 + np.exp(-1.0 * x))
+    odds = np.exp(np.minimum(x, _SATURATED))  # past 40 the result is 1, and exp could overflow
+    return odds / (odds + _ONE)
 
 
 def relu(x: Array) -> Any:
@@ -24,11 +34,26 @@ def normal_cdf(x: Array) -> Any:
         return (twice / 2).astype(np.result_type(x, 1.0))
     # Abramowitz and Stegun 26.2.17 is as exact as float32, and far quicker than a Python loop.
     t = 1 / (1 + 0.2316419 * np.abs(x))
-    series = 0.31938153 + t * (
-        -0.356563782 + t * (1.781477937 + t * (1.330274429 * t - 1.821255978))
-    )
-    tail = np.exp(-0.5 * x * x) * t * series / math.sqrt(math.tau)
+    series = 0 * t
+    for coefficient in (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.31938153):
+        series = (series + coefficient) * t
+    tail = np.exp(-0.5 * x * x) * series / math.sqrt(math.tau)
     return np.where(x < 0, tail, 1 - tail)
+
+
+def mean(x: Array, axis: Any, keepdims: bool) -> Any:
+    """np.mean without its several microseconds of preparation."""
+    total = np.asarray(x).sum(axis, keepdims=keepdims)
+    return total / (np.size(x) // (total.size or 1))
+
+
+def broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
+    """np.broadcast_to. For a small array, a real copy is quicker to make and to use."""
+    if type(x) is ndarray and math.prod(shape) <= 8192:
+        copies = np.empty(shape, x.dtype)
+        copies[...] = x
+        return copies
+    return np.broadcast_to(x, shape)
 
 
 def _shifted(x: Array, axis: Any) -> Any:
@@ -56,9 +81,12 @@ def rows(x: Any) -> Any:
 
 
 def matmul(a: Any, b: Any) -> Any:
-    """a @ b. NumPy would multiply a batch by one matrix item by item, which is slower."""
-    if getattr(a, "ndim", 0) > 2 and getattr(b, "ndim", 0) == 2:
-        return (rows(a) @ b).reshape((*a.shape[:-1], b.shape[1]))
+    """a @ b by the quickest route. NumPy's own would multiply a batch by W item by item."""
+    if type(a) is type(b) is ndarray and b.ndim == 2:
+        if a.ndim > 2:
+            return (rows(a) @ b).reshape((*a.shape[:-1], b.shape[1]))
+        if a.ndim and a.size < 2048:  # `dot` starts sooner, but clears its output first
+            return a.dot(b)
     return np.matmul(a, b)
 
 
@@ -66,8 +94,7 @@ def scatter(*patches: Array, indices: Sequence[Any], shape: tuple[int, ...]) -> 
     """Zeros, with each patch added at its index. An entry picked twice gets both."""
     total = np.zeros(shape, np.result_type(*{patch.dtype for patch in patches}))
     for patch, index in zip(patches, indices, strict=True):
-        parts = index if isinstance(index, tuple) else (index,)
-        if all(isinstance(part, (int, slice)) or part is ... or part is None for part in parts):
+        if _NEVER_REPEATS.issuperset(map(type, index if type(index) is tuple else (index,))):
             total[index] += patch
         elif isinstance(index, np.ndarray) and index.dtype.kind in "iu":
             # Rows of a table, as in an embedding. `add.at` is quick only on flat arrays.

@@ -21,12 +21,16 @@ def _method(name: str) -> Callable[..., Tensor]:
     return lambda self, *others, **args: getattr(tr, name)(self, *others, **args)
 
 
-def _operator(name: str) -> Callable[..., Tensor]:
-    return lambda *operands: getattr(tr.ops, name)(*operands)
+def _operator(name: str) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: getattr(tr.ops, name).apply((self, other))
+
+
+def _unary(name: str) -> Callable[[Any], Tensor]:
+    return lambda self: getattr(tr.ops, name)(self)
 
 
 def _reflected(name: str) -> Callable[[Any, Any], Tensor]:
-    return lambda self, other: getattr(tr.ops, name)(other, self)
+    return lambda self, other: getattr(tr.ops, name).apply((other, self))
 
 
 def _augmented(name: str) -> Callable[[Any, Any], Tensor]:
@@ -56,6 +60,7 @@ def _equality(name: str) -> Callable[[Any, Any], Any]:
 class Operators:
     """The part of Tensor that makes it behave like an ndarray."""
 
+    __slots__ = ()
     _value: Array
     is_parameter = False
 
@@ -67,7 +72,7 @@ class Operators:
     __itruediv__ = _augmented("divide")
     __pow__, __rpow__ = _operator("power"), _reflected("power")
     __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
-    __neg__, __abs__, __invert__ = _operator("negative"), _operator("abs"), _operator("invert")
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("invert")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _equality("equal"), _equality("not_equal")

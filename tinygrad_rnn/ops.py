@@ -74,14 +74,16 @@ dropout_mask  = op("dropout_mask",  kernels.dropout_mask, None,   symbol="mask")
 
 # The matrix product: for matrices, ∂a = g·bᵀ and ∂b = aᵀ·g. The rest is vectors and batches.
 def _matmul_left(g: Any, out: Any, a: Any, b: Any) -> Any:
-    if b.ndim == 1:
-        return g[..., None] * b
     if b.ndim == 2:
         return kernels.matmul(g, b.T)
+    if b.ndim == 1:
+        return g[..., None] * b
     return (g[..., None, :] if a.ndim == 1 else g) @ b.swapaxes(-1, -2)
 
 
 def _matmul_right(g: Any, out: Any, a: Any, b: Any) -> Any:
+    if a.ndim == b.ndim == 2:
+        return kernels.matmul(a.T, g)
     if b.ndim == 1:
         return g[..., None] * a
     if a.ndim == 1:
@@ -97,7 +99,8 @@ matmul = op("matmul", kernels.matmul, _matmul_left, _matmul_right, symbol="·")
 # Reductions
 def _spread(g: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
     """Copy a reduced array back along the axes of x that were reduced."""
-    return np.broadcast_to(g if keepdims or axis is None else np.expand_dims(g, axis), x.shape)
+    g = g if keepdims or axis is None else np.expand_dims(g, axis)
+    return kernels.broadcast_to(g, x.shape)
 
 
 def _mean_rule(g: Any, out: Any, x: Any, **axes: Any) -> Any:
@@ -111,7 +114,7 @@ def _extreme_rule(g: Any, out: Any, x: Any, **axes: Any) -> Any:
 
 # fmt: off
 sum   = op("sum",  np.add.reduce, lambda g, out, x, **axes: _spread(g, x, **axes), symbol="Σ")
-mean  = op("mean", np.mean,       _mean_rule)
+mean  = op("mean", kernels.mean,  _mean_rule)
 max   = op("max",  np.max,        _extreme_rule)
 min   = op("min",  np.min,        _extreme_rule)
 softmax      = op("softmax", kernels.softmax,
@@ -126,7 +129,7 @@ class Patch(NamedTuple):
     """A gradient that is zero except at `index`. Dense zeros per step would make BPTT O(T²)."""
 
     values: Any
-    index: Any  # type: ignore[assignment]
+    index: Any
 
 
 def _concatenate_rule(g: Any, out: Any, *xs: Any, axis: int) -> list[Any]:
@@ -138,7 +141,8 @@ def _concatenate_rule(g: Any, out: Any, *xs: Any, axis: int) -> list[Any]:
 
 
 def _stack_rule(g: Any, out: Any, *xs: Any, axis: int) -> list[Any]:
-    return [g[(slice(None),) * (axis % g.ndim) + (i,)] for i in range(len(xs))]
+    leading = (slice(None),) * (axis % g.ndim)
+    return [g[(*leading, i)] for i in range(len(xs))]
 
 
 # fmt: off

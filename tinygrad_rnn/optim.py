@@ -30,7 +30,7 @@ class Optimizer:
     def step(self) -> None:
         for parameter, memory in zip(self.parameters, self.memory, strict=True):
             if parameter.grad is not None:
-                new = self.updated(parameter.value, parameter.grad, memory)
+                new = self.updated(parameter.value, np.asarray(parameter.grad), memory)
                 parameter.adopt(np.asarray(new, parameter.dtype))
 
     def zero_grad(self) -> None:
@@ -99,13 +99,17 @@ class Adam(Optimizer):
             w, g = self.decayed(w, g)
         if not memory:
             memory.update(m=np.zeros_like(w), v=np.zeros_like(w), t=np.array(0))
-        (beta1, beta2), m, v = self.betas, memory["m"], memory["v"]
         memory["t"] += 1
-        m += (1 - beta1) * (g - m)
-        v += (1 - beta2) * (g * g - v)
-        # Both means start at zero; dividing by 1 − βᵗ removes that bias.
-        t = int(memory["t"])
-        return w - self.lr / (1 - beta1**t) * m / (np.sqrt(v / (1 - beta2**t)) + self.eps)
+        (beta1, beta2), t, new = self.betas, int(memory["t"]), np.empty_like(w)
+        # Both means start at zero. Dividing them by 1 − βᵗ removes that bias, giving m̂ and v̂.
+        root = math.sqrt(1 - beta2**t)
+        rate, eps = self.lr * root / (1 - beta1**t), self.eps * root
+        for rows in _blocks(w):
+            m, v = memory["m"][rows], memory["v"][rows]
+            m += (1 - beta1) * (g[rows] - m)
+            v += (1 - beta2) * (np.square(g[rows]) - v)
+            np.subtract(w[rows], rate * m / (np.sqrt(v) + eps), out=new[rows])
+        return new
 
 
 class AdamW(Adam):
@@ -158,6 +162,14 @@ def _norm(g: Array) -> float:
     # The squares left the dtype's range, though the entries may not have: scale them first.
     largest = float(np.abs(g).max(initial=0))
     return largest and largest * float(np.linalg.norm(np.asarray(g, np.float64) / largest))
+
+
+def _blocks(w: Array) -> list[Any]:
+    """Slices of rows that fit in the processor's cache, where many passes over them are cheap."""
+    if w.size <= 2**15:
+        return [...]
+    height = max(1, 2**15 * len(w) // w.size)
+    return [slice(start, start + height) for start in range(0, len(w), height)]
 
 
 def _distinct(parameters: Iterable[Tensor]) -> list[Tensor]:

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy import ndarray
+from numpy.typing import DTypeLike
 
 from . import errors
 from .context import Call, Step, now
+from .kernels import Array as Array
 from .operators import Operators
 
-Array = NDArray[Any]
 Rule = Callable[..., Any]
 
 # Pictures show where a constant such as [h₀, x₁] came from, but a long computation that needs
@@ -25,29 +26,15 @@ Rule = Callable[..., Any]
 CONSTANT_HISTORY = 12
 
 _clock = itertools.count()
+_NO_ARGS: Mapping[str, Any] = {}
 
 
 class Tensor(Operators):
     """An array with a gradient. Ops on tensors record a graph, and `backward` walks it."""
 
-    grad: Array | None = None
-    name: str | None = None
-
-    # The record of the op that made this tensor. A leaf has none.
-    op: Op | None = None
-    inputs: tuple[Tensor, ...] = ()
-    seen: tuple[Any, ...] = ()  # (out, *inputs), as the op saw them
-    args: Mapping[str, Any] = {}  # static arguments, such as `axis`
-
-    order: int  # when it was made: always later than its inputs
-    step: Step | None  # the time step it was made in
-    call: Call | None  # the module call it was made in
-    line: str | None = None  # the user's line, noted under `detect_anomaly`
-    is_cut = False  # made by `detach`
-
-    _value: Array  # never written to, so a graph keeps the values it saw
-    _loan: Array | None = None  # the writable copy that `.data` handed out
-    _constant_ops = 0
+    # Fixed slots make a node smaller and quicker to build than a dict of attributes would.
+    __slots__ = """requires_grad grad name op inputs seen args order step call line is_cut
+        _value _loan _constant_ops __weakref__""".split()  # noqa: SIM905
 
     def __init__(
         self,
@@ -56,18 +43,32 @@ class Tensor(Operators):
         name: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        value = np.array(data, dtype=dtype)
-        if value.dtype.kind not in "fiub":
-            raise errors.not_numbers(data, value)
+        value = np.array(errors.require_numbers(data), dtype=dtype)
         if requires_grad and value.dtype.kind != "f":
             value = value.astype(np.float64)
         self._begin(value, requires_grad)
-        self.name = name
+        self.name: str | None = name
 
     def _begin(self, value: Array, requires_grad: bool) -> None:
-        value.setflags(False)
-        self._value, self.requires_grad = value, requires_grad
-        self.order, self.step, self.call = next(_clock), now.step, now.call
+        value.setflags(False)  # type: ignore[call-arg]
+        self._value = value  # never written to, so a graph keeps the values it saw
+        self._loan: Array | None = None  # the writable copy that `.data` handed out
+        self.requires_grad = requires_grad
+        self.grad: Array | None = None
+        self.name = None
+
+        # The record of the op that made this tensor. A leaf has none.
+        self.op: Op | None = None
+        self.inputs: tuple[Tensor, ...] = ()
+        self.seen: tuple[Any, ...] = ()  # (out, *inputs), as the op saw them
+        self.args: Mapping[str, Any] = _NO_ARGS  # static arguments, such as `axis`
+
+        self.order = next(_clock)  # when it was made: always later than its inputs
+        self.step: Step | None = now.step  # the time step it was made in
+        self.call: Call | None = now.call  # the module call it was made in
+        self.line: str | None = None  # the user's line, noted under `detect_anomaly`
+        self.is_cut = False  # made by `detach`
+        self._constant_ops = 0
 
     @property
     def value(self) -> Array:
@@ -75,7 +76,7 @@ class Tensor(Operators):
         if (loan := self._loan) is not None:
             if loan.tobytes() != self._value.tobytes():
                 self._value = loan.copy()
-                self._value.setflags(False)
+                self._value.setflags(write=False)
             # Take the loan back, unless somebody still holds it and so may write again.
             still_held = weakref.ref(loan)
             self._loan = loan = None
@@ -92,7 +93,8 @@ class Tensor(Operators):
 
     @data.setter
     def data(self, data: Any) -> None:
-        value = np.array(data, dtype=self.dtype if self.dtype.kind == "f" else None)
+        dtype = self.dtype if self.dtype.kind == "f" else None
+        value = np.array(errors.require_numbers(data), dtype=dtype)
         if value.shape != self.shape:
             raise errors.data_shape(self, value)
         self.adopt(value)
@@ -100,7 +102,7 @@ class Tensor(Operators):
     def adopt(self, value: Array) -> None:
         """Take a fresh array as the new value, without the copy that `.data = ` makes."""
         self._value, self._loan = np.asarray(value), None
-        self._value.setflags(False)
+        self._value.setflags(write=False)
 
     def named(self, name: str) -> Self:
         """Give this tensor a name for pictures and `history`; `backward` then fills its `.grad`."""
@@ -128,7 +130,7 @@ class Tensor(Operators):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle is a leaf: it takes the numbers and leaves the graph behind."""
         state = {"name": self.name, "requires_grad": self.requires_grad and self.op is None}
-        return type(self), (self.value,), state | {"grad": self.grad}
+        return type(self), (self.value,), (None, state | {"grad": self.grad})
 
 
 @dataclass(eq=False, repr=False)
@@ -144,27 +146,35 @@ class Op:
     def __call__(self, *operands: Any, **args: Any) -> Tensor:
         if self.joint is None and len(operands) != len(self.rules):
             raise errors.operand_count(self, operands)
-        inputs, values, requires_grad = [], [], False
-        for slot, operand in enumerate(operands):
-            x = operand if isinstance(operand, Tensor) else Tensor(operand)
-            inputs.append(x)
-            # A Python number stays one, so that float32 * 2.0 is float32, as in NumPy.
-            values.append(operand if type(operand) in (int, float, bool) else x.value)
-            if x.requires_grad and (self.joint or self.rules[slot]):
-                requires_grad = now.recording
-        if args:
-            args = {key: _snapshot(arg) for key, arg in args.items()}
+        for key, arg in args.items():
+            args[key] = _snapshot(arg)
+        return self.apply(operands, args)
+
+    def apply(self, operands: tuple[Any, ...], args: Mapping[str, Any] = _NO_ARGS) -> Tensor:
+        """Compute the output, and record in it all that the backward walk will need."""
+        values: list[Any] = []
+        inputs, requires_grad = operands, False
+        for x in operands:
+            if isinstance(x, Tensor):
+                if x.requires_grad and (self.joint or self.rules[len(values)]):
+                    requires_grad = True
+                values.append(x._value if x._loan is None else x.value)
+            else:
+                inputs = tuple(map(as_tensor, inputs)) if inputs is operands else inputs
+                # A Python number stays one, so that float32 * 2.0 is float32, as in NumPy.
+                values.append(x if type(x) in (int, float, bool) else inputs[len(values)].value)
         try:
-            value = np.asarray(self.forward(*values, **args))
+            value = self.forward(*values, **args) if args else self.forward(*values)
         except (ValueError, IndexError) as error:
             raise errors.op_failed(self, inputs, args, error) from error
 
-        out = Tensor.__new__(Tensor)
-        out._begin(value, requires_grad)
-        if not requires_grad:
-            out._constant_ops = 1 + max((x._constant_ops for x in inputs), default=0)
-        if now.recording and out._constant_ops <= CONSTANT_HISTORY:
-            out.op, out.inputs, out.seen, out.args = self, tuple(inputs), (value, *values), args
+        out, recording = object.__new__(Tensor), now.recording
+        out._begin(
+            value if type(value) is ndarray else np.asarray(value), requires_grad and recording
+        )
+        if recording and (requires_grad or _is_short_history(out, inputs)):
+            out.op, out.inputs, out.args = self, inputs, args
+            out.seen = (out._value, *values)
         if now.watcher is not None:
             now.watcher.made(out, self, inputs, args)
         return out
@@ -205,8 +215,13 @@ def as_tensor(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
+def _is_short_history(constant: Tensor, inputs: tuple[Tensor, ...]) -> bool:
+    constant._constant_ops = 1 + max([x._constant_ops for x in inputs], default=0)
+    return constant._constant_ops <= CONSTANT_HISTORY
+
+
 def _snapshot(arg: Any) -> Any:
     """Copy what the caller might refill later, such as an array of indices."""
     if type(arg) in (tuple, list):
-        return type(arg)([_snapshot(part) for part in arg])
-    return np.array(arg) if isinstance(arg, (np.ndarray, Tensor)) else arg
+        return type(arg)([x if type(x) in (int, slice) else _snapshot(x) for x in arg])
+    return np.array(arg) if isinstance(arg, (ndarray, Tensor)) else arg

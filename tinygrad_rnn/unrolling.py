@@ -74,8 +74,10 @@ def run_loop(
 ) -> tuple[Any, Any]:
     """The loop itself. `active[t]` says which sequences of the batch have a step t."""
     ys: list[Any] = [None] * xs.shape[axis]
+    leading = (slice(None),) * axis
     for t in steps(range(len(ys)), loop_name(cell), reverse):
-        result = cell(xs[(slice(None),) * axis + (t,)].named("x"), state)
+        x = ops.getitem.apply((xs,), {"index": (*leading, t)}).named("x")
+        result = cell(x, state)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(
                 f"A cell must return the pair (y, state), not a {type(result).__name__}. "

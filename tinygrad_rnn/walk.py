@@ -8,10 +8,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-from . import errors, kernels, ops
+from . import errors, ops
 from .context import now, setting
 from .ops import Patch
+from .shares import Bulk, fit, is_plain_weight
 from .tensor import Array, Tensor, as_tensor
 from .zeros import has_nan, mend
 
@@ -50,82 +52,90 @@ def walk(
     seed = _seed(y, seed, create_graph)
     nodes = [node for node in ancestors(y) if node.requires_grad]
     if wanted is None:
-        keep, useful = {node for node in nodes if node.op is None or node.name}, set(nodes)
+        keep = {node for node in nodes if node.op is None or node.name}
     else:
-        keep, useful = set(wanted), set()
-        for node in nodes:
-            if node in keep or not useful.isdisjoint(node.inputs):
-                useful.add(node)
+        keep = set(wanted)
+        nodes = _leading_to(keep, nodes)
     observers = [f for f in (observe, now.watcher and now.watcher.passed) if f]
-
-    def sweep(careful: bool) -> dict[Tensor, Any]:
-        totals, patches, result = {y: seed}, dict[Tensor, list[Patch]](), {}
-        leaf_values: dict[Tensor, Array] = {}
-        for node in reversed(nodes):
-            # Every user of this node is younger and has had its turn, so its gradient is whole.
-            g = totals.pop(node, None)
-            if node in patches:
-                g = _add_patches(g, patches.pop(node), node.shape)
-            if g is None:
-                continue
-            if node in keep:
-                result[node] = g
-            if node.op is None:
-                continue
-            for slot, share in _shares(node, g, useful, create_graph, careful):
-                x, value = node.inputs[slot], node.seen[slot + 1]
-                if x.op is None and leaf_values.setdefault(x, value) is not value:
-                    errors.require_one_value(x, leaf_values[x], value)
-                if type(share) is Patch:
-                    patches.setdefault(x, []).append(share)
-                else:
-                    if share.shape != value.shape or share.dtype != value.dtype:
-                        share = _fit(share, value, node, slot)
-                    totals[x] = totals[x] + share if x in totals else share
-                for observer in observers:
-                    observer(Edge(node, slot, g, share))
-        return result
-
     with np.errstate(all="ignore"), setting(recording=create_graph, step=now.step):
         # Looking for 0 × ∞ on every edge is slow, so only look once a NaN has turned up.
         if not observers:
-            result = sweep(careful=False)
-            if not any(has_nan(g) for x, g in result.items() if wanted is not None or not x.op):
-                return result
-        return sweep(careful=True)
+            found = _sweep(nodes, {y: seed}, keep, [], careful=False)
+            if not any(has_nan(g) for x, g in found.items() if wanted is not None or not x.op):
+                return found
+        return _sweep(nodes, {y: seed}, keep, observers, careful=True)
 
 
-def _shares(
-    node: Tensor, g: Any, useful: set[Tensor], create_graph: bool, careful: bool
-) -> list[tuple[int, Any]]:
-    """Apply a node's rules: (slot, share of the gradient) for each input that needs one."""
-    op, operands = node.op, node.seen
-    assert op is not None
-    if create_graph:
-        now.step = node.step  # a gradient's nodes belong to the step that they differentiate
-        operands = tuple(map(_as_seen, (node, *node.inputs), node.seen))
-    else:
-        g.setflags(False)  # other nodes may hold the same array
-    joint = op.joint(g, *operands, **node.args) if op.joint else None
-    shares = []
-    for slot, x in enumerate(node.inputs):
-        if x not in useful:
+def _sweep(
+    nodes: list[Tensor],
+    totals: dict[Tensor, Any],
+    keep: set[Tensor],
+    observers: list[Callable[[Edge], None]],
+    careful: bool,
+) -> dict[Tensor, Any]:
+    """Visit the nodes from last to first. Each pays its inputs their shares of its gradient."""
+    found, useful, create_graph = {}, set(nodes), now.recording
+    leaf_values: dict[Tensor, Array] = {}
+    bulk, bulk_ops = Bulk(), () if careful or create_graph else (ops.matmul, ops.add)
+    for node in reversed(nodes):
+        # Every user of this node is younger and has had its turn, so its gradient is whole.
+        g = totals.pop(node, None)
+        if node in bulk:
+            g = bulk.settle(node, g)
+        if g is None:
             continue
-        if joint is not None:
-            share = joint[slot]
-        elif rule := op.rules[slot]:
-            share = rule(g, *operands, **node.args)
-            if careful and has_nan(share):
-                share = mend(node, slot, g, operands)
+        if node in keep:
+            found[node] = g
+        if (op := node.op) is None:
+            continue
+
+        operands, args = node.seen, node.args
+        if create_graph:
+            now.step = node.step  # a gradient's nodes belong to the step that they differentiate
+            operands = tuple(map(_as_seen, (node, *node.inputs), node.seen))
         else:
-            continue
-        if type(share) is not type(g) and type(share) is not Patch:
-            if share is None:
-                errors.require_joint(node, slot)
+            g.setflags(False)  # read-only, since other nodes may hold the same array
+        shares = list(op.joint(g, *operands, **args)) if op.joint else None
+
+        for slot, x in enumerate(node.inputs):
+            if x not in useful or (shares or op.rules)[slot] is None:
                 continue
-            share = as_tensor(share) if create_graph else as_tensor(share).value
-        shares.append((slot, share))
-    return shares
+            value = node.seen[slot + 1]
+            if x.op is None:
+                if leaf_values.setdefault(x, value) is not value:
+                    errors.require_one_value(x, leaf_values[x], value)
+                if slot == 1 and op in bulk_ops and is_plain_weight(node):
+                    bulk[x].append((node, g))
+                    continue
+
+            if shares:
+                share = shares[slot]
+            else:
+                rule: Any = op.rules[slot]
+                share = rule(g, *operands, **args) if args else rule(g, *operands)
+                if careful and has_nan(share):
+                    share = mend(node, slot, g, operands)
+            if type(share) is Patch:
+                bulk[x].append(share)
+                if len(bulk[x]) * share.values.size >= value.size:  # now as large as x itself
+                    totals[x] = bulk.settle(x, totals.get(x))
+            else:
+                fits = type(share) is ndarray is type(g) and share.shape == value.shape
+                if not (fits and share.dtype is value.dtype):
+                    share = fit(share, g, node, slot)
+                totals[x] = totals[x] + share if x in totals else share
+            for observer in observers:
+                observer(Edge(node, slot, g, share))
+    return found
+
+
+def _leading_to(wanted: set[Tensor], nodes: list[Tensor]) -> list[Tensor]:
+    """The nodes through which a gradient can reach a wanted tensor."""
+    useful = set(wanted)
+    for node in nodes:
+        if not useful.isdisjoint(node.inputs):
+            useful.add(node)
+    return [node for node in nodes if node in useful]
 
 
 def _as_seen(x: Tensor, value: Any) -> Any:
@@ -138,23 +148,6 @@ def _as_seen(x: Tensor, value: Any) -> Any:
     past.op, past.inputs, past.seen = ops.astype, (x,), (value, value)
     past.args = {"dtype": value.dtype}
     return past
-
-
-def _fit(share: Any, value: Array, node: Tensor, slot: int) -> Any:
-    """Undo broadcasting and promotion: an entry that was copied collects from all its copies."""
-    errors.require_fit(share, value, node, slot)
-    if extra := share.ndim - value.ndim:
-        share = share.sum(tuple(range(extra)))
-    if share.shape != value.shape:
-        share = share.sum(tuple(i for i, n in enumerate(value.shape) if n == 1), keepdims=True)
-    return share if share.dtype == value.dtype else share.astype(value.dtype)
-
-
-def _add_patches(g: Any, patches: list[Patch], shape: tuple[int, ...]) -> Any:
-    values, indices = zip(*patches, strict=True)
-    scatter = ops.scatter if isinstance(values[0], Tensor) else kernels.scatter
-    dense = scatter(*values, indices=indices, shape=shape)
-    return dense if g is None else g + dense
 
 
 def _seed(y: Tensor, seed: Any, create_graph: bool) -> Any:

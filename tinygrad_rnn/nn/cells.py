@@ -137,7 +137,8 @@ def _zeros(x: Any, W: Tensor, name: str) -> Tensor:
 
 
 def _cast(W: Tensor, *operands: Any) -> list[Tensor]:
-    return [astype(operand, W.dtype) for operand in operands]
+    dtype = W.dtype
+    return [x if type(x) is Tensor and x.dtype is dtype else astype(x, dtype) for x in operands]
 
 
 def _pair(state: Any) -> Any:

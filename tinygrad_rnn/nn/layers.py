@@ -93,7 +93,8 @@ class LayerNorm(Module):
             )
         centred = x - x.mean(-1, keepdims=True)
         variance = (centred * centred).mean(-1, keepdims=True)
-        return centred * (1 / tr.sqrt(variance + self.eps)) * self.gamma + self.beta
+        y: Tensor = centred / tr.sqrt(variance + self.eps) * self.gamma + self.beta
+        return y
 
 
 class Dropout(Module):
