@@ -53,6 +53,9 @@ Test = Annotated[
 ]
 TextColumn = Annotated[str | None, option("The column of text: its name, or its number from 1.")]
 LabelColumn = Annotated[str | None, option("The column of labels: its name, or its number from 1.")]
+SourceColumn = Annotated[str | None, option("The column of sources, if it is not the first.")]
+TargetColumn = Annotated[str | None, option("The column of targets, if it is not the second.")]
+SkipMissing = Annotated[bool, option("Leave out rows with an empty cell.", "--skip-missing")]
 Predict = Annotated[
     Path | None,
     file_option("One input a line, answered in predictions.txt. Uses a trained model if any."),

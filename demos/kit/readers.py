@@ -1,0 +1,265 @@
+"""Examples from users' files: labelled texts, pairs, and tagged sentences."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence, Sized
+from pathlib import Path
+from statistics import fmean
+
+from .console import UserError, say
+from .files import read_lines, read_text
+from .rows import DELIMITERS, Row, delimited_rows, find_delimiter
+from .tables import Table, column_kind, is_categorical, read_table
+from .vocabulary import split_sentences
+
+MAX_LABELS = 1000
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json")
+
+TEXT_NAMES = [
+    "text",
+    "sentence",
+    "sentences",
+    "review",
+    "document",
+    "comment",
+    "message",
+    "content",
+    "body",
+    "tweet",
+]
+LABEL_NAMES = ["label", "labels", "class", "category", "sentiment", "polarity", "target"]
+SOURCE_NAMES = ["source", "src", "input", "question", "word"]
+TARGET_NAMES = ["target", "tgt", "trg", "output", "answer", "translation", "pronunciation"]
+LANGUAGES = [
+    "en",
+    "eng",
+    "english",
+    "fr",
+    "fra",
+    "french",
+    "de",
+    "deu",
+    "german",
+    "es",
+    "spa",
+    "spanish",
+    "it",
+    "ita",
+    "italian",
+    "pt",
+    "por",
+    "portuguese",
+    "ko",
+    "kor",
+    "korean",
+    "ja",
+    "jpn",
+    "japanese",
+    "zh",
+    "cmn",
+    "chinese",
+    "ru",
+    "rus",
+    "russian",
+]
+TAGGED_NAMES = ["word", "token", "form", "tag", "label", "pos", "upos", "ner"]
+
+
+def read_labelled(
+    paths: Sequence[Path],
+    text_column: str | None = None,
+    label_column: str | None = None,
+    skip_missing: bool = False,
+    like: Sequence[str] = (),
+) -> tuple[list[str], list[str]]:
+    """Texts and their labels. For a test file, give the training labels as `like`."""
+    texts, _, labels = _labelled(paths, text_column, label_column, skip_missing, like)
+    return texts, labels
+
+
+def read_documents(
+    paths: Sequence[Path],
+    text_column: str | None = None,
+    label_column: str | None = None,
+    skip_missing: bool = False,
+    like: Sequence[str] = (),
+) -> tuple[list[list[str]], list[str]]:
+    """As `read_labelled`, with each text as a list of sentences."""
+    texts, is_split, labels = _labelled(paths, text_column, label_column, skip_missing, like)
+    pairs = zip(texts, is_split, strict=True)
+    return [text.split("\n") if done else split_sentences(text) for text, done in pairs], labels
+
+
+def _labelled(
+    paths: Sequence[Path],
+    text_column: str | None,
+    label_column: str | None,
+    skip_missing: bool,
+    like: Sequence[str],
+) -> tuple[list[str], list[bool], list[str]]:
+    found: list[tuple[str, bool, str]] = []
+    if len(paths) > 1 and not any(map(_is_table, paths)):
+        for path, label in zip(paths, _labels_from_names(paths), strict=True):
+            say(f"{path}: every line is one text with the label {label!r}.")
+            found += [(line.strip(), False, label) for line in read_lines(path) if line.strip()]
+    else:
+        for path in paths:
+            table = read_table(path, [*TEXT_NAMES, *LABEL_NAMES, text_column, label_column])
+            text, label = _text_and_label(table, text_column, label_column)
+            rows = table.complete_rows([text, label], skip_missing, label)
+            found += [(r.cells[text], text in table.list_columns, r.cells[label]) for r in rows]
+    labels = unify([label for _, _, label in found], like)
+    if not like and not 2 <= len(set(labels)) <= MAX_LABELS:
+        raise UserError(
+            f"{paths[0]} has {len(set(labels)):,} different label(s), and a classifier takes 2 to "
+            f"{MAX_LABELS:,}. Add the other examples, or choose the column with --label-column."
+        )
+    return [text for text, _, _ in found], [is_split for _, is_split, _ in found], labels
+
+
+def _is_table(path: Path) -> bool:
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return True
+    return find_delimiter(path, read_text(path)) == "\t"
+
+
+def _labels_from_names(paths: Sequence[Path]) -> list[str]:
+    """The part in which the paths differ: pos.txt, reviews.pos or pos/reviews.txt."""
+    for part in (lambda p: p.stem, lambda p: p.suffix[1:], lambda p: p.resolve().parent.name):
+        if len(set(labels := [part(path) for path in paths])) > 1:
+            words = [re.split(r"[-_. ]", label) for label in labels]
+            shared = set(words[0]).intersection(*words)
+            return ["-".join(w for w in ws if w not in shared) or "-".join(ws) for ws in words]
+    raise UserError(f"{paths[0]} is given twice. Give one file for each label.")
+
+
+def _text_and_label(table: Table, text_name: str | None, label_name: str | None) -> tuple[int, int]:
+    samples = [table.sample(i) for i in table.columns]
+    labels = [i for i in table.columns if is_categorical(samples[i])]
+    labels = [i for i in labels if len(set(samples[i])) > 1] or labels
+    if len(table.columns) == 1 or not (labels or label_name or table.named(LABEL_NAMES)):
+        raise UserError(
+            f"{table.path}, from line {table.rows[0].line}: no column looks like labels. Give a "
+            "table of text and label, and if need be name the column with --label-column. Or give "
+            "one plain file for each label: --data positive.txt --data negative.txt"
+        )
+    lengths = {
+        i: fmean(map(len, cells))
+        for i, cells in enumerate(samples)
+        if cells and column_kind(cells) == "text"
+    }
+    texts = [i for i, length in lengths.items() if 2 * length > max(lengths.values())]
+    named = table.named(LABEL_NAMES)
+    labels = named or [i for i in labels if [i] != texts] or labels
+    label = table.choose(label_name, labels, "the labels", "--label-column")
+    texts = [i for i in table.named(TEXT_NAMES) or texts if i != label]
+    texts = texts or [i for i in lengths if i != label]
+    text = table.choose(text_name, texts, "the text", "--text-column")
+    if text == label:
+        raise UserError("--text-column and --label-column must be different columns.")
+    return text, label
+
+
+def unify(labels: Sequence[str], like: Sequence[str] = ()) -> list[str]:
+    """Positive and POSITIVE are one label, as are 1 and 1.0. The commonest spelling stands."""
+
+    def key(label: str) -> str:
+        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))
+
+    spellings: dict[str, str] = {}
+    for label, _ in Counter(like).most_common() + Counter(labels).most_common():
+        spellings.setdefault(key(label), " ".join(label.split()))
+    chosen = {label: spellings[key(label)] for label in set(labels)}
+    return [chosen[label] for label in labels]
+
+
+def read_pairs(
+    paths: Sequence[Path],
+    source_column: str | None = None,
+    target_column: str | None = None,
+    skip_missing: bool = False,
+) -> list[tuple[str, str]]:
+    """(source, target) from the first two columns. Row numbers before them are passed over."""
+    pairs = []
+    for path in paths:
+        names = [*SOURCE_NAMES, *TARGET_NAMES, *LANGUAGES, source_column, target_column]
+        table = read_table(path, names)
+        columns = [i for i in table.columns if table.sample(i)]
+        if len(columns) < 2:
+            raise UserError(
+                f"{path}, line {table.rows[0].line}: there is one column. Put a source and its "
+                "target on each line, with a tab between them."
+            )
+        if len(columns) > 2 and _numbers_the_rows(table, columns[0]):
+            del columns[0]
+        if all(len(table.named(role)) == 1 for role in (SOURCE_NAMES, TARGET_NAMES)):
+            columns = table.named(SOURCE_NAMES) + table.named(TARGET_NAMES)
+        source = table.choose(source_column, columns[:1], "the source", "--source-column")
+        others = [i for i in columns if i != source]
+        target = table.choose(target_column, others[:1], "the target", "--target-column")
+        if source == target:
+            if source_column:
+                raise UserError("--source-column and --target-column must be different columns.")
+            source = others[0]
+        rows = table.complete_rows([source, target], skip_missing)
+        pairs += [(row.cells[source], row.cells[target]) for row in rows]
+    return pairs
+
+
+def _numbers_the_rows(table: Table, column: int) -> bool:
+    first = table.cells(column)[:5]
+    return column in table.named(["id", "index"]) or first in (list("01234"), list("12345"))
+
+
+def read_tagged(
+    paths: Sequence[Path], like: Sequence[str] = ()
+) -> list[tuple[list[str], list[str]]]:
+    """(tokens, tags) for each sentence: a token and its tag on each line, and blank lines between.
+
+    With more columns the tag is the last, except in CoNLL-U, where it is the part of speech.
+    """
+    sentences = [sentence for path in paths for sentence in _tagged_sentences(path)]
+    tags = iter(unify([tag for sentence in sentences for _, tag in sentence], like))
+    return [([token for token, _ in s], [next(tags) for _ in s]) for s in sentences]
+
+
+def _tagged_sentences(path: Path) -> Iterator[list[tuple[str, str]]]:
+    text = read_text(path)
+    if delimiter := find_delimiter(path, text, DELIMITERS):
+        rows = delimited_rows(path, text, delimiter)
+    else:
+        rows = [Row(n, line.split()) for n, line in enumerate(text.split("\n"), start=1)]
+    widths = Counter(len(row.cells) for row in rows if row.cells)
+    width = max(widths, key=widths.__getitem__, default=0)
+    if width < 2:
+        raise UserError(
+            f"{path} has no tags. Put a token, a tab and its tag on each line, and a blank line "
+            "after each sentence."
+        )
+    sentence, started = list[tuple[str, str]](), False
+    for line, cells in [*rows, Row(0, [])]:
+        if not cells:
+            yield from [sentence] if sentence else []
+            sentence = []
+        elif len(cells) != width and cells[0].startswith("#") and cells[0] != "#":
+            continue  # a comment
+        elif not started and (len(cells) == 1 or all(c.lower() in TAGGED_NAMES for c in cells)):
+            say(f"{path}, line {line}: took this for a title or header: {', '.join(cells)[:60]}")
+        elif len(cells) != width or not cells[0]:
+            raise UserError(
+                f"{path}, line {line}: expected a token and its tag in {width} cells, as on other "
+                f"lines, but found {cells}. Mend the line, or delete it."
+            )
+        elif width != 10 or cells[0].isdecimal():  # CoNLL-U's "1-2" repeats the next two lines
+            sentence.append((cells[1], cells[3]) if width == 10 else (cells[0], cells[-1]))
+            started = True
+
+
+def check_lengths(sequences: Sequence[Sized], limit: int, what: str = "example") -> None:
+    """Refuse a sequence that is too long, before any time is spent on training."""
+    for number, sequence in enumerate(sequences, start=1):
+        if len(sequence) > limit:
+            raise UserError(
+                f"{what.capitalize()} {number:,} has {len(sequence):,} tokens, and the limit is "
+                f"{limit:,}. Shorten it, or split it into several."
+            )
