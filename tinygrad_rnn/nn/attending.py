@@ -155,3 +155,22 @@ class AdditiveAttention(ScoredAttention):
     def score(self, queries: Tensor, keys: Tensor) -> Tensor:
         pairs = (queries @ self.W_q + self.b)[..., :, None, :] + keys[..., None, :, :]  # (…,Q,K,H)
         return tanh(pairs) @ self.v
+
+
+class AttentionPooling(Module):
+    """A sequence summed up as one vector. The query u is learned: "which of these matter?"."""
+
+    def __init__(self, size: int, *, rng: init.Seed = None, dtype: DTypeLike = np.float32) -> None:
+        init.require_sizes(size=size)
+        rng = np.random.default_rng(rng)
+        self.W = Parameter(init.glorot(rng, size, size), dtype=dtype)
+        self.b = Parameter(np.zeros(size), dtype=dtype)
+        self.u = Parameter(init.glorot(rng, size, 1)[:, 0], dtype=dtype)
+
+    def forward(self, hs: Any, lengths: Any = None) -> tuple[Tensor, Tensor]:
+        """(…, T, D) to the summary (…, D) and the weights (…, T)."""
+        hs = astype(hs, self.W.dtype)
+        real = padding_mask(lengths, hs.shape[:-1])
+        hs = blank(hs, real)
+        weights = masked_softmax((tanh(hs @ self.W + self.b) @ self.u).named("scores"), real)
+        return (weights[..., None, :] @ hs)[..., 0, :].named("context"), weights

@@ -19,7 +19,8 @@ from .masks import blank, both, checked_mask, padding_mask
 from .module import Module
 from .positions import rotate
 
-# What a layer keeps between calls: "keys" and "values", (B, H, T, D/H), and a count, "seen".
+# What a layer keeps between calls: "keys" and "values", (B, H, T, D/H), and "seen", (B,), the
+# positions so far. All have the batch first, so that a beam search can reorder them.
 Cache = dict[str, Any]
 
 
@@ -112,7 +113,7 @@ class MultiHeadAttention(Module):
         key = blank(key, real)
         value = key if value is None else blank(as_tensor(value), real)
         query = key if is_self else query
-        start = cache.get("seen", 0) if cache and is_self else 0
+        start = positions_seen(cache)
 
         q = self._heads(self.query(query), start if is_self else None).named("Q")
         if cache and not is_self:  # the other sequence has not changed since the first call
@@ -159,7 +160,7 @@ class MultiHeadAttention(Module):
                 "A cache cannot continue after padding. Leave out `lengths`, and generate from "
                 "prompts of one length or from one prompt at a time."
             )
-        seen = cache.get("seen", 0) + k.shape[-2]
+        seen = np.full(k.shape[:-3], positions_seen(cache) + k.shape[-2])
         if cache:
             k = concatenate([cache["keys"], k], axis=-2)
             v = concatenate([cache["values"], v], axis=-2)
@@ -167,6 +168,10 @@ class MultiHeadAttention(Module):
         if (window := self.attend.window) and k.shape[-2] > window:
             cache.update(keys=k[..., -window:, :], values=v[..., -window:, :])
         return k, v
+
+
+def positions_seen(cache: Cache | None) -> int:
+    return int(np.asarray((cache or {}).get("seen", 0)).max(initial=0))
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

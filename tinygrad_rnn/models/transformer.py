@@ -1,0 +1,212 @@
+"""Attention alone: the Transformer as encoder, as decoder, and as both.
+
+Keywords that a model does not name, such as `window`, `linear`, `hidden_size` and `norm_first`,
+go to `nn.TransformerStack`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import nn
+from ..context import no_grad
+from ..functions import astype, transpose
+from ..nn.init import Seed
+from ..nn.masks import blank
+from ..nn.multihead import positions_seen
+from ..nn.transformer import BlockCache
+from ..tensor import Array, Tensor, as_tensor
+from .decoding import beam_search, greedy
+
+POSITIONS = ("sinusoidal", "learned", "rotary", None)
+
+
+class _Trunk(nn.Module):
+    """What encoder and decoder share: embedding, positions, blocks."""
+
+    def __init__(
+        self,
+        vocabulary_size: int | nn.Module,
+        size: int = 64,
+        num_heads: int = 4,
+        num_layers: int = 2,
+        *,
+        positions: str | None = "sinusoidal",
+        max_length: int = 512,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+        **stack: Any,
+    ) -> None:
+        if positions not in POSITIONS:
+            raise ValueError(f"Unknown positions {positions!r}. Use one of {POSITIONS}.")
+        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        self.embedding = (
+            vocabulary_size
+            if isinstance(vocabulary_size, nn.Module)
+            else nn.Embedding(vocabulary_size, size, **shared)
+        )
+        self.positions: nn.Module | None = None
+        if positions == "sinusoidal":
+            self.positions = nn.SinusoidalPositions()
+        elif positions == "learned":
+            self.positions = nn.LearnedPositions(max_length, size, **shared)
+        rotary = positions == "rotary"
+        self.stack = nn.TransformerStack(
+            size, num_heads, num_layers, rotary=rotary, **stack, **shared
+        )
+
+    def embed(self, inputs: Any, lengths: Any, start: int = 0) -> Tensor:
+        if isinstance(self.embedding, nn.Embedding):
+            real = nn.padding_mask(lengths, np.shape(inputs))
+            x = self.embedding(inputs if real is None else np.where(real, inputs, 0))
+        else:
+            x = self.embedding(
+                blank(as_tensor(inputs), nn.padding_mask(lengths, np.shape(inputs)[:-1]))
+            )
+        y: Tensor = self.positions(x.named("x"), start) if self.positions else x.named("x")
+        return y
+
+    @property
+    def weights(self) -> Array:
+        """The last call's self-attention weights, (B, layers, H, T, keys)."""
+        return self.stack.weights
+
+
+class TransformerEncoder(_Trunk):
+    """tokens (B, T) → a vector for each, (B, T, D), that has seen the whole sequence.
+
+    In place of a vocabulary size, it takes any module that turns inputs into vectors.
+    """
+
+    def forward(self, inputs: Any, lengths: Any = None) -> Tensor:
+        hs: Tensor = self.stack(self.embed(inputs, lengths), lengths)
+        return hs
+
+
+class TransformerDecoder(_Trunk):
+    """tokens (B, T) → logits (B, T, V) for each next token, from the tokens so far.
+
+    It is called like a recurrent model, and its state is the key-value cache: pass it back with
+    the tokens that follow, and the earlier ones are not computed again.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        size: int = 64,
+        num_heads: int = 4,
+        num_layers: int = 2,
+        *,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+        **options: Any,
+    ) -> None:
+        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        sizes = vocabulary_size, size, num_heads, num_layers
+        super().__init__(*sizes, causal=True, **options, **shared)
+        self.head = nn.Linear(size, vocabulary_size, **shared)
+
+    def forward(
+        self,
+        tokens: Any,
+        state: list[BlockCache] | None = None,
+        lengths: Any = None,
+        memory: Any = None,
+        memory_lengths: Any = None,
+    ) -> tuple[Tensor, list[BlockCache] | None]:
+        """A padded batch cannot be continued, so with `lengths` and no state, none is returned."""
+        cache = None
+        if state or lengths is None:  # a copy, so that the caller's state can be used again
+            old = state or [{} for _ in self.stack.blocks]
+            cache = [{part: dict(kept) for part, kept in block.items()} for block in old]
+        x = self.embed(tokens, lengths, positions_seen(state[0]["self"] if state else None))
+        hs = self.stack(x, lengths, memory, memory_lengths, cache)
+        return self.head(hs).named("y"), cache
+
+
+class Transformer(nn.Module):
+    """source (B, S) and the target so far (B, T) → logits (B, T, V) for each next target token."""
+
+    def __init__(
+        self, source_size: int, target_size: int, *sizes: int, rng: Seed = None, **options: Any
+    ) -> None:
+        rng = np.random.default_rng(rng)
+        self.encoder = TransformerEncoder(source_size, *sizes, rng=rng, **options)
+        self.decoder = TransformerDecoder(target_size, *sizes, cross=True, rng=rng, **options)
+
+    def forward(
+        self, source: Any, target: Any, source_lengths: Any = None, target_lengths: Any = None
+    ) -> Tensor:
+        memory = self.encoder(source, source_lengths)
+        logits: Tensor = self.decoder(target, None, target_lengths, memory, source_lengths)[0]
+        return logits
+
+    @no_grad()
+    def translate(
+        self,
+        source: Any,
+        start: int,
+        end: int,
+        max_length: int,
+        lengths: Any = None,
+        width: int = 1,
+    ) -> list[list[int]]:
+        """The tokens between `start` and `end` for each source: greedy, or by a beam of `width`."""
+
+        def step(tokens: Array, state: Any) -> tuple[Tensor, Any]:
+            cache, *memory = state
+            logits, cache = self.decoder(tokens[:, None], cache, None, *memory)
+            return logits[:, 0], (cache, *memory)
+
+        state = (
+            None,
+            self.encoder(source, lengths),
+            None if lengths is None else np.asarray(lengths),
+        )
+        first = np.full(len(source), start)
+        if width == 1:
+            return greedy(step, state, first, end, max_length)
+        return [best.tokens for best, *_ in beam_search(step, state, first, end, max_length, width)]
+
+
+class PatchClassifier(nn.Module):
+    """images (B, height, width) → logits (B, classes). Square patches are the encoder's words."""
+
+    def __init__(
+        self,
+        image_shape: tuple[int, int],
+        patch: int,
+        classes: int,
+        size: int = 64,
+        *sizes: int,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float32,
+        **options: Any,
+    ) -> None:
+        nn.init.require_sizes(patch=patch)
+        if image_shape[0] % patch or image_shape[1] % patch:
+            raise ValueError(
+                f"Patches of {patch} × {patch} do not tile an image of {image_shape}. Pad the "
+                "images, or choose a patch that divides both sides."
+            )
+        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        self.patch, self.grid = patch, (image_shape[0] // patch, image_shape[1] // patch)
+        options = {"positions": "learned", "max_length": self.grid[0] * self.grid[1]} | options
+        embedding = nn.Linear(patch * patch, size, **shared)
+        self.encoder = TransformerEncoder(embedding, size, *sizes, **options, **shared)
+        self.head = nn.Linear(size, classes, **shared)
+
+    def patches(self, images: Any) -> Tensor:
+        """(B, height, width) to (B, patches, pixels), row by row."""
+        images, (rows, columns), P = astype(images, self.head.W.dtype), self.grid, self.patch
+        if images.shape[1:] != (rows * P, columns * P):
+            raise ValueError(
+                f"Give images as (batch, {rows * P}, {columns * P}), not {images.shape}."
+            )
+        tiles = transpose(images.reshape(-1, rows, P, columns, P), (0, 1, 3, 2, 4))
+        return tiles.reshape(-1, rows * columns, P * P).named("patches")
+
+    def forward(self, images: Any) -> Tensor:
+        y: Tensor = self.head(self.encoder(self.patches(images)).mean(-2))
+        return y.named("y")
