@@ -43,3 +43,18 @@ def chance_range(right: Any) -> str:
     centre, spread = p + z**2 / (2 * n), z * math.sqrt(p * (1 - p) / n + (z / (2 * n)) ** 2)
     low, high = ((centre + sign * spread) / (1 + z**2 / n) for sign in (-1, 1))
     return f"{abs(low):.1%} to {high:.1%}"
+
+
+class NaiveBayes:
+    """The classic baseline for labelling texts. It knows which words occur, but not their order."""
+
+    def __init__(self, texts: Sequence[Array], y: Array, labels: int, words: int) -> None:
+        self.sizes = np.bincount(y, minlength=labels)
+        self.usage = np.zeros((labels, words))  # how many texts with each label use each word
+        for text, label in zip(texts, y, strict=True):
+            self.usage[label, text] += 1
+
+    def predict(self, texts: Sequence[Array]) -> Array:
+        evidence = np.log((self.usage + 1) / (self.usage + 1).sum(1, keepdims=True))
+        prior = np.log(self.sizes + 1)
+        return np.array([np.argmax(prior + evidence[:, np.unique(t)].sum(1)) for t in texts])

@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
 def greedy(step: Step, state: Any, first: Any, end: int, max_length: int) -> list[list[int]]:
     """Feed `first`, then always the likeliest token, until `end`. One list per sequence."""
     require_sizes(max_length=max_length)
-    tokens, written = np.asarray(first), []
+    tokens, written = np.asarray(first), list[Array]()
     finished = np.zeros(len(tokens), bool)
     while len(written) < max_length and not (written and finished.all()):
         logits, state = step(tokens, state)

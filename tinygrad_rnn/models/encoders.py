@@ -35,7 +35,7 @@ class WordVectors(nn.Embedding):
     def forward(self, tokens: Any) -> Tensor:
         vectors = super().forward(tokens)
         if self.training and self.dropout.p:
-            return vectors * self.dropout(np.ones((*vectors.shape[:-1], 1), vectors.dtype))
+            vectors = vectors * self.dropout(np.ones((*vectors.shape[:-1], 1), vectors.dtype))
         return vectors
 
 
@@ -64,25 +64,31 @@ class ImageEncoder(nn.Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         nn.init.require_sizes(height=height, width=width, patch=patch)
-        if height % patch or width % patch:
-            raise ValueError(
-                f"Patches of {patch} × {patch} do not tile an image of {height} × {width}. "
-                "Pad the images, or choose a `patch` that divides both sides."
-            )
+        count = len(patches(np.zeros((height, width)), patch))
         rng = np.random.default_rng(rng)
         self.shape, self.patch, self.output_size = (height, width), patch, size
         self.local = nn.Linear(patch * patch, channels, rng=rng, dtype=dtype)
-        self.whole = nn.Linear(height * width // patch**2 * channels, size, rng=rng, dtype=dtype)
+        self.whole = nn.Linear(count * channels, size, rng=rng, dtype=dtype)
 
     def forward(self, images: Any) -> Tensor:
-        images, P = as_tensor(images), self.patch
+        images = as_tensor(images)
         if images.shape[-2:] != self.shape:
             raise ValueError(
                 f"This encoder reads images of {self.shape[0]} × {self.shape[1]} on the last two "
                 f"axes, but got shape {images.shape}. Resize them, and make them grey."
             )
-        (height, width), batch = self.shape, images.shape[:-2]
-        grid = swapaxes(images.reshape(*batch, height // P, P, width // P, P), -3, -2)
-        features = relu(self.local(grid.reshape(*batch, -1, P * P)))  # (…, patches, channels)
-        vectors: Tensor = self.whole(features.reshape(*batch, -1))
+        features = relu(self.local(patches(images, self.patch)))  # (…, patches, channels)
+        vectors: Tensor = self.whole(features.reshape(*images.shape[:-2], -1))
         return vectors
+
+
+def patches(images: Any, P: int) -> Tensor:
+    """images (…, height, width) → their P × P squares in reading order, (…, patches, P·P)."""
+    *batch, height, width = np.shape(images)
+    if height % P or width % P:
+        raise ValueError(
+            f"Patches of {P} × {P} do not tile an image of {height} × {width}. "
+            "Pad the images, or choose a patch size that divides both sides."
+        )
+    grid = as_tensor(images).reshape(*batch, height // P, P, width // P, P)
+    return swapaxes(grid, -3, -2).reshape(*batch, -1, P * P)

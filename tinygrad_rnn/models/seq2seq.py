@@ -109,7 +109,7 @@ class Seq2Seq(nn.Module):
     @no_grad()
     def decoder_inputs(self, target: Any, state: DecoderState, ratio: float) -> Array:
         """The token that each step reads. A guess has no gradient, so all are settled up front."""
-        previous = np.roll(target, 1, axis=1)
+        previous: Array = np.roll(target, 1, axis=1)
         previous[:, 0] = self.start
         for t in range(1, previous.shape[1] if ratio < 1 else 0):
             logits, state = self.step(previous[:, t - 1], state)
