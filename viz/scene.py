@@ -57,10 +57,12 @@ class Wire:
     gradient: Array | None = None  # the sum of their shares
     norm: float | None = None
     carries: int | None = None  # if it hands a state to another step, that state's role
+    backwards: bool = False  # that state runs from right to left
     cut: bool = False  # by `detach` or `stop_gradient`
     held: bool = False  # a state that passes a padded step unchanged
     curve: list[Point] = field(default_factory=list)  # cubic Béziers: 3n + 1 points
     tip: Point = (0, 0)  # the arrowhead runs from the curve's end to here
+    badge: Point | None = None  # where it shows ✂ for a cut, or ■ for the folded view's delay
 
 
 @dataclass(eq=False)

@@ -1,0 +1,321 @@
+"""Graphs of every arrangement, for the pictures' tests. `python tests/graph_gallery.py DIR` draws them."""
+
+import sys
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import models, nn
+
+GRAPHS = {}
+
+
+def graph(make):
+    GRAPHS[make.__name__] = make
+    return make
+
+
+def data(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def ids(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 5, shape)
+
+
+def weight(name, *shape):
+    return tr.Tensor(data(*shape, seed=len(name) + sum(shape)) / 2, requires_grad=True, name=name)
+
+
+class CharModel(nn.Module):
+    def __init__(self, cell, **options):
+        self.embedding = nn.Embedding(5, 4, rng=0)
+        self.rnn = nn.Recurrent(cell, 4, 6, rng=1, **options)
+        self.head = nn.Linear(self.rnn.output_size, 5, rng=2)
+
+    def forward(self, tokens, lengths=None):
+        return self.head(self.rnn(self.embedding(tokens), lengths=lengths)[0])
+
+
+def char_loss(cell, steps=3, **options):
+    return nn.cross_entropy(
+        CharModel(cell, **options)(ids(steps)), ids(steps, seed=1), reduction="sum"
+    )
+
+
+@graph
+def scalar():
+    x = tr.Tensor(3.0, requires_grad=True, name="x")
+    u = (2 * x).named("u")
+    return (u * u + u).named("L")
+
+
+@graph
+def recurrence(cut_after=None):
+    w, h = tr.Tensor(0.5, True, name="w"), tr.Tensor(1.0, True)
+    for t in tr.steps(range(3)):
+        h = (w * h + 1).named("h")
+        h = h.detach() if t == cut_after else h
+    return h
+
+
+@graph
+def recurrence_cut():
+    return recurrence(cut_after=0)
+
+
+@graph
+def rnn(steps=4):
+    cell, W_hy, c = nn.RNNCell(5, 6, rng=0), weight("W_hy", 6, 5), weight("c", 5)
+    h, loss = None, 0
+    for t in tr.steps(range(steps)):
+        _, h = cell(tr.Tensor(np.eye(5, dtype=np.float32)[t % 5], name="x"), h)
+        loss = loss + nn.cross_entropy((h @ W_hy + c).named("y"), (t + 1) % 5).named("L")
+    return loss
+
+
+@graph
+def lstm(steps=2):
+    return char_loss(nn.LSTMCell, steps)
+
+
+@graph
+def gru():
+    return char_loss(nn.GRUCell, 2)
+
+
+@graph
+def gru_reset_after():
+    return char_loss(nn.GRUCell, 2, reset_after=True)
+
+
+@graph
+def stacked():
+    return char_loss(nn.RNNCell, 4, num_layers=2, dropout=0.2)
+
+
+@graph
+def bidirectional():
+    return char_loss(nn.RNNCell, 4, bidirectional=True)
+
+
+@graph
+def deep_bidirectional_lstm():
+    return char_loss(nn.LSTMCell, 5, num_layers=2, bidirectional=True)
+
+
+@graph
+def long_lstm():
+    return char_loss(nn.LSTMCell, 40)
+
+
+@graph
+def ragged():
+    logits = CharModel(nn.LSTMCell)(ids(2, 3), lengths=[3, 1])
+    mask = np.arange(3) < np.array([[3], [1]])
+    return nn.cross_entropy(logits, ids(2, 3), mask)
+
+
+@graph
+def flattened_head():
+    hs, _ = nn.GRU(3, 4, rng=0)(data(2, 5, 3))
+    return nn.mse(nn.Linear(4, 1, rng=0)(hs.reshape(-1, 4)), data(10, 1))
+
+
+@graph
+def outputs_only():
+    return nn.RNN(3, 4, rng=0)(data(3, 3))[0]
+
+
+@graph
+def plain_loop():
+    W_xh, W_hh, W_hy = weight("W_xh", 3, 4), weight("W_hh", 4, 4), weight("W_hy", 4, 2)
+    h, losses = tr.Tensor(np.zeros(4)), []
+    for x, target in zip(data(4, 3), data(4, 2), strict=True):
+        h = tr.tanh(x @ W_xh + h @ W_hh)
+        losses.append(((h @ W_hy - target) ** 2).sum())
+    return sum(losses)
+
+
+@graph
+def plain_nameless_lstm():
+    W, b = tr.Tensor(data(7, 16), True), tr.Tensor(data(16), True)
+    h = c = tr.Tensor(np.zeros(4))
+    for x in data(3, 3):
+        z = tr.concatenate([h, x]) @ W + b
+        c = tr.sigmoid(z[:4]) * c + tr.sigmoid(z[4:8]) * tr.tanh(z[8:12])
+        h = tr.sigmoid(z[12:]) * tr.tanh(c)
+    return (h**2).sum()
+
+
+@graph
+def plain_stack():
+    cells, head = [nn.GRUCell(3, 4, rng=0), nn.GRUCell(4, 4, rng=1)], nn.Linear(4, 5, rng=0)
+    states, hs = [None, None], []
+    for x in data(5, 3):
+        for i, cell in enumerate(cells):
+            x, states[i] = cell(x, states[i])
+        hs.append(x)
+    return sum(nn.cross_entropy(head(h), 1) for h in hs) / 5
+
+
+@graph
+def truncated():
+    model, state, loss = CharModel(nn.RNNCell), None, 0
+    for chunk in ids(2, 3):
+        hs, state = model.rnn(model.embedding(chunk), state)
+        loss = loss + nn.cross_entropy(model.head(hs), chunk, reduction="sum")
+        state = tr.detach(state)
+    return loss
+
+
+@graph
+def exploding():
+    w, h = tr.Tensor(np.float32(1e15), True, name="w"), tr.Tensor(np.float32(1), True, name="h")
+    with np.errstate(all="ignore"):
+        for _ in tr.steps(range(4)):
+            h = (w * h).named("h")
+    return h
+
+
+@graph
+def many_to_one():
+    model = models.SequenceClassifier(5, 2, 4, 6, nn.GRUCell, rng=0)
+    return nn.cross_entropy(model(ids(1, 5)), [1])
+
+
+@graph
+def many_to_one_both_ways():
+    model = models.SequenceClassifier(5, 2, 4, 6, nn.RNNCell, bidirectional=True, rng=0)
+    return nn.cross_entropy(model(ids(2, 4), [4, 3]), [1, 0])
+
+
+@graph
+def one_to_many():
+    model = models.Captioner(models.ImageEncoder(8, 8, 4, 4, 3, rng=0), 5, 6, rng=0)
+    return nn.cross_entropy(model(data(1, 8, 8), ids(1, 5)), ids(1, 5))
+
+
+@graph
+def gap_filler():
+    return nn.cross_entropy(models.GapFiller(5, 4, 6, rng=0)(ids(1, 5)), ids(1, 5))
+
+
+@graph
+def encoder_decoder():
+    class Pair(nn.Module):
+        def __init__(self):
+            self.encoder, self.decoder = nn.RNN(3, 4, 2, rng=0), nn.RNN(3, 4, 2, rng=1)
+            self.head = nn.Linear(4, 5, rng=0)
+
+        def forward(self, source, target):
+            return self.head(self.decoder(target, self.encoder(source)[1])[0])
+
+    return nn.cross_entropy(Pair()(data(3, 3), data(3, 3)), ids(3))
+
+
+def seq2seq(attention):
+    model = models.Seq2Seq(5, 5, 4, 6, nn.GRUCell, start=0, end=1, attention=attention, rng=0)
+    return nn.cross_entropy(model(ids(1, 4), ids(1, 3)), ids(1, 3))
+
+
+@graph
+def seq2seq_plain():
+    return seq2seq("none")
+
+
+@graph
+def seq2seq_additive():
+    return seq2seq("additive")
+
+
+@graph
+def attention_in_the_loop():
+    encoder, cell = nn.GRU(3, 4, rng=0), nn.RNNCell(7, 4, rng=0)
+    attend, head = nn.AdditiveAttention(4, 4, rng=0), nn.Linear(4, 5, rng=0)
+    memory, (h,) = encoder(data(1, 3, 3))
+    loss = 0
+    for x in tr.steps(data(3, 1, 3), "decoder"):
+        _, h = cell(tr.concatenate([x, attend(h, memory)[0]], -1), h)
+        loss = loss + nn.cross_entropy(head(h), [1])
+    return loss
+
+
+@graph
+def mlp():
+    first, second = nn.Linear(3, 4, rng=0), nn.Linear(4, 2, rng=0)
+    return nn.mse(second(tr.relu(first(data(5, 3)))), data(5, 2))
+
+
+@graph
+def gradient_graph():
+    x = tr.Tensor(0.7, True, name="x")
+    return tr.grad(tr.tanh(x * x).named("y"), [x], create_graph=True)[0].named("dy/dx")
+
+
+@graph
+def gradient_of_a_loop():
+    y = recurrence()
+    return tr.grad(y, [y.inputs[0].inputs[0]], create_graph=True)[0]
+
+
+@graph
+def no_gradient():
+    return tr.tanh(tr.Tensor([1.0, 2.0], name="a") * 2).sum()
+
+
+@graph
+def dot_attention():
+    q, k, v = weight("q", 2, 4), weight("k", 3, 4), weight("v", 3, 4)
+    return nn.attention(q, k, v)[0]
+
+
+@graph
+def multi_head():
+    return nn.MultiHeadAttention(8, 2, rng=0)(tr.Tensor(data(3, 8), True, name="x"))[0]
+
+
+@graph
+def transformer_decoder():
+    return nn.cross_entropy(models.TransformerDecoder(5, 8, 2, 1, rng=0)(ids(1, 4))[0], ids(1, 4))
+
+
+@graph
+def transformer():
+    model = models.Transformer(5, 5, 8, 2, 1, rng=0, norm_first=False)
+    return nn.cross_entropy(model(ids(1, 4), ids(1, 3)), ids(1, 3))
+
+
+@graph
+def transformer_xl():
+    tokens = np.arange(9).reshape(1, 3, 3) % 5
+    logits, _ = tr.unroll(models.TransformerXL(5, 8, 2, 2, 3, rng=0), tokens, axis=1)
+    return nn.cross_entropy(logits, tokens)
+
+
+class LayerNormLSTM(nn.LSTMCell):
+    def __init__(self, input_size, hidden_size, **options):
+        super().__init__(input_size, hidden_size, **options)
+        self.norm, self.p = nn.LayerNorm(hidden_size), nn.Parameter(data(hidden_size))
+
+    def forward(self, x, state):
+        h, C = state
+        hx = tr.concatenate([h, x], -1)
+        f = tr.sigmoid(hx @ self.W_f + self.p * C + self.b_f).named("f")
+        C = (f * C + (1 - f) * tr.tanh(self.norm(hx @ self.W_C))).named("C")
+        o = tr.sigmoid(hx @ self.W_o + self.b_o).named("o")
+        h = (o * tr.tanh(C)).named("h")
+        return h, (h, C)
+
+
+@graph
+def peephole_layer_norm():
+    return char_loss(LayerNormLSTM, 2)
+
+
+if __name__ == "__main__":
+    for case in sys.argv[2:] or GRAPHS:
+        name, _, view = case.partition(":")
+        tr.viz.draw(GRAPHS[name](), view or "auto").save(
+            f"{sys.argv[1]}/{name}-{view or 'auto'}.png"
+        )

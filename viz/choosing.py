@@ -1,0 +1,121 @@
+"""Choose the view and the steps that keep a picture legible, and refuse one that cannot be."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from itertools import groupby
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from tinygrad_rnn.tensor import Tensor
+
+from .folding import Fold
+from .grouping import Grouping
+from .pieces import Piece
+from .scene import Frame
+
+VIEWS = ("auto", "ops", "unrolled", "cells", "folded")
+MAX_BOXES = 6000  # in all
+MAX_LAID_OUT = 300  # in one step, or outside the steps: these go through Graphviz's layout
+LEGIBLE_COLUMNS = 12
+LEGIBLE_BOXES = 60  # with no steps
+
+
+def spans(pieces: Iterable[Piece]) -> list[range]:
+    """The positions of each phase that the result depends on."""
+    positions = defaultdict[int, set[int]](set)
+    for piece in pieces:
+        if piece.place:
+            positions[piece.place.phase].add(piece.place.position)
+    found = [positions[phase] for phase in range(max(positions, default=-1) + 1)]
+    return [range(min(at), max(at) + 1) if at else range(0) for at in found]
+
+
+def asked_steps(steps: Any, phases: list[range]) -> list[set[int]]:
+    if not phases:
+        raise ValueError(
+            "This graph has no time steps, so `steps` has nothing to choose from. Leave it out, "
+            "or mark the loop with `for x in tr.steps(xs)`."
+        )
+    try:
+        if isinstance(steps, slice):
+            chosen = [set(range(span.stop)[steps]) for span in phases]
+        else:
+            longest = max(span.stop for span in phases)
+            if isinstance(steps, range) and steps.step > 0:
+                steps = range(steps.start, min(steps.stop, longest), steps.step)
+            asked = [index(step) for step in steps]
+            chosen = [{t + span.stop if t < 0 else t for t in asked} for span in phases]
+    except TypeError:
+        raise TypeError(
+            f"`steps` is a range of positions from 0, such as range(4) or [0, 1, 9], not {steps!r}."
+        ) from None
+    chosen = [{t for t in at if t in span} for at, span in zip(chosen, phases, strict=True)]
+    if not any(chosen):
+        have = " and ".join(f"range({span.start}, {span.stop})" for span in phases)
+        raise ValueError(f"`steps` picks no step of this graph. Its positions are {have}.")
+    return chosen
+
+
+def legible_steps(fold: Fold, phases: list[range], keep: Collection[Tensor]) -> list[set[int]]:
+    """Both ends of each phase, any marked step, and the step where a NaN first turns up."""
+    room = max(LEGIBLE_COLUMNS // len(phases), 6)
+    end = (room - 3) // 2
+    chosen = [set(span) if len(span) <= room else {*span[:end], *span[-end:]} for span in phases]
+    stepped = [piece for piece in fold.pieces if piece.place]
+    notable = [piece for piece in stepped if piece.tensor in keep and not piece.part]
+    if not np.isfinite(fold.pieces[-1].tensor.value).all():
+        broken = (p for p in stepped if not np.isfinite(p.of(p.tensor.value)).all())
+        notable += [piece for piece in [next(broken, None)] if piece]
+    for piece in notable[:room]:
+        assert piece.place is not None
+        chosen[piece.place.phase].add(piece.place.position)
+    return chosen
+
+
+def columns(phases: list[range], shown: list[set[int]], folded: bool) -> list[Frame]:
+    """A frame for each step that is shown, and one for each run of steps that are not."""
+    frames = []
+    for phase, (span, chosen) in enumerate(zip(phases, shown, strict=True)):
+        for is_shown, run in groupby(span, key=chosen.__contains__):
+            at = list(run)
+            for first, last in (
+                [(t, t) for t in at] if is_shown and not folded else [(at[0], at[-1])]
+            ):
+                title = f"t = {first + 1}" + (f" … {last + 1}" if last > first else "")
+                kind, positions = "step" if is_shown else "gap", range(first, last + 1)
+                frames.append(Frame(f"frame{len(frames)}", kind, title, phase, positions))
+    return frames
+
+
+def legible_view(fold: Fold, steps: int, keep: Collection[Tensor]) -> Grouping:
+    """The most detailed view that fits a slide."""
+    if not fold.has_steps:
+        ops = [piece for piece in fold.pieces if piece.uses]
+        if len(ops) <= 20 and not any(piece.tensor.call for piece in ops):
+            return Grouping(fold, "ops", keep)
+        unrolled = Grouping(fold, "unrolled", keep)
+        if len(unrolled.groups) <= LEGIBLE_BOXES or not any(g.call for g in unrolled.groups):
+            return unrolled
+    elif steps <= 8:
+        unrolled = Grouping(fold, "unrolled", keep)
+        roles = {group.role for group in unrolled.groups if group.head.place}
+        cells = Counter(fold.cells[role] for role in roles if role in fold.cells)
+        width = 170 + 45 * (max(cells.values(), default=1) - 1)  # in points, roughly
+        height = len(roles) - cells.total() + sum(min(size, 4) for size in cells.values())
+        if steps * width <= 2200 and height <= (12 if cells else 9) * len(spans(fold.pieces)):
+            return unrolled
+    return Grouping(fold, "cells", keep)
+
+
+def require_room(view: str, boxes: int, laid_out: int, has_steps: bool) -> None:
+    if boxes <= MAX_BOXES and laid_out <= MAX_LAID_OUT:
+        return
+    if laid_out > MAX_LAID_OUT:
+        size = f"{laid_out:,} boxes" + " in one step" * has_steps + f"; the limit is {MAX_LAID_OUT}"
+    else:
+        size = f"{boxes:,} boxes; the limit is {MAX_BOXES:,}"
+    fewer = ", or fewer steps, as in steps=range(4)" if has_steps and boxes > MAX_BOXES else ""
+    remedy = "Draw a part of it" if view == "auto" else 'Use view="auto", which leaves out more'
+    raise ValueError(f"The {view!r} view of this graph would have {size}. {remedy}{fewer}.")

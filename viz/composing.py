@@ -1,0 +1,152 @@
+"""The whole way from a tensor to a laid-out scene. Start reading the pictures' source here."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_rnn.context import Call
+from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.walk import ancestors
+
+from . import choosing, text
+from .folding import Fold
+from .grouping import Group, Grouping
+from .layout import lay_out
+from .pieces import Pieces
+from .scene import Box, Frame, Scene
+from .staging import Stage
+from .tokens import token_labels
+
+
+def compose(
+    y: Tensor,
+    view: str,
+    steps: Any,
+    inputs: Any,
+    targets: Any,
+    marks: Mapping[Tensor, str],
+    title: str,
+    seed: Any,
+) -> Scene:
+    nodes = ancestors(y)
+    if strangers := marks.keys() - set(nodes):
+        raise ValueError(
+            f"`mark` has {len(strangers)} thing(s) that the drawn tensor was not computed from. "
+            "Mark tensors of its own graph."
+        )
+    if steps is None and view in ("ops", "unrolled", "cells"):
+        _refuse_early(nodes, view)
+    pieces = Pieces(nodes, every_op=view == "ops", keep=marks)
+    fold = Fold(pieces.all)
+
+    phases = choosing.spans(pieces.all)
+    shown = [set(span) for span in phases]
+    if steps is not None:
+        shown = choosing.asked_steps(steps, phases)
+    elif view == "auto" and phases:
+        shown = choosing.legible_steps(fold, phases, marks)
+    if view == "auto":
+        grouping = choosing.legible_view(
+            fold, sum(map(len, shown)) if steps is not None else sum(map(len, phases)), marks
+        )
+    else:
+        grouping = Grouping(fold, "unrolled" if view == "folded" else view, marks)
+
+    frames = choosing.columns(phases, shown, folded=view == "folded")
+    stage = Stage(pieces, grouping, grouping.view if view == "auto" else view, frames)
+    scene = stage.scene
+    stage.add_boxes(shorten=view == "auto")
+    crowd = max(Counter(box.column for box in scene.boxes).values())
+    choosing.require_room(view, len(scene.boxes), crowd, fold.has_steps)
+    tokens = token_labels(stage.naming, phases, inputs, targets)
+    stage.add_wires()
+    stage.measure(y, _seed(y, seed))
+    stage.label(tokens, marks)
+
+    if not fold.has_steps and view != "ops":
+        scene.frames = _module_frames(stage.groups, grouping)
+    scene.title, scene.headings = text.literal(title, 200), _headings(pieces, len(phases))
+    scene.notes = _notes(stage, pieces, y, seed)
+    lay_out(scene)
+    return scene
+
+
+def _refuse_early(nodes: Sequence[Tensor], view: str) -> None:
+    """Each step needs a box, and in the ops view each op does: that much is quick to count."""
+    steps = len({node.step for node in nodes if node.step and not node.step.loop.outer})
+    ops = sum(node.op is not None for node in nodes) if view == "ops" else 0
+    if max(steps, ops // 2) > choosing.MAX_BOXES:
+        choosing.require_room(view, max(steps, ops), 0, has_steps=steps > 0)
+
+
+def _seed(y: Tensor, seed: Any) -> Array | None:
+    if not y.requires_grad:
+        return None
+    return np.ones(y.shape, y.dtype) if seed is None else np.asarray(seed, y.dtype)
+
+
+def _headings(pieces: Pieces, count: int) -> list[str]:
+    """What the names of a phase's loops have in common, such as "encoder"."""
+    names = defaultdict[int, set[str]](set)
+    for piece in pieces.all:
+        if piece.place and piece.loop:
+            names[piece.place.phase].add(piece.loop.name)
+    shared = [os.path.commonprefix([name.split(".") for name in names[i]]) for i in range(count)]
+    fork = len(os.path.commonprefix(shared)) + 1
+    return [text.literal(".".join(parts[:fork])) for parts in shared]
+
+
+def _module_frames(groups: Mapping[Box, list[Group]], grouping: Grouping) -> list[Frame]:
+    """A panel behind each block: an open module whose parts are all closed."""
+    members = defaultdict[Call, list[Box]](list)
+    for box, (group, *_) in groups.items():
+        call = group.call.outer if group.call else group.head.tensor.call
+        if call and group.head.uses:
+            members[call].append(box)
+    around = {outer for boxes in members for outer in _outers(boxes)}
+    frames = []
+    for call, boxes in members.items():
+        if call not in around and len(members) > 1 and len(boxes) > 2:
+            title = text.literal(call.path or call.kind)
+            frames.append(Frame(f"frame{len(frames)}", "module", title, boxes=boxes))
+    return frames
+
+
+def _outers(call: Call) -> list[Call]:
+    return [call.outer, *_outers(call.outer)] if call.outer else []
+
+
+def _notes(stage: Stage, pieces: Pieces, y: Tensor, seed: Any) -> list[str]:
+    """Say what was left out, and what the signs in this picture mean."""
+    scene, notes = stage.scene, []
+    if gaps := [frame for frame in scene.frames if frame.kind == "gap"]:
+        hidden = sum(len(frame.positions) for frame in gaps)
+        notes.append(
+            f"{hidden:,} of {len(stage.column):,} steps are left out, at ⋯; every gradient still "
+            "counts them. steps=range(…) chooses which to show."
+        )
+    if stage.hidden:
+        notes.append(f"{stage.hidden:,} ops in the middle are left out, at ⋯.")
+    if scene.seed is None:
+        notes.append("No gradient is recorded: nothing here has requires_grad=True.")
+    elif y.size != 1 or seed is not None:
+        start = "ones, as for its sum" if seed is None else "the seed given"
+        notes.append(f"The result has shape {y.shape}, and its gradient starts from {start}.")
+    if scene.view == "folded" and scene.frames:
+        notes.append("■ is a delay of one step. Each norm is taken over all the steps together.")
+    elif any(tap.share is not None for rail in scene.rails for tap in rail.taps):
+        notes.append("● is one step's share of a weight's gradient. The shares add up to the total")
+        vectors = any(np.size(rail.box.value) > 1 for rail in scene.rails)
+        notes[-1] += "; their norms, shown here, do not." if vectors else "."
+    if any(wire.cut for wire in scene.wires):
+        notes.append("✂ is a cut: the value goes on, and no gradient comes back.")
+    if any(piece.holds for piece in pieces.all):
+        notes.append("Sequences that have ended keep their old state (dashed, unless on its lane).")
+    if pieces.masked:
+        notes.append("Masks that set padding to zero are not drawn.")
+    if any(box.alarm for box in [*scene.boxes, *(rail.box for rail in scene.rails)]):
+        notes.append("Blue marks NaN or infinity, in a value or in a gradient.")
+    return notes

@@ -1,0 +1,116 @@
+"""`draw`, and the figure that it returns."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tinygrad_rnn.tensor import Tensor
+
+from .backend import render
+from .choosing import VIEWS
+from .composing import compose
+from .dot import to_dot
+from .scene import Scene
+from .svg import to_svg
+
+FORMATS = ("svg", "png", "pdf", "dot")
+PNG_SIDE, PNG_AREA = 32_000, 60e6  # pixels. Cairo stops at 32,767 a side.
+PNG_LEAST_DPI = 50  # below this, the numbers cannot be read
+LEAST_ZOOM = 0.5  # a page shrinks a wide picture this far, and then scrolls it
+
+
+def draw(
+    y: Tensor,
+    view: str = "auto",
+    steps: Iterable[int] | slice | None = None,
+    *,
+    inputs: Sequence[Any] | None = None,
+    targets: Sequence[Any] | None = None,
+    mark: Tensor | Mapping[Tensor, str] | None = None,
+    title: str | None = None,
+    seed: Any = None,
+) -> "Figure":
+    """A picture of how y was computed, and of the gradient that flows back from it.
+
+    view: "ops" (every op), "unrolled" (a panel per step), "cells" (a box per step and layer),
+        "folded" (one step with its loop), or "auto" for whichever is legible.
+    steps: the positions to show, from 0. Without it, only "auto" leaves steps out.
+    inputs, targets: a token for each step. Give an encoder and a decoder a list each.
+    mark: a tensor to outline, or {tensor: note}.
+    seed: the gradient of y, if y is not a scalar; ones by default.
+
+    No `.grad` is read or changed.
+    """
+    if not isinstance(y, Tensor):
+        raise TypeError(
+            f"draw takes the Tensor that a computation ends in, such as its loss, not a "
+            f"{type(y).__name__}. If a model returned (outputs, state), draw one of those."
+        )
+    if view not in VIEWS:
+        raise ValueError(f"Unknown view {view!r}. Choose one of {', '.join(map(repr, VIEWS))}.")
+    marks = {mark: ""} if isinstance(mark, Tensor) else dict(mark or {})
+    return Figure(compose(y, view, steps, inputs, targets, marks, title or "", seed))
+
+
+class Figure:
+    """A finished picture. A notebook shows it inline."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+
+    @cached_property
+    def source(self) -> str:
+        """The picture in Graphviz's DOT language, with every position given."""
+        return to_dot(self.scene)
+
+    @cached_property
+    def _svg(self) -> str:
+        return to_svg(self.scene)
+
+    @property
+    def svg(self) -> str:
+        """An `<svg>` element for a web page, which shrinks to fit."""
+        return self._svg.replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+
+    @property
+    def html(self) -> str:
+        """`svg`, set to scroll sideways once shrinking would make it unreadable."""
+        least = f'style="min-width:{self.scene.width * LEAST_ZOOM:.0f}pt;'
+        svg = self.svg.replace('style="', least, 1)
+        return f'<div style="overflow-x:auto;max-width:100%">{svg}</div>'
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write SVG, PNG, PDF or DOT, as the path's ending says."""
+        path = Path(path)
+        format = path.suffix.lower().removeprefix(".")
+        if format not in FORMATS:
+            endings = ", ".join("." + each for each in FORMATS)
+            raise ValueError(
+                f"Cannot tell a format from {path.name!r}. End it in one of {endings}."
+            )
+        if format in ("svg", "dot"):
+            data = (self._svg if format == "svg" else self.source).encode()
+        else:
+            data = render(self.source, format, dpi=self._dpi() if format == "png" else None)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return path
+
+    def _dpi(self) -> float:
+        width, height = self.scene.width / 72, self.scene.height / 72
+        dpi = min(144, PNG_SIDE / max(width, height), math.sqrt(PNG_AREA / (width * height)))
+        if dpi < PNG_LEAST_DPI:
+            raise ValueError(
+                f"This picture is too large for a readable PNG, which stops at {PNG_SIDE:,} pixels "
+                'a side. Save it as SVG, or draw it with view="auto" or fewer steps.'
+            )
+        return dpi
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+    def __repr__(self) -> str:
+        return f"<Figure: {self.scene.view} view, {len(self.scene.boxes)} boxes>"

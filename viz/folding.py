@@ -1,0 +1,172 @@
+"""Fold the steps onto each other: which pieces are counterparts, and which carry state.
+
+Counterparts share a role. The roles form a small graph with cycles, and each cycle is a cell.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import count
+
+from tinygrad_rnn.tensor import Array, Tensor
+
+from . import axes
+from .pieces import Piece, Use
+from .placing import Place
+
+
+class Fold:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.pieces = pieces
+        self.users = defaultdict[Piece, list[tuple[Piece, Use]]](list)
+        for piece in pieces:
+            for use in piece.uses:
+                self.users[use.source].append((piece, use))
+        self.has_steps = any(piece.place for piece in pieces)
+        self.lanes: dict[tuple[int, int], int] = {}  # (role, slot) → the state that it reads
+        self.starts: dict[Piece, int] = {}  # an initial state → the state that it starts
+        self.backwards: set[int] = set()  # states that are handed to the step before
+        self.cells: dict[int, int] = {}  # role → the first role of its cycle
+        self.weights: dict[Piece, Piece] = {}  # a weight, or a view such as W.T → the weight
+        self._assign_roles()
+        self._find_lanes()
+        self._find_weights()
+        self.states = set(self.lanes.values())
+
+    def value(self, piece: Piece) -> Array:
+        """The numbers that the graph saw, even if an optimiser has changed a leaf since."""
+        node = piece.tensor
+        for _, use in self.users[piece][:1] if node.op is None else ():
+            if use.node.inputs and use.node.inputs[use.slot] is node:
+                return piece.of(use.node.seen[use.slot + 1])
+        return piece.of(node.seen[0] if node.seen else node.value)
+
+    def _assign_roles(self) -> None:
+        """Line up each step's ops with those of the steps before, as a diff lines up two texts."""
+        steps = defaultdict[Place, list[Piece]](list)
+        roles = count()
+        for piece in self.pieces:
+            if piece.place and piece.uses:
+                steps[piece.place].append(piece)
+        templates = defaultdict[int, list[tuple[Hashable, int]]](list)
+        known: dict[Hashable, list[int]] = {}
+        for place, pieces in sorted(steps.items(), key=lambda item: -len(item[1])):
+            looks = tuple(map(self._look, pieces))
+            if (key := (place.phase, looks)) not in known:
+                known[key] = _align(templates[place.phase], looks, roles)
+            for piece, role in zip(pieces, known[key], strict=True):
+                piece.role = role
+        leaves: dict[Hashable, int] = {}
+        scalars = defaultdict[int, list[Piece]](list)
+        for piece in self.pieces:
+            if piece.place and not piece.uses and self.users[piece]:
+                user, use = self.users[piece][0]
+                piece.role = leaves.setdefault((user.role, use.slot, _stem(piece)), next(roles))
+                if piece.tensor.ndim == 0:
+                    scalars[piece.role].append(piece)
+            elif piece.role < 0:
+                piece.role = next(roles)
+        for alike in scalars.values():
+            varies = len({piece.tensor.value.tobytes() for piece in alike}) > 1
+            for piece in alike:
+                piece.varies = varies or piece.tensor.op is not None
+
+    def _look(self, piece: Piece) -> Hashable:
+        node, loop = piece.tensor, piece.loop
+        weights = tuple([id(x) for x in node.inputs if x.is_parameter])
+        call = node.call and (node.call.kind, node.call.label)
+        return node.op, _stem(piece), weights, call, loop and (loop.name, loop.reverse)
+
+    def _find_lanes(self) -> None:
+        edges = defaultdict[int, set[int]](set)
+        for piece in self.pieces:
+            for use in piece.uses if piece.place else ():
+                source = use.source
+                if source.place and piece.place and source.place.phase == piece.place.phase:
+                    edges[source.role].add(piece.role)
+                    if source.place != piece.place and source.uses:
+                        self.lanes.setdefault((piece.role, use.slot), source.role)
+                        if source.place > piece.place:
+                            self.backwards.add(source.role)
+        self._lanes_of_lone_steps(edges)
+        self.cells = cycles(edges)
+        ends = defaultdict[int, list[int]](list)
+        for place in {piece.place for piece in self.pieces if piece.place}:
+            ends[place.phase].append(place.position)
+        for piece in self.pieces:
+            for user, use in self.users[piece] if not (piece.place and piece.uses) else ():
+                state = self.lanes.get((user.role, use.slot))
+                if state is None or user.place is None:
+                    continue
+                first = (max if state in self.backwards else min)(ends[user.place.phase])
+                if user.place.position == first:
+                    self.starts[piece], piece.place, piece.loop = state, None, None
+                    break
+
+    def _lanes_of_lone_steps(self, edges: dict[int, set[int]]) -> None:
+        """A single step hands nothing on, but its initial state bears the name of its result."""
+        if self.lanes:
+            return
+        made = {(p.place, p.name): p for p in self.pieces if p.place and p.name and p.uses}
+        for piece in self.pieces if made else ():
+            for user, use in self.users[piece] if not piece.uses else ():
+                if state := made.get((user.place, piece.name)):
+                    self.lanes[user.role, use.slot] = state.role
+                    edges[state.role].add(user.role)
+
+    def _find_weights(self) -> None:
+        for piece in self.pieces if self.has_steps else ():
+            node = piece.tensor
+            if piece.place or piece in self.starts:
+                continue
+            if node.op is None and (node.requires_grad or node.is_parameter):
+                self.weights[piece] = piece
+            elif _is_view(node) and piece.uses and piece.uses[0].source in self.weights:
+                self.weights[piece] = self.weights[piece.uses[0].source]
+        self.weights.pop(self.pieces[-1], None)
+
+
+def _is_view(node: Tensor) -> bool:
+    return axes.op_name(node) in axes.REARRANGEMENTS and not axes.is_lookup(node)
+
+
+def _stem(piece: Piece) -> str | None:
+    """A name without its number, since h1, h2, … are one role."""
+    return piece.name and piece.name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉")
+
+
+def _align(
+    template: list[tuple[Hashable, int]], looks: Sequence[Hashable], roles: "count[int]"
+) -> list[int]:
+    """The role of each look. Those that the template lacks are inserted in it with new roles."""
+    matcher = SequenceMatcher(None, [look for look, _ in template], looks, autojunk=False)
+    merged, found = [], []
+    for change, i, i_end, j, j_end in matcher.get_opcodes():
+        new = [] if change == "equal" else [(look, next(roles)) for look in looks[j:j_end]]
+        merged += template[i:i_end] + new
+        found += template[i:i_end] if change == "equal" else new
+    template[:] = merged
+    return [role for _, role in found]
+
+
+def reachable(starts: Iterable[int], edges: Mapping[int, Iterable[int]]) -> set[int]:
+    """Everything at the end of a path of one edge or more."""
+    found, todo = set[int](), list(starts)
+    while todo:
+        new = set(edges.get(todo.pop(), ())) - found
+        found |= new
+        todo += new
+    return found
+
+
+def cycles(edges: Mapping[int, set[int]]) -> dict[int, int]:
+    """For each role on a cycle, the first role of all that it both reaches and is reached by."""
+    reverse = defaultdict[int, set[int]](set)
+    for source, targets in edges.items():
+        for target in targets:
+            reverse[target].add(source)
+    cells: dict[int, int] = {}
+    for role in sorted(edges):
+        if role not in cells and any(source >= role for source in reverse[role]):
+            cells |= dict.fromkeys(reachable([role], edges) & reachable([role], reverse), role)
+    return cells

@@ -1,0 +1,235 @@
+"""Collapse pieces into the groups that become boxes: formulas, modules and whole cells.
+
+Every choice is made for a role and not for a piece, so that all steps collapse alike.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+
+from tinygrad_rnn.context import Call, Loop
+from tinygrad_rnn.tensor import Tensor
+
+from . import axes, formulas
+from .folding import Fold, reachable
+from .modules import Modules
+from .pieces import Piece, Use
+
+FORMULA_SIZE = 7  # ops in one box
+
+
+@dataclass(eq=False)
+class Group:
+    members: list[Piece] = field(default_factory=list)
+    form: str = "formula"  # or "module", "cell", "start"
+    title: str = ""  # of a module or cell
+    call: Call | None = None
+    role: int = -1
+
+    @property
+    def head(self) -> Piece:
+        return self.members[-1]
+
+
+class Grouping:
+    """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
+
+    def __init__(self, fold: Fold, view: str, keep: Collection[Tensor]) -> None:
+        self.fold, self.view = fold, view
+        self.modules = Modules(fold, height=2 if view == "cells" else 1)
+        self.functions: dict[Piece, Call] = {}  # modules written in formulas, as in LayerNorm(x)
+        self.of: dict[Piece, Group] = {}
+        edges, into = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+        for piece in fold.pieces:
+            for use in piece.uses:
+                edges[use.source.role].add(piece.role)
+                into[piece.role].add(use.source.role)
+        self.after_state = reachable(fold.states, edges)
+        self.before_state = reachable(fold.states, into)
+        self._units = {} if view == "ops" else self._find_units()
+        drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
+        self._gather(drawn, self._roles_with_boxes(drawn, keep))
+
+    def _find_units(self) -> dict[Piece, tuple[str, Hashable]]:
+        """What collapses whole, whatever is inside: (form, the thing that it stands for)."""
+        fold, units = self.fold, dict[Piece, tuple[str, Hashable]]()
+        ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
+        for piece in ops:
+            if piece.inner:
+                units[piece] = "module", piece.inner
+            elif call := self.modules.closed(piece):
+                units[piece] = "module", call
+            elif "instead" in piece.tensor.args:  # an op that runs a whole loop
+                units[piece] = "module", piece
+        if self.view == "cells":
+            calls = {p: self.modules.cell(p) for p in ops if p.role in self.before_state}
+            in_modules = {fold.cells.get(piece.role) for piece, call in calls.items() if call}
+            for piece, call in calls.items():
+                cycle = fold.cells.get(piece.role)
+                if call and fold.cells and (cycle is not None or piece not in units):
+                    units[piece] = "cell", call
+                elif cycle is not None and cycle not in in_modules:
+                    units[piece] = "cell", cycle
+            for piece, state in fold.starts.items():
+                if state in fold.cells and piece not in units:
+                    units[piece] = "start", fold.cells[state]
+        return units
+
+    def _is_spelled_out(self, piece: Piece, keep: Collection[Tensor]) -> bool:
+        fold, node = self.fold, piece.tensor
+        if piece in fold.weights:
+            return True
+        if piece.uses or piece in fold.starts or node in keep or not fold.users[piece]:
+            return False
+        users = [user for user, _ in fold.users[piece]]
+        in_module = all(self._units.get(user, ("",))[0] == "module" for user in users)
+        if node.requires_grad or node.is_parameter:
+            return in_module and node.is_parameter
+        if node.is_cut:
+            return False
+        if in_module and node.call and self.modules.closed_call(node.call):
+            return True
+        if piece.place is None and len({user.place for user in users}) > 1:
+            return True
+        if piece.name:
+            return False
+        if users[0].role in self.after_state and users[0].role not in self.before_state:
+            return True  # a target or a mask
+        return node.dtype == bool or (node.ndim == 0 and not piece.varies)
+
+    def _roles_with_boxes(self, drawn: list[Piece], keep: Collection[Tensor]) -> set[int]:
+        if self.view == "ops":
+            return {piece.role for piece in drawn}
+        fold, units, boxed = self.fold, self._units, set[int]()
+        shown = set(drawn)
+        for piece in drawn:
+            users = {user for user, _ in fold.users[piece]}
+            user = next(iter(users), None)
+            if unit := units.get(piece):
+                users = {other for other in users if units.get(other) != unit}
+                if not (users and self._is_function(piece, unit)):
+                    continue
+                user = next(iter(users))
+            owners = {units.get(other, other) for other in users}
+            if (
+                user is None
+                or len(owners) > 1
+                or piece.name
+                or piece.gathers
+                or piece.tensor in keep
+                or not piece.uses
+                or piece.role in fold.states
+                or any(other.place != piece.place for other in users)
+                or any(use.cut for _, use in fold.users[piece])
+                or (user in units and units[user][0] == "module" and not self._in_formula(user))
+            ):
+                boxed.add(piece.role)
+        self._split_formulas(drawn, shown, boxed)
+        return boxed
+
+    def _is_function(self, piece: Piece, unit: tuple[str, Hashable]) -> bool:
+        return unit[0] == "module" and self._in_formula(piece)
+
+    def _in_formula(self, piece: Piece) -> bool:
+        """Inside a time step, a simple module such as LayerNorm is a function like tanh."""
+        call = self._units[piece][1]
+        return (
+            isinstance(call, Call)
+            and piece.role in self.fold.cells
+            and self.modules.is_simple(call)
+            and not self.modules.has_names(call)
+        )
+
+    def _split_formulas(self, drawn: list[Piece], shown: set[Piece], boxed: set[int]) -> None:
+        """End a formula at a gate, between layers, and where it would grow too long."""
+        size: dict[int, int] = {}
+        weighted: set[int] = set()
+        for piece in drawn:
+            unit = self._units.get(piece)
+            if piece.role in size or (unit and not self._is_function(piece, unit)):
+                continue
+            operands = [use.source for use in piece.uses if use.source in shown]
+            inside = [x for x in operands if x.role not in boxed and x.role in size]
+            if self._is_gate(piece, operands) and not unit:
+                boxed.update([piece.role], [x.role for x in inside])
+                inside = []
+            for x in inside:
+                if x.role in weighted and _starts_layer(piece):
+                    boxed.add(x.role)
+            roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
+            if unit:  # all the ops of a function count for nothing
+                size[piece.role] = max((size[role] for role in roles), default=0)
+            else:
+                while sum(size[role] for role in roles) >= FORMULA_SIZE:
+                    boxed.add(roles.pop())
+                size[piece.role] = 1 + sum(size[role] for role in roles)
+            if _has_weight(piece) or not weighted.isdisjoint(roles):
+                weighted.add(piece.role)
+
+    def _is_gate(self, piece: Piece, operands: list[Piece]) -> bool:
+        """An unnamed product of two signals in a cell, which textbooks draw as a circle."""
+        return (
+            self.view != "cells"
+            and piece.op == "multiply"
+            and piece.role in self.fold.cells
+            and not piece.name
+            and piece.role not in self.fold.states
+            and len(set(operands)) == 2
+        )
+
+    def _gather(self, drawn: list[Piece], boxed: set[int]) -> None:
+        fold, by_unit = self.fold, dict[Hashable, Group]()
+        for piece in reversed(drawn):
+            unit = self._units.get(piece)
+            if unit and self._is_function(piece, unit):
+                assert isinstance(unit[1], Call)
+                self.functions[piece], unit = unit[1], None
+            if unit:
+                if (group := by_unit.get((unit, piece.place))) is None:
+                    group = by_unit[unit, piece.place] = _unit_group(piece, *unit)
+            elif piece.role in boxed or not fold.users[piece]:
+                group = Group()
+            else:
+                group = self.of[fold.users[piece][0][0]]
+            group.members.append(piece)
+            self.of[piece] = group
+        self.groups = list(dict.fromkeys(self.of.values()))[::-1]
+        self.role_of: dict[int, int] = {}  # a piece's role → its group's
+        for group in self.groups:
+            group.members.reverse()
+            roles = [piece.role for piece in group.members]
+            group.role = next((self.role_of[r] for r in roles if r in self.role_of), roles[-1])
+            self.role_of |= dict.fromkeys(roles, group.role)
+
+    def inputs(self, group: Group) -> list[tuple[Piece, Use]]:
+        """The uses by which a group reads from outside itself."""
+        uses = ((piece, use) for piece in group.members for use in (*piece.uses, *piece.holds))
+        return [(piece, use) for piece, use in uses if self.of.get(use.source) is not group]
+
+    def outputs(self, group: Group) -> list[Piece]:
+        """What a box reports on: a cell's states, or else the last thing that it computes."""
+        if group.form == "start":
+            return [piece for piece in group.members if piece in self.fold.starts][::-1]
+        states = [piece for piece in group.members if piece.role in self.fold.states]
+        return states[::-1] if group.form == "cell" and states else [group.head]
+
+
+def _unit_group(piece: Piece, form: str, thing: Hashable) -> Group:
+    if isinstance(thing, Call):
+        return Group(form=form, title=thing.kind, call=thing)
+    if isinstance(thing, Loop):
+        return Group(form=form, title=f"{thing.name} × {thing.length} steps")
+    return Group(form=form, title=formulas.operator(piece.tensor) if thing is piece else "")
+
+
+def _has_weight(piece: Piece) -> bool:
+    return (piece.op == "matmul" or axes.is_lookup(piece.tensor)) and any(
+        x.op is None and (x.requires_grad or x.is_parameter) for x in piece.tensor.inputs
+    )
+
+
+def _starts_layer(piece: Piece) -> bool:
+    """Whether an op takes a layer's output as a whole: the next layer, a join, or a loss."""
+    if piece.op == "subtract":
+        return any(x.ndim and not x.requires_grad for x in piece.tensor.inputs)
+    return piece.op in ("matmul", "log_softmax", "concatenate", "power", *axes.REDUCTIONS)

@@ -1,0 +1,113 @@
+"""Give everything in a scene its place: the graph, then the rails, the legend and the notes."""
+
+import math
+import textwrap
+from collections import defaultdict
+from itertools import pairwise
+from statistics import mean
+
+from . import text
+from .arranging import arrange_freely
+from .labels import SMALL
+from .scene import Box, Caption, Line, Point, Scene, Wire
+from .tiling import Tiling
+
+MARGIN = 14
+RAIL_PITCH = 25
+LEGEND_WIDTH = 560
+
+
+def lay_out(scene: Scene) -> None:
+    if any(frame.kind != "module" for frame in scene.frames):
+        Tiling(scene)
+    else:
+        upright = any(box.kind == "module" for box in scene.boxes)
+        arrange_freely(scene, "BT" if upright else "LR")
+    if scene.rails:
+        _place_rails(scene, _bounds(scene)[3] + 16)
+    left, top, right, bottom = _bounds(scene)
+    if scene.title:
+        scene.captions.append(Caption("title", Line(scene.title, 17, "title"), left, top - 22))
+    if any(wire.norm is not None for wire in scene.wires) or scene.rails:
+        bottom += 24
+        scene.legend, right = (left, bottom), max(right, left + LEGEND_WIDTH)
+    columns = int(min(max(right - left, 320), 900) / (SMALL * 0.54))
+    for i, line in enumerate(line for note in scene.notes for line in textwrap.wrap(note, columns)):
+        bottom += 22 if i == 0 else 14
+        scene.captions.append(Caption(f"note{i}", Line(line, SMALL, "note"), left, bottom))
+    left, top, right, bottom = _bounds(scene)
+    scene.width, scene.height = round(right - left + 2 * MARGIN), round(bottom - top + 2 * MARGIN)
+    _shift(scene, round(MARGIN - left), round(MARGIN - top))
+    _place_badges(scene)
+
+
+def _place_badges(scene: Scene) -> None:
+    """One sign for each state that is cut or delayed, on the stretch that its wires share."""
+    alike = defaultdict[Box, list[Wire]](list)
+    for wire in scene.wires:
+        loops = wire.carries is not None and wire.source.column == wire.target.column
+        if wire.cut or (loops and not wire.held):
+            alike[wire.source].append(wire)
+    for wires in alike.values():
+        signs: list[Point] = []
+        for wire in wires:
+            stretches = list(pairwise(wire.curve[::3]))
+            if not any(_passes(a, b, sign) for a, b in stretches for sign in signs):
+                a, b = max(stretches, key=lambda ends: math.dist(*ends))
+                if wire.cut and math.dist(*stretches[0]) > 24:
+                    a, b = stretches[0]
+                wire.badge = (a[0] + b[0]) / 2, (a[1] + b[1]) / 2
+                signs.append(wire.badge)
+
+
+def _passes(a: Point, b: Point, point: Point) -> bool:
+    return math.dist(a, point) + math.dist(point, b) < math.dist(a, b) + 0.1
+
+
+def _place_rails(scene: Scene, top: float) -> None:
+    width = max(rail.box.width for rail in scene.rails)
+    right = scene.frames[0].left - 16
+    x_of = {tensor: box.x for box in scene.boxes if box.column is None for tensor in box.members}
+    for i, rail in enumerate(scene.rails):
+        box = rail.box
+        box.width, box.x, box.y = width, right - width / 2, top + (i + 0.5) * RAIL_PITCH
+        for tap in rail.taps:
+            if tap.column is not None:
+                frame = scene.frames[tap.column]
+                tap.x, tap.y = frame.left + frame.width / 2, box.y
+        for tap in rail.taps:
+            if tap.column is None:  # under the box that uses the weight, if there is room
+                x = mean([x_of[node] for node, _ in tap.uses if node in x_of] or [right])
+                others = [other.x for other in rail.taps if other is not tap]
+                free = all(abs(x - other) > 60 for other in others)
+                tap.x, tap.y = max(x, right + 12) if free else max(others) + 70, box.y
+        rail.end = max((tap.x for tap in rail.taps), default=right + 12)
+
+
+def _bounds(scene: Scene) -> tuple[float, float, float, float]:
+    points: list[Point] = [point for wire in scene.wires for point in wire.curve[::3]]
+    for box in [*scene.boxes, *(rail.box for rail in scene.rails)]:
+        points += [(box.x + s * box.width / 2, box.y + s * box.height / 2) for s in (-1, 1)]
+    for frame in scene.frames:
+        points += [(frame.left, frame.top), (frame.left + frame.width, frame.top + frame.height)]
+    for each in scene.captions:
+        points += [(each.x, each.y - 8), (each.x + text.width(*each.line[:2]), each.y + 8)]
+    points += [(rail.end + 50, rail.box.y) for rail in scene.rails]
+    if scene.legend:
+        points.append((scene.legend[0] + LEGEND_WIDTH, scene.legend[1] + 8))
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def _shift(scene: Scene, dx: float, dy: float) -> None:
+    taps = [tap for rail in scene.rails for tap in rail.taps]
+    for each in (*scene.boxes, *(rail.box for rail in scene.rails), *taps, *scene.captions):
+        each.x, each.y = each.x + dx, each.y + dy
+    for frame in scene.frames:
+        frame.left, frame.top = frame.left + dx, frame.top + dy
+    for rail in scene.rails:
+        rail.end += dx
+    for wire in scene.wires:
+        wire.tip, *wire.curve = [(x + dx, y + dy) for x, y in (wire.tip, *wire.curve)]
+    if scene.legend:
+        scene.legend = scene.legend[0] + dx, scene.legend[1] + dy

@@ -1,0 +1,294 @@
+"""Where each tensor stands in time: in one step, along a whole sequence, or outside every loop.
+
+Loops that advance together, as in a stack or in both directions, share their columns and form one
+phase. A loop that starts from another's result, as a decoder does, is the next phase.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tinygrad_rnn.context import Loop, Step
+from tinygrad_rnn.inferring import steps_of
+from tinygrad_rnn.tensor import Tensor
+from tinygrad_rnn.timeline import enclosing
+
+from . import axes
+from .axes import TimeAxis, op_name
+
+
+class Place(NamedTuple):
+    phase: int
+    position: int
+
+
+class Read(NamedTuple):
+    """Step t of an output reads step t + shift of this input."""
+
+    time: TimeAxis
+    shift: int = 0
+
+
+class Placement:
+    def __init__(self, nodes: Sequence[Tensor]) -> None:
+        self.step: dict[Tensor, Step] = {}
+        self.inner: dict[Tensor, Loop] = {}  # the loop within its step that a tensor was made in
+        self.time: dict[Tensor, TimeAxis] = {}
+        self.reads: dict[Tensor, dict[int, Read]] = {}  # by slot; other inputs are read whole
+        self.joined: dict[Tensor, dict[int, int]] = {}  # for a stack of steps: position → slot
+        self.inputs: set[Tensor] = set()  # entries of a sequence that has no past worth drawing
+        self._leader: dict[Loop, Loop] = {}
+        self._latest: dict[Tensor, Loop] = {}  # the last loop that a tensor depends on
+        self._start: dict[Loop, Place] = {}
+
+        self._take_outermost(steps_of(nodes))
+        if self.step:
+            self._rank = {loop: i for i, loop in enumerate(self._leader)}
+            self._follow_sequences(nodes)
+            self._adopt_repeats(nodes)
+            self._order_phases(nodes)
+
+    def place(self, loop: Loop, position: int) -> Place:
+        phase, offset = self._start[self._group(loop)]
+        return Place(phase, offset + position)
+
+    def _take_outermost(self, found: dict[Tensor, Step]) -> None:
+        """Of nested loops, draw the outermost one that has more than one step here."""
+        chains = {step: list(enclosing(step))[::-1] for step in dict.fromkeys(found.values())}
+        positions = defaultdict[Loop, set[int]](set)
+        for chain in chains.values():
+            for step in chain:
+                positions[step.loop].add(step.position)
+        nests = {step.loop for chain in chains.values() for step in chain[:-1]}
+        skipped = {loop for loop in nests if len(positions[loop]) == 1}
+        for node in sorted(found, key=lambda node: node.order):
+            chain = [step for step in chains[found[node]] if step.loop not in skipped]
+            if chain and not node.is_cut:
+                self.step[node] = chain[0]
+                self._leader.setdefault(chain[0].loop, chain[0].loop)
+                if len(chain) > 1:
+                    self.inner[node] = chain[1].loop
+
+    def _group(self, loop: Loop) -> Loop:
+        while self._leader[loop] is not loop:
+            loop = self._leader[loop]
+        return loop
+
+    def _unite(self, loops: Iterable[Loop]) -> None:
+        first, *others = sorted(map(self._group, loops), key=self._rank.__getitem__)
+        for loop in others:
+            self._leader[loop] = first
+
+    def _follow_sequences(self, nodes: Sequence[Tensor]) -> None:
+        picks = defaultdict[tuple[Tensor, int, Loop], list[tuple[Tensor, int]]](list)
+        for node in nodes:
+            if (step := self.step.get(node)) and (pick := axes.picked(node)):
+                if node.inputs[0] not in self.step:
+                    picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
+        first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
+        aligned = defaultdict[tuple[Loop, Loop], set[int]](set)
+        readers: dict[Tensor, Loop] = {}
+
+        for node in nodes:
+            earlier = [self._latest[x] for x in node.inputs if x in self._latest]
+            if step := self.step.get(node):
+                self._latest[node] = step.loop
+                for other in filter(None, map(self.step.get, node.inputs)):
+                    if other.loop is not step.loop and other.position == step.position:
+                        aligned[other.loop, step.loop].add(step.position)
+                        if len(aligned[other.loop, step.loop]) == 2:
+                            self._unite([other.loop, step.loop])
+                if node in first_picks:
+                    (sequence, axis, loop), found = first_picks[node]
+                    self._read_by_step(sequence, axis, loop, found)
+                    # The two directions of one layer have only their input in common.
+                    if (other_loop := readers.setdefault(sequence, loop)).reverse != loop.reverse:
+                        self._unite([other_loop, loop])
+            elif earlier:
+                self._latest[node] = max(earlier, key=self._rank.__getitem__)
+                self._pass_on(node)
+
+    def _read_by_step(
+        self, sequence: Tensor, axis: int, loop: Loop, picks: list[tuple[Tensor, int]]
+    ) -> None:
+        offsets = {index - self.step[node].position for node, index in picks}
+        if sequence.is_parameter or (len(picks) == 1 and loop.length > 1 and offsets != {0}):
+            return
+        if sequence not in self._latest and _is_raw(sequence):
+            if len(offsets) == 1 or not sequence.requires_grad:  # or else it is a table of weights
+                self.inputs.update(node for node, _ in picks)
+        elif offsets == {0} and sequence.shape[axis] == loop.length:
+            if known := self.time.get(sequence):
+                if known.axis == axis and np.array_equal(known.labels, np.arange(loop.length)):
+                    self._unite([known.loop, loop])
+            else:
+                self._claim(sequence, TimeAxis(loop, axis, np.arange(loop.length)))
+
+    def _claim(self, sequence: Tensor, time: TimeAxis) -> None:
+        """Split what was computed for all steps before the loop, such as their embeddings."""
+        todo = [(sequence, time)]
+        while todo:
+            node, time = todo.pop()
+            if node in self.time or node in self._latest or node.op is None or _is_raw(node):
+                continue
+            if _is_along(node, time.axis):
+                ends = np.cumsum([x.shape[time.axis] for x in node.inputs])[:-1]
+                parts = enumerate(np.split(time.labels, ends))
+                reads = {slot: Read(TimeAxis(time.loop, time.axis, part)) for slot, part in parts}
+            elif axes.is_lookup(node) and node.inputs[0].op is None:
+                reads = {}
+            elif found := axes.input_axes(node, time.axis):
+                reads = {i: Read(time.on(axis)) for i, axis in enumerate(found) if axis is not None}
+            else:
+                continue
+            self.time[node], self.reads[node] = time, reads
+            todo += [(node.inputs[slot], read.time) for slot, read in reads.items()]
+
+    def _pass_on(self, node: Tensor) -> None:
+        """Give an op after a loop a time axis, if it treats each step apart."""
+        steps = [self.step[x] for x in node.inputs if x in self.step]
+        if op_name(node) in ("stack", "concatenate") and len(steps) == len(node.inputs):
+            positions = [step.position for step in steps]
+            loop, axis = steps[0].loop, node.args["axis"] % node.ndim
+            if len(set(positions)) == len(steps) and all(step.loop is loop for step in steps):
+                if len(steps) == 1:
+                    self.step[node] = steps[0]
+                    return
+                sizes = [x.shape[axis] if x.ndim == node.ndim else 1 for x in node.inputs]
+                self.time[node] = TimeAxis(loop, axis, np.repeat(positions, sizes))
+                self.joined[node] = {position: slot for slot, position in enumerate(positions)}
+            return
+        group = self._group(self._latest[node])
+        own = [
+            slot
+            for slot, x in enumerate(node.inputs)
+            if x in self._latest and self._group(self._latest[x]) is group
+        ]
+        if group.length == 1 and node.ndim and all(node.inputs[i] in self.step for i in own):
+            self.step[node] = self.step[node.inputs[own[0]]]
+        if not all(node.inputs[slot] in self.time for slot in own):
+            return
+        given = self.time[node.inputs[own[0]]]
+        if _is_along(node, given.axis):
+            self._shift(node, given)
+        elif time := axes.output_axis(node, own[0], given):
+            if op_name(node) in axes.REARRANGEMENTS:
+                self.time[node], self.reads[node] = time, {0: Read(given)}
+            else:
+                self._line_up(node, time, own)
+
+    def _line_up(self, node: Tensor, time: TimeAxis, own: list[int]) -> None:
+        reads = {}
+        for slot, axis in enumerate(axes.input_axes(node, time.axis) or ()):
+            x = node.inputs[slot]
+            known = self.time.get(x)
+            if known and known.axis == axis and np.array_equal(known.labels, time.labels):
+                reads[slot] = Read(known)
+            elif slot in own:
+                return
+            elif axis is not None and x not in self._latest:
+                reads[slot] = Read(time.on(axis))
+        self._unite([time.loop, *(read.time.loop for read in reads.values())])
+        self.time[node], self.reads[node] = time, reads
+        for slot, read in reads.items():
+            self._claim(node.inputs[slot], read.time)
+
+    def _shift(self, node: Tensor, given: TimeAxis) -> None:
+        """A sequence padded back to full length, as in [zeros, hs[:-1]], has moved in time."""
+        if node.shape[given.axis] != given.loop.length:
+            return
+        reads, start = {}, 0
+        for slot, x in enumerate(node.inputs):
+            labels = np.arange(start, start := start + x.shape[given.axis])
+            known = self.time.get(x) or TimeAxis(given.loop, given.axis, labels)
+            if known.axis != given.axis or len(shifts := set(known.labels - labels)) != 1:
+                return
+            reads[slot] = Read(known, int(shifts.pop()))
+        self.time[node] = TimeAxis(given.loop, given.axis, np.arange(start))
+        self.reads[node] = reads
+
+    def _adopt_repeats(self, nodes: Sequence[Tensor]) -> None:
+        """What is done once for each step, before or after the loop, joins that step."""
+        loose = [node for node in nodes if node not in self.step and node not in self.time]
+        users = defaultdict[Tensor, list[Tensor]](list)
+        for node in nodes:
+            for x in node.inputs:
+                users[x].append(node)
+
+        def step_of(x: Tensor, user: Tensor) -> Step | None:
+            time, pick = self.time.get(x), axes.picked(user)
+            if time and pick and pick[0] == time.axis:
+                return Step(time.loop, int(time.labels[pick[1]]))
+            return self.step.get(x)
+
+        for forwards in (True, False):
+            looks: dict[Tensor, int] = {}
+            kinds: dict[Hashable, int] = {}
+            alike = defaultdict[int, list[tuple[Tensor, list[Step]]]](list)
+            for node in loose if forwards else reversed(loose):
+                if node in self.step or node.is_parameter or node.is_cut:
+                    continue
+                if forwards:
+                    near = [x for x in node.inputs if x in self._latest]
+                    found = [step_of(x, node) for x in near]
+                else:
+                    near = [] if node in self._latest else users[node]
+                    found = [self.step.get(user) for user in near]
+                steps = [step for step in found if step]
+                if len(steps) == len(near) and len({step.position for step in steps}) == 1:
+                    slot = None if forwards else [x is node for x in near[0].inputs].index(True)
+                    look = _look(node), slot, looks.get(near[0], _look(near[0]))
+                    looks[node] = kinds.setdefault(look, len(kinds))
+                    alike[looks[node]].append((node, steps))
+                    self.step[node] = steps[0]
+            for repeats in alike.values():
+                repeated = len({steps[0].position for _, steps in repeats}) > 1
+                repeated &= len({self._group(steps[0].loop) for _, steps in repeats}) == 1
+                repeated &= len({steps[0] for _, steps in repeats}) > len(
+                    {steps[0].loop for _, steps in repeats}
+                )
+                for node, steps in repeats:
+                    if repeated:
+                        self._unite(step.loop for step in steps)
+                    else:
+                        del self.step[node]
+
+    def _order_phases(self, nodes: Sequence[Tensor]) -> None:
+        """Chunks of one stream, which use the same weights in turn, count on from each other."""
+        weights = defaultdict[Loop, set[Tensor]](set)
+        follows = defaultdict[Loop, set[Loop]](set)
+        for node in nodes:
+            if (step := self.step.get(node)) is None:
+                continue
+            group = self._group(step.loop)
+            for x in node.inputs:
+                if x.op is None and x.requires_grad and x not in self.step and x.ndim != 1:
+                    weights[group].add(x)
+                source = self.step.get(x) or (x.step if x.is_cut else None)
+                if source and source.loop in self._leader:
+                    follows[group].add(self._group(source.loop))
+        last, end = None, Place(-1, 0)
+        for group in dict.fromkeys(map(self._group, self._leader)):
+            goes_on = last in follows[group] and last and weights[group] & weights[last]
+            goes_on = goes_on and last and last.name == group.name and not group.reverse
+            self._start[group] = start = end if goes_on else Place(end.phase + 1, 0)
+            last, end = group, Place(start.phase, start.position + group.length)
+
+
+def _is_along(node: Tensor, axis: int) -> bool:
+    return op_name(node) == "concatenate" and node.args["axis"] % node.ndim == axis
+
+
+def _is_raw(x: Tensor) -> bool:
+    """Whether x is data as it was given, at most cut up, cast or masked."""
+    while x.requires_grad and x.op is not None and not axes.is_lookup(x):
+        if x.op.name not in (*axes.REARRANGEMENTS, "where"):
+            return False
+        x = x.inputs[x.op.name == "where"]
+    return not x.requires_grad or (x.op is None and not x.is_parameter)
+
+
+def _look(node: Tensor) -> Hashable:
+    return node.op, node.ndim, tuple(id(x) for x in node.inputs if x.is_parameter)

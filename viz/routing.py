@@ -1,0 +1,169 @@
+"""Wires as on a circuit diagram: the cheapest way along a grid, round the boxes and each other."""
+
+import heapq
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from .arranging import GRID
+from .scene import Box, Point
+
+Cell = tuple[int, int]
+RIGHT, DOWN, LEFT, UP = (1, 0), (0, 1), (-1, 0), (0, -1)
+ANY_WAY = (RIGHT, DOWN, LEFT, UP)
+ARROW, CORNER = 9, 9  # points
+
+# What a wire pays, in lengths of one grid cell.
+BEND, CROSSING, OVERLAP, ALONGSIDE, NEAR_BOX, OFF_CENTRE, SHARED = 5, 4, 30, 0.4, 0.7, 0.8, -0.3
+
+
+class Router:
+    def __init__(self) -> None:
+        self._blocked: set[Cell] = set()
+        self._near: set[Cell] = set()
+        self._tracks: dict[tuple[int, int, bool], Hashable] = {}  # (x, y, is level) → its signal
+
+    def block(self, x: float, y: float, width: float, height: float) -> None:
+        for cells, margin in ((self._blocked, 3), (self._near, 11)):
+            columns, rows = _covered(x, width / 2 + margin), _covered(y, height / 2 + margin)
+            cells.update([(i, j) for i in columns for j in rows])
+
+    def occupy(self, corners: Sequence[Point], signal: Hashable) -> None:
+        """Note a wire. Others of the same signal may share its track, and the rest keep off."""
+        for (x0, y0), (x1, y1) in pairwise(corners):
+            columns = _covered((x0 + x1) / 2, abs(x1 - x0) / 2)
+            rows = _covered((y0 + y1) / 2, abs(y1 - y0) / 2)
+            self._tracks.update([((i, j, y0 == y1), signal) for i in columns for j in rows])
+
+    def between(
+        self,
+        source: Box,
+        target: Box,
+        signal: Hashable,
+        leave: Sequence[Cell],
+        enter: Sequence[Cell],
+    ) -> list[Point]:
+        """The corners of a wire that leaves and enters heading in one of the given ways."""
+        outwards = [(-dx, -dy) for dx, dy in enter]
+        goals = {
+            (cell, (-dx, -dy)): (cost, end)
+            for cell, (dx, dy), cost, end in _ports(target, outwards)
+        }
+        xs, ys = zip(*(cell for cell, _ in goals), strict=True)
+        return self._search(source, leave, signal, goals, (min(xs), min(ys), max(xs), max(ys)))
+
+    def to_level(self, box: Box, y: float, signal: Hashable) -> list[Point]:
+        """The corners of a wire from a box to anywhere on a level line."""
+        row, way = round(y / GRID), DOWN if y > box.y else UP
+        columns = _covered(box.x, box.width / 2 + 400)
+        goals = {((i, row), way): (0.0, (i * GRID * 1.0, y)) for i in columns}
+        return self._search(box, ANY_WAY, signal, goals, (columns[0], row, columns[-1], row))
+
+    def _search(
+        self,
+        source: Box,
+        leave: Sequence[Cell],
+        signal: Hashable,
+        goals: dict[tuple[Cell, Cell], tuple[float, Point]],
+        area: tuple[int, int, int, int],
+    ) -> list[Point]:
+        """A*, over (cell, heading). Boxes can be crossed, at a price, so a way always exists."""
+        left, top, right, bottom = area
+        blocked, near, tracks = self._blocked, self._near, self._tracks
+        queue: list[tuple[float, float, Cell, Cell, tuple[Cell, Cell] | None]] = []
+        starts, came_from = {}, dict[tuple[Cell, Cell], tuple[Cell, Cell] | None]()
+
+        def push(cost: float, cell: Cell, way: Cell, before: tuple[Cell, Cell] | None) -> None:
+            (x, y), level = cell, way[1] == 0
+            cost += 1 + (200 if cell in blocked else NEAR_BOX if cell in near else 0)
+            if (owner := tracks.get((x, y, level))) is not None:
+                cost += SHARED if owner == signal else OVERLAP
+            elif (x + way[1], y + way[0], level) in tracks or (
+                x - way[1],
+                y - way[0],
+                level,
+            ) in tracks:
+                cost += ALONGSIDE
+            if tracks.get((x, y, not level), signal) != signal:
+                cost += CROSSING
+            dx, dy = max(left - x, x - right, 0), max(top - y, y - bottom, 0)
+            heapq.heappush(
+                queue, (cost + dx + dy + (BEND if dx and dy else 0), cost, cell, way, before)
+            )
+
+        for cell, way, cost, start in _ports(source, leave):
+            starts[cell] = start
+            push(cost, cell, way, None)
+        best, end = math.inf, None
+        while queue[0][0] < best:
+            _, cost, cell, way, before = heapq.heappop(queue)
+            if (state := (cell, way)) in came_from:
+                continue
+            came_from[state] = before
+            if state in goals and cost + goals[state][0] < best:
+                best, end = cost + goals[state][0], state
+            for turn in (way, (way[1], way[0]), (-way[1], -way[0])):
+                if ((step := (cell[0] + turn[0], cell[1] + turn[1])), turn) not in came_from:
+                    push(cost + (BEND if turn != way else 0), step, turn, state)
+        assert end is not None
+        corners = [goals[end][1]]
+        while before := came_from[end]:
+            if before[1] != end[1]:
+                corners.append((before[0][0] * GRID, before[0][1] * GRID))
+            end = before
+        return [starts[end[0]], *reversed(corners)]
+
+
+def _covered(centre: float, half: float) -> range:
+    return range(math.ceil((centre - half) / GRID), math.floor((centre + half) / GRID) + 1)
+
+
+def _ports(box: Box, ways: Iterable[Cell]) -> Iterator[tuple[Cell, Cell, float, Point]]:
+    """Where a wire can leave a box: the first free cell, its heading, a cost, and the very point."""
+    for dx, dy in ways:
+        depth, breadth = (box.width, box.height) if dx else (box.height, box.width)
+        out = math.floor((depth / 2 + 3) / GRID) + 1
+        spread = 0 if box.round or box.kind == "gap" else max(int((breadth / 2 - 9) // GRID), 0)
+        for side in range(-spread, spread + 1):
+            across = (0, side) if dx else (side, 0)
+            cell = (
+                round(box.x / GRID) + dx * out + across[0],
+                round(box.y / GRID) + dy * out + across[1],
+            )
+            point = (
+                box.x + dx * depth / 2 + across[0] * GRID,
+                box.y + dy * depth / 2 + across[1] * GRID,
+            )
+            yield cell, (dx, dy), OFF_CENTRE * abs(side) ** 0.5 * 2, point
+
+
+def rounded(corners: Sequence[Point]) -> tuple[list[Point], Point]:
+    """Béziers along the corners that stop an arrowhead short, and the arrowhead's tip."""
+    points = [corners[0]]
+    for corner, following in pairwise(corners[1:]):
+        (x0, y0), (x1, y1), (x2, y2) = points[-1], corner, following
+        if (x1 - x0) * (y2 - y1) != (y1 - y0) * (x2 - x1):
+            points.append(corner)
+    tip = corners[-1]
+    points.append(_towards(tip, points[-1], min(ARROW, math.dist(tip, points[-1]) - 0.5)))
+    curve = [points[0]]
+    for before, corner, following in zip(points, points[1:], points[2:], strict=False):
+        room = math.dist(corner, following) / (1 if following is points[-1] else 2)
+        radius = min(CORNER, math.dist(before, corner) / 2, room)
+        start, end = _towards(corner, before, radius), _towards(corner, following, radius)
+        handles = (
+            _towards(corner, before, radius * 0.45),
+            _towards(corner, following, radius * 0.45),
+        )
+        curve += [*_straight(curve[-1], start), *handles, end]
+    return curve + _straight(curve[-1], points[-1]), tip
+
+
+def _straight(a: Point, b: Point) -> list[Point]:
+    length = math.dist(a, b)
+    return [_towards(a, b, length / 3), _towards(a, b, 2 * length / 3), b] if length else []
+
+
+def _towards(a: Point, b: Point, distance: float) -> Point:
+    part = distance / (math.dist(a, b) or 1)
+    return a[0] + (b[0] - a[0]) * part, a[1] + (b[1] - a[1]) * part

@@ -1,0 +1,181 @@
+"""From groups to a scene: the boxes, wires and rails of the steps shown, with their numbers."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from tinygrad_rnn.tensor import Array, Tensor
+
+from . import text
+from .choosing import LEGIBLE_BOXES
+from .grouping import Group, Grouping
+from .labels import label_box
+from .measuring import Measurement, Meter, joined
+from .naming import Naming
+from .pieces import Piece, Pieces, Use
+from .placing import Place
+from .rails import Rails
+from .scene import Box, Frame, Scene, Wire
+from .style import Scale
+
+
+class Stage:
+    def __init__(self, pieces: Pieces, grouping: Grouping, view: str, frames: list[Frame]) -> None:
+        self.grouping, self.fold = grouping, grouping.fold
+        self.scene = Scene(view, frames=frames)
+        self.naming = Naming(grouping, folded=view == "folded")
+        self.column = {
+            Place(frame.phase, t): i for i, frame in enumerate(frames) for t in frame.positions
+        }
+        self.measurement = Measurement(pieces.at)
+        self.rails = Rails(grouping, self.naming, self.measurement)
+        self.groups = defaultdict[Box, list[Group]](list)  # several in the folded view
+        self.hidden = 0
+        self._boxes: dict[Hashable, Box] = {}
+        self._box_of: dict[Group, Box] = {}
+        self._wires: dict[tuple[Box, Box, bool], tuple[Wire, Meter]] = {}
+        self._gathered: list[tuple[Meter, Piece, Use]] = []
+
+    def add_boxes(self, shorten: bool) -> None:
+        """With `shorten`, the middle of a long graph without steps is left out."""
+        groups = self.grouping.groups
+        if shorten and not self.fold.has_steps and len(groups) > LEGIBLE_BOXES:
+            computed = [group for group in groups if group.head.uses]
+            ends = {*computed[:6], *computed[-6:]}
+            sources = (use.source for group in ends for _, use in self.grouping.inputs(group))
+            ends |= {self.grouping.of[x] for x in sources if not x.uses and x in self.grouping.of}
+            self.hidden = sum(len(group.members) for group in computed if group not in ends)
+            groups = [group for group in groups if group in ends]
+        for group in groups:
+            column = self._column(group.head)
+            if column is None or self.scene.frames[column].kind == "step":
+                folded = self.scene.view == "folded"
+                key = (group.role, column) if folded else group
+                self._box_of[group] = box = self._box(key, "op", group.role, column)
+                self.groups[box].append(group)
+
+    def _column(self, piece: Piece) -> int | None:
+        return self.column[piece.place] if piece.place else None
+
+    def _box(self, key: Hashable, kind: str, role: int, column: int | None) -> Box:
+        if key not in self._boxes:
+            self._boxes[key] = box = Box(f"box{len(self._boxes)}", kind, role=role, column=column)
+            self.scene.boxes.append(box)
+            if column is not None:
+                self.scene.frames[column].boxes.append(box)
+        return self._boxes[key]
+
+    def add_wires(self) -> None:
+        for group in self.grouping.groups:
+            target, inputs = self._box_of.get(group), self.grouping.inputs(group)
+            shown = {
+                u.source.role for _, u in inputs if self.grouping.of.get(u.source) in self._box_of
+            }
+            for piece, use in inputs:
+                if use.source in self.fold.weights:
+                    self.rails.tap(self._column(piece), piece, use)
+                elif origin := self.grouping.of.get(use.source):
+                    source = self._box_of.get(origin)
+                    if source or (target and (piece.place or use.source.role not in shown)):
+                        self._connect(source, target, piece, use)
+
+    def _connect(self, source: Box | None, target: Box | None, piece: Piece, use: Use) -> None:
+        """A wire to or from a hidden step ends at the dots on its state's lane."""
+        fold, role_of = self.fold, self.grouping.role_of
+        state = None
+        if use.source.place != piece.place:
+            state = piece.role if use.held else fold.lanes.get((piece.role, use.slot))
+        carries = None if state is None else role_of[state]
+        if source is None or target is None:
+            lane = role_of[use.source.role] if source is None else carries
+            if not fold.has_steps:
+                lane = -1
+            elif (
+                lane is None or use.held or (source is None and use.source.role not in fold.states)
+            ):
+                return
+            column = self._column(use.source if source is None else piece)
+            dots = self._box(("gap", lane, column), "gap", lane, column)
+            source, target = source or dots, target or dots
+        if (key := (source, target, carries is None)) not in self._wires:
+            wire = Wire(f"wire{len(self._wires)}", source, target, carries=carries, held=use.held)
+            wire.backwards = state in fold.backwards
+            self._wires[key] = wire, Meter()
+            self.scene.wires.append(wire)
+        wire, meter = self._wires[key]
+        wire.cut |= use.cut or use.source.tensor.is_cut or use.node.is_cut
+        wire.held &= use.held
+        if piece.gathers:
+            self._gathered.append((meter, piece, use))
+        else:
+            wire.uses.append((use.node, use.slot))
+            self.measurement.watch(meter, piece, use)
+
+    def measure(self, y: Tensor, seed: Array | None) -> None:
+        self.scene.seed = seed
+        outputs = [piece for group in self._box_of for piece in self.grouping.outputs(group)]
+        wholes = {piece: Meter() for piece in outputs if piece.gathers}
+        for whole, meter in wholes.items():
+            for user, use in self.fold.users[whole]:
+                self.measurement.watch(meter, user, use)
+        if seed is not None:
+            wanted = [piece.tensor for piece in (*outputs, *self.fold.weights)]
+            self.measurement.run(y, seed, wanted)
+        # A gathered sequence gets only what comes through it, not all that its tensor gets.
+        self._through = {
+            whole: meter.total if self.fold.users[whole] else seed
+            for whole, meter in wholes.items()
+        }
+        for meter, whole, use in self._gathered:
+            if use.part and (total := self._through[whole]) is not None:
+                meter.add(use.source, use.part[0].take(total, use.part[1]))
+        for wire, meter in self._wires.values():
+            wire.gradient = meter.total
+            wire.norm = None if wire.gradient is None else text.norm(wire.gradient)
+        self.scene.rails = self.rails.finish()
+        taps = [tap for rail in self.scene.rails for tap in rail.taps]
+        self.scene.scale = Scale.covering(
+            [each.norm for each in self.scene.wires] + [each.norm for each in taps]
+        )
+
+    def _gradient(self, piece: Piece) -> Array | None:
+        if piece.gathers:
+            return self._through[piece]
+        whole = self.measurement.gradients.get(piece.tensor)
+        return None if whole is None else piece.of(whole)
+
+    def label(self, tokens: Mapping[Group, str], marks: Mapping[Tensor, str]) -> None:
+        for box in self.scene.boxes:
+            if box.kind == "gap":
+                label_box(box, self.scene.view)
+                continue
+            groups = self.groups[box]
+            group = groups[len(groups) // 2]
+            outputs = self.grouping.outputs(group)
+            members = (p for each in groups for p in each.members)
+            tensors = {t for p in members for t in (p.tensor, *p.skipped)}
+            box.members = sorted(tensors, key=lambda tensor: tensor.order)
+            box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
+            box.kind, box.round = self.naming.kind(group), self.naming.is_circle(group)
+            box.formula = self.naming.formula(group)
+            names = [self.naming.name(piece) for piece in outputs]
+            box.name = ", ".join(filter(None, names))
+            every = [piece for each in groups for piece in self.grouping.outputs(each)]
+            gradients = [
+                joined(self._gradient(p) for p in every if p.role == o.role) for o in outputs
+            ]
+            box.gradient = gradients[0]
+            arrays = [*map(self.fold.value, every), *(g for g in gradients if g is not None)]
+            box.alarm = not all(np.isfinite(array).all() for array in arrays)
+            notes = [marks[tensor] for tensor in box.members if tensor in marks]
+            box.marked = bool(notes)
+            label_box(
+                box,
+                self.grouping.view,
+                heading=group.title,
+                token=tokens.get(group, "") if len(groups) == 1 else "",
+                states=list(zip(names, gradients, strict=True)),
+                notes=[note for note in notes if note],
+                pooled=len(groups) > 1,
+            )

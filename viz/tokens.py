@@ -1,0 +1,56 @@
+"""Attach the user's tokens to the boxes where each step's input enters and its loss is taken."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from . import text
+from .grouping import Group
+from .naming import Naming
+from .placing import Place
+
+
+def token_labels(
+    naming: Naming, phases: list[range], inputs: Any, targets: Any
+) -> dict[Group, str]:
+    groups, steps = naming.grouping.groups, defaultdict[Place, list[Group]](list)
+    for group in groups:
+        if group.head.place:
+            steps[group.head.place].append(group)
+    labels = {}
+    for what, given in (("inputs", inputs), ("targets", targets)):
+        if given is None:
+            continue
+        if not phases:
+            raise ValueError(f"This graph has no time steps for `{what}` to label. Leave it out.")
+        lists = list(given) if _is_nested(given) else [given]
+        first = 0 if what == "inputs" else len(phases) - len(lists)
+        if len(lists) > len(phases):
+            raise ValueError(
+                f"`{what}` has {len(lists)} lists, but this graph has {len(phases)} run(s) of "
+                "steps. Give the tokens of one sequence, not of a batch."
+            )
+        for phase, tokens in enumerate(map(list, lists), start=first):
+            span = phases[phase]
+            if what == "targets" and len(tokens) == 1 and not groups[-1].head.place:
+                if not any(naming.kind(g) == "loss" for g in steps[Place(phase, span[-1])]):
+                    labels[groups[-1]] = text.quoted(tokens[0])
+                    continue
+            start = span.start if len(tokens) == len(span) else 0
+            if start + len(tokens) < span.stop:
+                raise ValueError(
+                    f"`{what}` has {len(tokens)} tokens for {len(span)} steps. Give one for each "
+                    "step, with None where there is none."
+                )
+            for t in span:
+                if tokens[t - start] is not None and (step := steps[Place(phase, t)]):
+                    entries = [group for group in step if naming.kind(group) == "input"]
+                    if what == "targets" or entries:
+                        group = entries[0] if what == "inputs" else step[-1]
+                        labels[group] = text.quoted(tokens[t - start])
+    return labels
+
+
+def _is_nested(tokens: Any) -> bool:
+    return any(isinstance(each, (list, tuple, np.ndarray)) for each in tokens)
