@@ -34,6 +34,7 @@ results: .venv/with-test
 
 pictures: .venv/with-test
 	$(BIN)/python docs/make_pictures.py
+	$(BIN)/python docs/make_tour.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

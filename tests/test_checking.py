@@ -51,6 +51,22 @@ def test_a_module_is_checked_by_parameter_and_left_as_it_was():
         assert parameter.grad is None
 
 
+def test_a_module_as_the_function_and_ids_as_arguments():
+    assert tr.check_grads(nn.LSTM(3, 2), X) < 1e-7
+    assert tr.check_grads(nn.cross_entropy, X, np.array([0, 2])) < 1e-7
+
+
+def test_a_hidden_float32_module_is_not_called_wrong():
+    layer = nn.Linear(3, 2)
+    with pytest.raises(TypeError, match="as an argument"):
+        tr.check_grads(lambda x: layer(x), X)
+
+
+def test_a_scalars_message_has_the_true_derivatives():
+    with pytest.raises(AssertionError, match="walk gives 3, but finite differences give 6"):
+        tr.check_grads(lambda x: x.detach() * x, 3.0)
+
+
 def test_dropout_draws_the_same_mask_throughout():
     assert tr.check_grads(lambda drop, x: drop(x), nn.Dropout(0.5), X) < 1e-8
 

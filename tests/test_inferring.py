@@ -98,7 +98,43 @@ def input_with_a_gradient(mark, length):
     return y.sum()
 
 
+def loss_after_a_warm_up(mark, length):
+    cell, head, h, loss = nn.RNNCell(3, 3), nn.Linear(3, 1), None, 0
+    for t in mark(range(length + 2)):
+        _, h = cell(XS[t % 6], h)
+        if t >= 2:
+            loss = loss + head(h).sum()
+    return loss
+
+
+def two_stage_update(mark, length):
+    (W,), h = weights(1), tr.Tensor(np.ones(3))
+    for t in mark(range(length)):
+        slope = tr.tanh(h @ W + XS[t])
+        h = (h + tr.tanh((h + slope / 2) @ W + XS[t])).named("h")
+    return h.sum()
+
+
+def no_weight_at_all(mark, length):
+    h = tr.Tensor(1.0, requires_grad=True)
+    for _ in mark(range(length)):
+        h = (0.9 * h).named("h")
+    return h
+
+
+def cut_before_the_last_step(mark, length):
+    cell, h, loss = nn.GRUCell(3, 3), None, 0
+    for t in mark(range(length + 1)):
+        _, h = cell(XS[t % 6], tr.detach(h) if t == length else h)
+        loss = loss + h.sum()
+    return loss
+
+
 PROGRAMS = [
+    loss_after_a_warm_up,
+    two_stage_update,
+    no_weight_at_all,
+    cut_before_the_last_step,
     last_state(nn.RNNCell),
     last_state(nn.GRUCell),
     last_state(nn.LSTMCell),
@@ -149,6 +185,7 @@ def test_a_head_in_a_later_loop_joins_the_steps_it_reads():
         lambda x, w: (x * w + 1) * (x * w - 1),
         lambda x, w: tr.tanh(w * x) + tr.sin(w * x),
         lambda x, w: x * x * x,
+        lambda x, w: tr.tanh(weights(1)[0] @ tr.tanh(x * weights(1)[0]).named("h")).named("h"),
         lambda x, w: (3 * x + 2) * x + 1,
         lambda x, w: nn.Linear(1, 1)(tr.tanh(nn.Linear(1, 1)(x[None]))),
     ],

@@ -89,6 +89,24 @@ def test_activations_follow_their_definitions(dtype):
         assert_allclose(result.data, expected, atol=10 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.var(x, axis=1, ddof=1),
+        lambda x: x.std(),
+        lambda x: np.outer(x, x[0]),
+        lambda x: x.dot(x.T).flatten(),
+        lambda x: np.hstack([x, np.vstack([x[0], x[0]])]),
+        lambda x: np.split(x, 3, axis=-1)[1] * np.split(x, [1], axis=1)[1],
+        lambda x: np.clip(+x, a_min=0.6, a_max=2.5),
+    ],
+)
+def test_functions_made_of_other_ops(function):
+    x = np.array([[0.5, 1, 4], [2, 3, -1]])
+    assert_allclose(function(variable(x)).data, function(x), strict=True)
+    tr.check_grads(function, x, order=2)
+
+
 def test_broadcast_gradients_are_summed():
     a, b = variable([[1], [2]]), variable([[3, 4, 5]])
     (a * b).sum().backward()

@@ -68,6 +68,13 @@ def test_overwriting_an_output_leaves_its_rule_alone():
     assert x.grad == 1
 
 
+def test_an_inner_tensor_changed_and_then_used_has_no_gradient():
+    y = tr.Tensor([1, 2], requires_grad=True) * 2
+    y.data[0] = 100
+    with pytest.raises(RuntimeError, match=r"tr\.where"):
+        (y * y).sum().backward()
+
+
 def test_refilled_buffers_and_indices_are_copied():
     w = tr.Tensor([1, 1], requires_grad=True)
     buffer, index, total = np.zeros(2), [0], 0
@@ -111,6 +118,10 @@ def test_writes_that_would_be_lost_raise():
     p = nn.Parameter([1.0])
     with pytest.raises(RuntimeError, match=r"p\.data -="):
         p -= 1
+    leaf = tr.Tensor(1.0, requires_grad=True)
+    (leaf * leaf).backward()
+    with pytest.raises(RuntimeError, match=r"p\.data -="):
+        leaf -= 0.1 * leaf.grad
     with pytest.raises(TypeError, match=r"x\.data\[i\]"):
         p[0] = 1
     with pytest.raises(ValueError, match="same shape"):

@@ -34,6 +34,13 @@ def test_a_reversed_loop_is_listed_by_position():
     assert_allclose(np.stack([h.data for h in tr.history(ys, "h")], axis=1), ys.data)
 
 
+def test_an_initial_state_made_inside_the_loop_is_no_step():
+    cell, h = nn.RNNCell(3, 2), None
+    for x in tr.steps(XS[0]):
+        _, h = cell(x, h)
+    assert len(tr.history(h, "h")) == 4
+
+
 def test_several_loops_ask_which():
     ys, state = nn.LSTM(3, 2, num_layers=2)(XS)
     with pytest.raises(ValueError, match=r"'cells\.0', 'cells\.1'.*loop="):

@@ -31,16 +31,17 @@ def check_grads(
 ) -> float:
     """Raise AssertionError unless the derivatives of `f(*arguments)`, up to `order`, are right.
 
-    Arrays reach f as float64 tensors. A Module has its parameters checked, and is left as it was.
+    Numbers reach f as float64 tensors, except integer and boolean ndarrays beside them, which
+    pass as they are. A Module, whether f or an argument, has its parameters checked.
     f may return nested tensors of any shape. `max_entries` checks only that many random entries
     of each argument. Returns the largest absolute difference found.
     """
     if order < 1:
         raise ValueError(f"order must be 1 or more, not {order}.")
     rng = np.random.default_rng(seed)
-    passed, checked = _variables(arguments)
+    passed, checked = _variables(f, arguments)
     xs = list(checked)
-    modules = [m for a in arguments if isinstance(a, Module) for m in a.modules()]
+    modules = [m for a in (f, *arguments) if isinstance(a, Module) for m in a.modules()]
     # Dropout must draw the same masks on every call, or differences would measure the noise.
     generators = {m.rng.bit_generator for m in modules if hasattr(m, "rng") and m.rng is not None}
     random_states = {generator: generator.state for generator in generators}
@@ -52,6 +53,13 @@ def check_grads(
             outputs = _gradients(scalar(level - 1), xs, create_graph=True)
         else:
             outputs = [as_tensor(y) for y in leaves(f(*passed))]
+            if narrow := {
+                y.dtype.name for y in outputs if y.requires_grad and y.dtype.itemsize < 8
+            }:
+                raise TypeError(
+                    f"f computes in {narrow.pop()}, too coarse for finite differences. Pass each "
+                    "module that f uses as an argument, so that it runs in float64."
+                )
             for generator, state in random_states.items():
                 generator.state = state
         if level not in upstream:
@@ -72,26 +80,29 @@ def check_grads(
                 if not (gap <= allowed).all():
                     i = int(np.argmax(gap - allowed))
                     entry = [int(n) for n in np.unravel_index(entries[i], x.shape)]
+                    # A lone output's random weight is divided out, to show the true derivative.
+                    weights = np.concatenate([w.reshape(-1) for w in upstream[level]])
+                    unit = weights[0] if weights.size == 1 else 1
                     raise AssertionError(
-                        f"The order-{level} gradient of {checked[x]} is wrong at entry {entry}: "
-                        f"the backward walk gives {claimed[i]:.8g}, but finite differences give "
-                        f"{measured[i]:.8g}. Check the rules of the ops that it passes through; "
-                        "at a kink or a jump, such as relu at 0, check at another point."
+                        f"The order-{level} gradient of {checked[x]} is wrong"
+                        f"{f' at entry {entry}' if entry else ''}: the backward walk gives "
+                        f"{claimed[i] / unit:.8g}, but finite differences give "
+                        f"{measured[i] / unit:.8g}. Check the rules of the ops that it passes "
+                        "through; at a kink or a jump, such as relu at 0, try another point."
                     )
                 worst = max(worst, float(gap.max(initial=0)))
     return worst
 
 
-def _variables(arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor, str]]:
+def _variables(f: Any, arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor, str]]:
     """What to pass to f, and the tensors to check with a description of each."""
     passed: list[Any] = []
-    checked: dict[Tensor, str] = {}
+    checked = _parameters(f, "f") if isinstance(f, Module) else {}
+    whole = [isinstance(a, np.ndarray) and a.dtype.kind in "iub" for a in arguments]
     for i, argument in enumerate(arguments):
         if isinstance(argument, Module):
-            for path, parameter in argument.named_parameters():
-                if parameter.requires_grad:
-                    checked[parameter] = f"parameter {path} of argument {i}"
-        else:
+            checked |= _parameters(argument, f"argument {i}")
+        elif not whole[i] or (all(whole) and not isinstance(f, Module)):
             source = as_tensor(argument)
             if not (source.requires_grad and source.op is None):
                 source = Tensor(source.value, requires_grad=True, name=source.name)
@@ -101,6 +112,11 @@ def _variables(arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor, str]]:
     if not checked:
         raise ValueError("There is nothing to check. Pass f's arrays or modules after f.")
     return passed, checked
+
+
+def _parameters(module: Module, owner: str) -> dict[Tensor, str]:
+    trained = ((path, p) for path, p in module.named_parameters() if p.requires_grad)
+    return {parameter: f"parameter {path} of {owner}" for path, parameter in trained}
 
 
 def _upstream(rng: np.random.Generator, y: Tensor) -> Array:

@@ -93,7 +93,7 @@ def rules_missing(name: str) -> Exception:
 
 def parameter_rebound(x: Tensor) -> Exception:
     return RuntimeError(
-        f"`p -= …` and the like would make a new tensor and leave parameter {_subject(x)} as it "
+        f"`p -= …` and the like would make a new tensor and leave {_subject(x)} as it "
         "was. To update it, write `p.data -= …`; to compute with it, write `y = p - …`."
     )
 
@@ -113,12 +113,19 @@ def leaves_graph(x: Tensor) -> Exception:
 
 
 def require_one_value(x: Tensor, first: Array, second: Array) -> None:
-    if not np.array_equal(first, second, equal_nan=True):
+    if np.array_equal(first, second, equal_nan=True):
+        return
+    if x.op is not None:
         raise RuntimeError(
-            f"This graph uses {_subject(x)} with two different values, so it has no one gradient. "
-            "Usually a state was carried past an optimiser step: cut it from the earlier chunk "
-            "with `state = tr.detach(state)`."
+            f"The `.data` of {_subject(x)}, a result of {x.op.name}, was changed and then used, so "
+            "the graph no longer says how the loss was computed. Make the change with an op such "
+            "as tr.where, or `detach` the tensor first."
         )
+    raise RuntimeError(
+        f"This graph uses {_subject(x)} with two different values, so it has no one gradient. "
+        "Usually a state was carried past an optimiser step: cut it from the earlier chunk "
+        "with `state = tr.detach(state)`."
+    )
 
 
 def rule_returned_none(node: Tensor, slot: int) -> Exception:

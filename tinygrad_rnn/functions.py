@@ -1,7 +1,8 @@
 """NumPy's signatures for the ops that take static arguments, and functions made of other ops."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,26 @@ def min(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
     return ops.min(x, axis=axis, keepdims=keepdims)
 
 
+def var(x: Any, axis: Axis = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    centred = ops.subtract(x, mean(x, axis, keepdims=True))
+    squares = sum(centred * centred, axis, keepdims)
+    return squares / (centred.size // (squares.size or 1) - ddof)
+
+
+def std(x: Any, axis: Axis = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    return ops.sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+
+
+def dot(a: Any, b: Any) -> Tensor:
+    if np.ndim(b) > 2:
+        raise TypeError("dot with a stack of matrices cannot record a gradient. Use `a @ b`.")
+    return ops.matmul(a, b) if np.ndim(a) and np.ndim(b) else ops.multiply(a, b)
+
+
+def outer(a: Any, b: Any) -> Tensor:
+    return reshape(a, (-1, 1)) * ravel(b)
+
+
 def softmax(x: Any, axis: Axis = -1) -> Tensor:
     return ops.softmax(x, axis=axis)
 
@@ -41,18 +62,42 @@ def gelu(x: Any) -> Tensor:
     return ops.multiply(x, ops.normal_cdf(x))
 
 
-def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
-    return ops.clip(x, -math.inf if min is None else min, math.inf if max is None else max)
+def clip(
+    x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    low = next(bound for bound in (a_min, min, -math.inf) if bound is not None)
+    high = next(bound for bound in (a_max, max, math.inf) if bound is not None)
+    return ops.clip(x, low, high)
 
 
 def concatenate(xs: Iterable[Any], axis: int | None = 0) -> Tensor:
     if axis is None:
-        return ops.concatenate(*(reshape(x, -1) for x in xs), axis=0)
+        return ops.concatenate(*map(ravel, xs), axis=0)
     return ops.concatenate(*xs, axis=axis)
 
 
 def stack(xs: Iterable[Any], axis: int = 0) -> Tensor:
     return ops.stack(*xs, axis=axis)
+
+
+def hstack(xs: Sequence[Any]) -> Tensor:
+    return concatenate(xs, axis=1 if np.ndim(xs[0]) > 1 else None)
+
+
+def vstack(xs: Sequence[Any]) -> Tensor:
+    return concatenate([x if np.ndim(x) > 1 else reshape(x, (1, -1)) for x in xs])
+
+
+def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Slices of x, such as the four gates of one wide product."""
+    x = as_tensor(x)
+    ends = np.cumsum([part.shape[axis] for part in np.split(x.value, indices_or_sections, axis)])
+    leading = (slice(None),) * (axis % x.ndim)
+    return [x[(*leading, slice(start, end))] for start, end in pairwise([0, *ends.tolist()])]
+
+
+def ravel(x: Any) -> Tensor:
+    return reshape(x, -1)
 
 
 def reshape(x: Any, shape: Any) -> Tensor:

@@ -1,54 +1,136 @@
 """The time steps of a plain `for` loop, worked out from the graph that it left behind.
 
-A loop shows as the same op using the same weight again and again, each time on a result of the
-last. Those uses are the beat; the ops between two beats are divided between the two steps.
+A loop shows as the same op using the same weight, or giving the same name, again and again. Those
+repeats are its beats; the ops between two beats are then divided between the two steps.
 """
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 from .context import Loop, Step
 from .tensor import Tensor
 
-Beat = list[int]  # where the uses of one weight by one op stand in the list of unmarked ops
+Beat = list[int]  # where the repeats stand in the list of unmarked ops
 
 
 def steps_of(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
     """The step, marked or inferred, of each node that has one. `nodes` is `ancestors(y)`."""
-    step_of = {node: node.step for node in nodes if node.step is not None}
+    marked = {node: node.step for node in nodes if node.step is not None}
     ops = [node for node in nodes if node.op is not None and node.step is None]
+    uses = _weight_uses(ops)
+    weight_beats = [beat for beat in uses.values() if len(beat) > 1]
     inferred: dict[Tensor, Step] = {}
-    for beats in _interleaved(_beats(ops)):
-        count = _step_count(beats)
-        steady = [beat for beat in beats if len(beat) == count]
-        if not any(_is_recurrent(ops, beat) for beat in steady):
-            _follow_inputs(ops, steady, step_of | inferred, inferred)
-            continue
-        bounds = _bounds(ops, steady[0], last_use=max(beat[-1] for beat in steady))
-        body = ops[bounds[0] : bounds[-1]]
-        if count == 2 and not _has_names(body):
-            continue  # as likely an expression, such as (a·x + b)·x + c
-        first = ops[steady[0][0]]
-        name = first.call.path or first.call.kind if first.call else "loop"
-        loop = Loop(
-            name, reverse=_reads_backwards(ops[bounds[0] : bounds[-1]], count), length=count
-        )
-        for i in range(bounds[0], bounds[-1]):
-            k = bisect_right(bounds, i) - 1
-            inferred.setdefault(ops[i], Step(loop, count - 1 - k if loop.reverse else k))
-    return step_of | inferred | _inputs_of_steps(nodes, inferred)
+
+    # First the loops in which each step feeds the next.
+    chained = [beat for beat in weight_beats if _is_chained(ops, beat)]
+    loops = [max(beats, key=_span) for beats in _overlapping(chained)]
+    name_beats = [
+        beat
+        for beat in _name_beats(ops, uses)
+        if _is_chained(ops, beat)  # and is not shared by two loops, as h by encoder and decoder:
+        and sum(beat[0] <= loop[-1] and loop[0] <= beat[-1] for loop in loops) < 2
+    ]
+    for beats in _overlapping(chained + name_beats):
+        count = _step_count(beats, name_beats)
+        pulse = max((beat for beat in beats if len(beat) == count), key=_span)
+        steady = sorted(b for b in [*beats, *weight_beats] if _keeps_time(b, pulse))
+        inferred = _divide(ops, steady) | inferred
+
+    # What still repeats is a head on those steps, or a loop whose weights never meet its state.
+    rest = [beat for beat in weight_beats if not any(ops[i] in inferred for i in beat)]
+    for beats in _overlapping(rest):
+        steady = [beat for beat in beats if _keeps_time(beat, beats[0])]
+        following = _follow_inputs(ops, steady, marked | inferred)
+        if not following and len(steady[0]) > 2 and _is_even(steady[0]):
+            following = _divide(ops, steady)
+        inferred = following | inferred
+    return marked | inferred | _inputs_of_steps(nodes, inferred)
 
 
-def _beats(ops: Sequence[Tensor]) -> list[Beat]:
+def _weight_uses(ops: Sequence[Tensor]) -> dict[Hashable, Beat]:
     uses: dict[Hashable, Beat] = defaultdict(list)
     for i, node in enumerate(ops):
-        for slot, x in enumerate(node.inputs):
-            if _is_weight(x):
-                uses[x, node.op, slot].append(i)
-    # x·x·x·x starts by multiplying x with itself, which no weight does.
-    repeats = (beat for beat in uses.values() if len(beat) > 1)
-    return [beat for beat in repeats if len(set(ops[beat[0]].inputs)) == len(ops[beat[0]].inputs)]
+        if len(set(node.inputs)) == len(node.inputs):  # x·x is a square, not a weighting
+            for slot, x in enumerate(node.inputs):
+                if _is_weight(x):
+                    uses[x, node.op, slot].append(i)
+    return uses
+
+
+def _is_weight(x: Tensor) -> bool:
+    """A trainable leaf, or a function of one alone, such as W.T or σ(w)."""
+    for _ in range(3):
+        x = x.inputs[0] if len(x.inputs) == 1 else x
+    return x.op is None and (x.requires_grad or x.is_parameter)
+
+
+def _name_beats(ops: Sequence[Tensor], uses: dict[Hashable, Beat]) -> list[Beat]:
+    """Names given again and again, unless each time with fresh weights: those are layers."""
+    named: dict[Hashable, Beat] = defaultdict(list)
+    for i, node in enumerate(ops):
+        if node.name:
+            named[node.name, node.op, node.call and node.call.path].append(i)
+    once = {beat[0] for beat in uses.values() if len(beat) == 1}
+    again = {i for beat in uses.values() if len(beat) > 1 for i in beat}
+    spans = ((b, range(b[-2] + 1, b[-1] + 1)) for b in named.values() if len(b) > 1)
+    return [beat for beat, span in spans if once.isdisjoint(span) or not again.isdisjoint(span)]
+
+
+def _is_chained(ops: Sequence[Tensor], beat: Beat) -> bool:
+    """Whether one of the last repeats depends on the one before it."""
+    return any(ops[j] in _descendants(ops[i : j + 1]) for i, j in pairwise(beat[-4:]))
+
+
+def _span(beat: Beat) -> int:
+    return beat[-1] - beat[0]
+
+
+def _is_even(beat: Beat) -> bool:
+    return len({j - i for i, j in pairwise(beat[1:])}) == 1
+
+
+def _keeps_time(beat: Beat, pulse: Beat) -> bool:
+    """Whether two beats take turns from start to end."""
+    early, late = sorted([beat, pulse])
+    return len(beat) == len(pulse) and all(map(int.__lt__, late, early[1:]))
+
+
+def _overlapping(beats: list[Beat]) -> list[list[Beat]]:
+    """Group the beats that run at the same time: each group is one loop."""
+    groups: list[list[Beat]] = []
+    end = -1
+    for beat in sorted(beats):
+        if beat[0] > end:
+            groups.append([])
+        groups[-1].append(beat)
+        end = max(end, beat[-1])
+    return groups
+
+
+def _step_count(beats: list[Beat], name_beats: list[Beat]) -> int:
+    """The dominant count, unless a name shows that those weights repeat in a step or skip one."""
+    covered = Counter[int]()
+    for beat in beats:
+        covered[len(beat)] += _span(beat)
+    ((common, _),) = covered.most_common(1)
+    named = [len(beat) for beat in beats if beat in name_beats]
+    return min((n for n in named if common % n == 0 or n == common + 1), default=common)
+
+
+def _divide(ops: Sequence[Tensor], beats: list[Beat]) -> dict[Tensor, Step]:
+    """Give a step to each op of the loop in which these beats keep time."""
+    count, first = len(beats[0]), ops[beats[0][0]]
+    bounds = _bounds(ops, beats[0], last_use=max(beat[-1] for beat in beats))
+    body = ops[bounds[0] : bounds[-1]]
+    if count == 2 and not _has_names(body):
+        return {}  # as likely an expression, such as (a·x + b)·x + c
+    name = first.call.path or first.call.kind if first.call else "loop"
+    loop = Loop(name, reverse=_reads_backwards(body, count), length=count)
+    positions = range(count)[:: -1 if loop.reverse else 1]
+    numbered = enumerate(body, start=bounds[0])
+    return {node: Step(loop, positions[bisect_right(bounds, i) - 1]) for i, node in numbered}
 
 
 def _has_names(body: Sequence[Tensor]) -> bool:
@@ -56,51 +138,6 @@ def _has_names(body: Sequence[Tensor]) -> bool:
     names = [node.name for node in body if node.name]
     weights = (x for node in body for x in node.inputs if _is_weight(x))
     return len(set(names)) < len(names) or any(w.is_parameter or w.ndim > 1 for w in weights)
-
-
-def _is_weight(x: Tensor) -> bool:
-    """A trainable leaf, or a rearrangement of one such as W.T."""
-    while x.op is not None and x.op.name in ("transpose", "reshape", "astype"):
-        x = x.inputs[0]
-    return x.op is None and (x.requires_grad or x.is_parameter)
-
-
-def _interleaved(beats: list[Beat]) -> list[list[Beat]]:
-    """Group the beats that run at the same time: each group is one loop.
-
-    A beat that spans several loops, such as an embedding shared by encoder and decoder, must not
-    join them, so short beats form the groups and a longer one joins only if it overlaps one.
-    """
-    groups: list[tuple[int, int, list[Beat]]] = []
-    for beat in sorted(beats, key=lambda beat: beat[-1] - beat[0]):
-        met = [i for i, (start, end, _) in enumerate(groups) if start < beat[-1] and beat[0] < end]
-        if not met:
-            groups.append((beat[0], beat[-1], [beat]))
-        elif len(met) == 1:
-            groups[met[0]][2].append(beat)
-    return [sorted(group) for _, _, group in sorted(groups)]
-
-
-def _step_count(beats: list[Beat]) -> int:
-    """The commonest count, unless those weights are used several times in each step."""
-    counts = Counter(map(len, beats))
-    common = max(counts, key=lambda count: (counts[count], count))
-    periods = [len(beat) for beat in beats if common % len(beat) == 0 and _spans(beat, beats)]
-    return min(periods, default=common)
-
-
-def _spans(beat: Beat, beats: list[Beat]) -> bool:
-    """Whether a beat keeps time from the start of the loop to its end."""
-    gap = beat[-1] - beat[-2]
-    return all(beat[0] - gap < other[0] and other[-1] < beat[-1] + gap for other in beats)
-
-
-def _is_recurrent(ops: Sequence[Tensor], beat: Beat) -> bool:
-    """Whether the last use depends on the one before it, or their results are chained up."""
-    reached = _descendants(ops[beat[-2] : 2 * beat[-1] - beat[-2]])
-    # In h = 0.9·h + x·W the weight never meets the state, but one h leads to the next.
-    names = [node.name for node in reached if node.name]
-    return ops[beat[-1]] in reached or len(set(names)) < len(names)
 
 
 def _descendants(ops: Sequence[Tensor]) -> set[Tensor]:
@@ -164,14 +201,16 @@ def _reads_backwards(ops: Sequence[Tensor], count: int) -> bool:
 
 
 def _follow_inputs(
-    ops: Sequence[Tensor], beats: list[Beat], known: dict[Tensor, Step], found: dict[Tensor, Step]
-) -> None:
+    ops: Sequence[Tensor], beats: list[Beat], known: dict[Tensor, Step]
+) -> dict[Tensor, Step]:
     """A head applied later, as in [head(h) for h in hs], joins the steps that it reads."""
-    start, end = beats[0][0], max(beat[-1] for beat in beats)
-    for node in ops[start : end + beats[0][1] - start]:
-        steps = {known.get(x) for x in node.inputs if x.op is not None and x.requires_grad}
+    found: dict[Tensor, Step] = {}
+    period = beats[0][1] - beats[0][0]
+    for node in ops[beats[0][0] : max(beat[-1] for beat in beats) + period]:
+        steps = {found.get(x) or known.get(x) for x in node.inputs if x.op and not _is_weight(x)}
         if len(steps) == 1 and (step := steps.pop()) is not None:
-            known[node] = found[node] = step
+            found[node] = step
+    return found
 
 
 def _inputs_of_steps(nodes: Sequence[Tensor], inferred: dict[Tensor, Step]) -> dict[Tensor, Step]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import functions, ops
+from .nested import leaves, map_leaves
 from .tensor import Op, Tensor
 
 _UFUNCS: dict[Any, Callable[..., Tensor]] = {
@@ -16,20 +17,13 @@ _UFUNCS: dict[Any, Callable[..., Tensor]] = {
 }
 
 
-def _dot(a: Any, b: Any) -> Tensor:
-    if np.ndim(b) > 2:
-        raise TypeError("np.dot with a stack of matrices cannot record a gradient. Use `a @ b`.")
-    return ops.matmul(a, b) if np.ndim(a) and np.ndim(b) else ops.multiply(a, b)
-
-
 _SAME_NAME = """sum mean max min clip concatenate stack reshape transpose swapaxes expand_dims
-    squeeze broadcast_to"""
+    squeeze broadcast_to var std dot outer split hstack vstack ravel"""
 _FUNCTIONS: dict[Any, Callable[..., Tensor]] = {
     **{getattr(np, name): getattr(functions, name) for name in _SAME_NAME.split()},
     np.amax: functions.max,
     np.amin: functions.min,
     np.where: ops.where,
-    np.dot: _dot,
 }
 
 # Their answers have no derivative, so nothing is lost by leaving the graph.
@@ -50,17 +44,24 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], args: Mappin
 
 
 def call_function(function: Any, inputs: Sequence[Any], args: Mapping[str, Any]) -> Any:
+    if function in (np.shape, np.ndim) and inputs:  # asked at every step, so answered at once
+        return getattr(inputs[0], function.__name__)
     if function in _FUNCTIONS:
         return _FUNCTIONS[function](*inputs, **args)
-    if function in _ABOUT_SHAPE:
-        return function(inputs[0].value, *inputs[1:], **args)
-    if function in _ABOUT_VALUES:
-        return function(*(x.data if isinstance(x, Tensor) else x for x in inputs), **args)
-    raise _cannot_record(function.__name__)
+    tensors = [x for x in leaves((inputs, args)) if isinstance(x, Tensor)]
+    if function not in _ABOUT_SHAPE | _ABOUT_VALUES and any(x.requires_grad for x in tensors):
+        raise _cannot_record(function.__name__)
+
+    def numbers(x: Any) -> Any:
+        if not isinstance(x, Tensor):
+            return x
+        return x.value if function in _ABOUT_SHAPE else x._read()
+
+    return function(*map_leaves(numbers, inputs), **map_leaves(numbers, args))
 
 
 def _cannot_record(name: str) -> Exception:
     return TypeError(
-        f"np.{name} cannot record a gradient. Write it with this library's ops, declare it with "
-        "tr.op, or pass `tensor.data` if you want the numbers alone."
+        f"NumPy's {name} cannot record a gradient. Write it with this library's ops, declare it "
+        "with tr.op, or pass `tensor.data` if you want the numbers alone."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,9 +16,17 @@ if TYPE_CHECKING:
     from .tensor import Array, Tensor
 
 
+_PLAIN = (np.ndarray, np.generic, float)
+
+
 def _method(name: str) -> Callable[..., Tensor]:
     """`x.name(…)` is `tr.name(x, …)`. It is looked up late, because ops are built on Tensor."""
     return lambda self, *others, **args: getattr(tr, name)(self, *others, **args)
+
+
+def _question(name: str) -> Callable[..., Any]:
+    """An ndarray method whose answer has no derivative."""
+    return lambda self, *others, **args: getattr(self._read(), name)(*others, **args)
 
 
 def _operator(name: str) -> Callable[[Any, Any], Tensor]:
@@ -41,7 +49,8 @@ def _augmented(name: str) -> Callable[[Any, Any], Tensor]:
         if self.requires_grad and self.op is None and not now.recording:
             self.data = result.value
             return self
-        if self.is_parameter:
+        is_update = self.op is None and self.grad is not None and isinstance(other, _PLAIN)
+        if self.is_parameter or is_update:
             raise errors.parameter_rebound(self)
         return result
 
@@ -85,7 +94,14 @@ class Operators:
     sigmoid, relu, gelu = _method("sigmoid"), _method("relu"), _method("gelu")
     sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
     softmax, log_softmax = _method("softmax"), _method("log_softmax")
-    clip, astype = _method("clip"), _method("astype")
+    clip, astype, dot = _method("clip"), _method("astype"), _method("dot")
+    var, std, ravel, flatten = _method("var"), _method("std"), _method("ravel"), _method("ravel")
+    argmax, argmin, any, all = (
+        _question("argmax"),
+        _question("argmin"),
+        _question("any"),
+        _question("all"),
+    )
     swapaxes, squeeze = _method("swapaxes"), _method("squeeze")
 
     def reshape(self, *shape: Any) -> Tensor:
@@ -97,6 +113,9 @@ class Operators:
     @property
     def T(self) -> Tensor:
         return tr.transpose(self)
+
+    def __pos__(self) -> Self:
+        return self
 
     def __getitem__(self, index: Any) -> Tensor:
         return tr.ops.getitem(self, index=index)
@@ -139,14 +158,14 @@ class Operators:
     def tolist(self) -> Any:
         return self._read().tolist()
 
-    def argmax(self, axis: int | None = None) -> Any:
-        return self._read().argmax(axis)
-
     def __bool__(self) -> bool:
         return bool(self._read())
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __int__(self) -> int:
         return int(self.item())

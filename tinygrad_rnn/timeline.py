@@ -22,12 +22,14 @@ def history(y: Tensor, name: str, loop: str | int | None = None) -> list[Tensor]
     nodes = ancestors(y)
     step_of = steps_of(nodes)
     found = {n: step_of[n] for n in nodes if n.name == name and n in step_of and not n.is_cut}
+    # An initial state made inside the first step bears the name too, but is no step's result.
+    found = {node: step for node, step in found.items() if node.op} or found
     if not found:
         names = sorted({node.name for node in step_of if node.name})
         raise ValueError(
             f"No time step behind this tensor has a tensor named {name!r}; the names there are "
-            f"{names}. Name one with `.named({name!r})`, and run the model outside no_grad."
-            + _hidden_loops(nodes)
+            f"{names}. Name one with `.named({name!r})`, run the model outside no_grad, and mark "
+            "an unusual loop with tr.steps." + _hidden_loops(nodes)
         )
     chosen = _choose_loop(found.values(), loop, f"{name!r} is made")
     positions = {node: _position(step, chosen) for node, step in found.items()}
@@ -55,7 +57,8 @@ def gradient_by_step(
     if not any(user in step_of for user in users):
         raise ValueError(
             f"{subject} is not used in any time step that this result depends on, so it has no "
-            f"shares by step. tr.grad gives its whole gradient.{_hidden_loops(users)}"
+            "shares by step. tr.grad gives its whole gradient. If it is in an unusual loop, mark "
+            f"that with tr.steps.{_hidden_loops(users)}"
         )
     chosen = _choose_loop((step_of[u] for u in users if u in step_of), loop, f"{subject} is used")
     positions = {user: _position(step_of.get(user), chosen) for user in users}

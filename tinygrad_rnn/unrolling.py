@@ -19,6 +19,8 @@ def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False)
 
     With `reverse`, the items come last to first, and each step keeps its place in the sequence.
     """
+    if isinstance(items, int):
+        raise TypeError(f"tr.steps takes what you loop over. Write tr.steps(range({items})).")
     name = name or (now.call and (now.call.path or now.call.kind)) or "loop"
     loop = Loop(name, now.step, reverse, running=True)
     first, stride = 0, 1

@@ -1,6 +1,13 @@
 """The backward walk: the chain rule, applied to each node of the graph from last to first.
 
-On an unrolled loop, this is backpropagation through time. There is nothing more to it.
+On an unrolled loop, this is backpropagation through time. In outline:
+
+    totals = {y: 1}
+    for node in reversed(ancestors(y)):
+        for x, rule in zip(node.inputs, node.op.rules):
+            totals[x] += rule(totals[node], *node.seen)
+
+`_sweep` is that loop, with its safeguards.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -107,6 +114,8 @@ def _sweep(
                 if slot == 1 and op in bulk_ops and is_plain_weight(node):
                     bulk[x].append((node, g))
                     continue
+            elif value is not x.seen[0]:
+                errors.require_one_value(x, x.seen[0], value)
 
             if shares:
                 share = shares[slot]

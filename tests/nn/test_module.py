@@ -41,6 +41,12 @@ def test_modes_and_zero_grad_reach_every_part():
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
+def test_a_parameter_cannot_be_replaced_by_accident():
+    model = Model()
+    with pytest.raises(TypeError, match=r"scale\.data = "):
+        model.scale = model.scale - 1
+
+
 def test_a_state_dict_is_a_snapshot():
     model = Model()
     state = model.state_dict()

@@ -74,6 +74,11 @@ def test_dropout_falls_between_layers_and_only_in_training():
     assert_allclose(stacked.eval()(xs)[0].data, stacked(xs)[0].data)
 
 
+def test_one_learned_initial_state_serves_the_whole_batch():
+    xs, model = np.ones((2, 3, 1)), nn.GRU(1, 2, rng=0)
+    assert tr.check_grads(lambda model, h: model(xs, [h]), model, [0.3, -0.2]) < 1e-7
+
+
 def test_a_students_cell_needs_no_rng_or_dtype():
     class Leaky(nn.Module):
         def __init__(self, input_size, hidden_size, keep):
@@ -93,10 +98,12 @@ def test_a_students_cell_needs_no_rng_or_dtype():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda m: m(np.ones((4, 5))), r"matmul .*\(8,\) and W_f \(5, 3\) at time step 1"),
+        (lambda m: m(np.ones((4, 5))), r"matmul .*W_f \(5, 3\).*x \(5,\).*time step 1.*x \(2,\)"),
         (lambda m: m([1, 2, 3]), "nn.Embedding"),
         (lambda m: m(np.ones((0, 2))), "empty"),
         (lambda m: m(np.ones((4, 2)), (np.zeros(3), np.zeros(3))), r"\[\(h, C\)\]"),
+        (lambda m: m(np.ones((2, 4, 2)), [(np.zeros((1, 2, 3)),) * 2]), r"state \(1, 2, 3\)"),
+        (lambda m: nn.LSTM(2, 3, batch_first=False), "always batch-first"),
         (lambda m: nn.LSTM(2, 0), "hidden_size"),
     ],
 )

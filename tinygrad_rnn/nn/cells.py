@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..functions import astype, concatenate
+from ..context import now
+from ..errors import at_step, describe
+from ..functions import astype, broadcast_to, concatenate
 from ..ops import relu, sigmoid, tanh
 from ..tensor import Tensor
 from . import init
@@ -41,7 +43,7 @@ class RNNCell(Module):
         return _zeros(x, self.W_hh, "h")
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
-        x, h = _cast(self.W_hh, x, self.initial_state(x) if state is None else state)
+        x, h = _prepared(self, self.W_xh, x, self.initial_state(x) if state is None else state)
         h = self.activation(x @ self.W_xh + h @ self.W_hh + self.b).named("h")
         return h, h
 
@@ -79,7 +81,9 @@ class LSTMCell(Module):
         return LSTMState(_zeros(x, self.W_f, "h"), _zeros(x, self.W_f, "C"))
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, LSTMState]:
-        x, h, C = _cast(self.W_f, x, *_pair(self.initial_state(x) if state is None else state))
+        x, h, C = _prepared(
+            self, self.W_f, x, *_pair(self.initial_state(x) if state is None else state)
+        )
         hx = concatenate([h, x], axis=-1)
         f = sigmoid(hx @ self.W_f + self.b_f).named("f")
         i = sigmoid(hx @ self.W_i + self.b_i).named("i")
@@ -119,7 +123,7 @@ class GRUCell(Module):
         return _zeros(x, self.W_h, "h")
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
-        x, h = _cast(self.W_h, x, self.initial_state(x) if state is None else state)
+        x, h = _prepared(self, self.W_h, x, self.initial_state(x) if state is None else state)
         hx = concatenate([h, x], axis=-1)
         r = sigmoid(hx @ self.W_r + self.b_r).named("r")
         z = sigmoid(hx @ self.W_z + self.b_z).named("z")
@@ -133,12 +137,30 @@ class GRUCell(Module):
 
 
 def _zeros(x: Any, W: Tensor, name: str) -> Tensor:
-    return Tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype), name=name)
+    state = Tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype), name=name)
+    state.step = None  # it comes before the first step, even when made inside it
+    return state
 
 
-def _cast(W: Tensor, *operands: Any) -> list[Tensor]:
+def _prepared(cell: Any, W: Tensor, *operands: Any) -> list[Tensor]:
+    """x and the state in the weights' dtype, with a state of shape (H,) copied over the batch."""
     dtype = W.dtype
-    return [x if type(x) is Tensor and x.dtype is dtype else astype(x, dtype) for x in operands]
+    x, *state = [
+        v if type(v) is Tensor and v.dtype is dtype else astype(v, dtype) for v in operands
+    ]
+    shape = x.shape
+    wanted = (*shape[:-1], cell.hidden_size)
+    for i, part in enumerate(state):
+        if shape[-1:] != (cell.input_size,) or part.shape != wanted:
+            if shape[-1:] != (cell.input_size,) or part.shape not in (wanted[-1:], (1, wanted[-1])):
+                raise ValueError(
+                    f"The matmul with {describe(W)} in {type(cell).__name__}({cell.input_size}, "
+                    f"{cell.hidden_size}) cannot take x {shape} and a state {part.shape}"
+                    f"{at_step(now.step)}. It needs x {(*shape[:-1], cell.input_size)} and a state "
+                    f"{wanted}. Token ids go through nn.Embedding first."
+                )
+            state[i] = broadcast_to(part.reshape(-1), wanted)
+    return [x, *state]
 
 
 def _pair(state: Any) -> Any:
@@ -149,6 +171,6 @@ def _pair(state: Any) -> Any:
 
 def _activation(choice: Callable[[Tensor], Tensor] | str) -> Callable[[Tensor], Tensor]:
     known = {"tanh": tanh, "relu": relu, "sigmoid": sigmoid}
-    if isinstance(choice, str) and choice not in known:
+    if not callable(choice) and choice not in known:
         raise ValueError(f"Unknown activation {choice!r}. Give a function or one of {list(known)}.")
     return known[choice] if isinstance(choice, str) else choice

@@ -22,7 +22,8 @@ def cross_entropy(logits: Any, targets: Any, mask: Any = None, reduction: str = 
     if mask is not None:
         targets = np.where(mask, targets, 0)
     targets = checked_ids(targets, logits.shape[-1], "class")
-    losses = -log_softmax(logits)[(*np.indices(targets.shape, sparse=True), targets)]
+    with np.errstate(invalid=None if mask is None else "ignore"):
+        losses = -log_softmax(logits)[(*np.indices(targets.shape, sparse=True), targets)]
     return _reduce(losses if mask is None else where(mask, losses, 0), mask, reduction)
 
 

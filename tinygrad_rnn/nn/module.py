@@ -43,22 +43,24 @@ class Module:
             now.call = outer
 
     def __setattr__(self, attribute: str, value: Any) -> None:
-        for path, member in _members(attribute, value):
-            if isinstance(member, Module):
-                member._label = member._label or path
-            else:
-                member.name = member.name or path
+        was_parameter = isinstance(vars(self).get(attribute), Parameter)
+        if was_parameter and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"This would replace the parameter {attribute} with something that is never "
+                f"trained or saved. Write `{attribute}.data = …`, or assign an nn.Parameter."
+            )
+        _name_members(attribute, value)
         super().__setattr__(attribute, value)
 
     def _descendants(self, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
         """Every parameter and module below this one, once each even if it is shared."""
         for attribute, value in vars(self).items():
-            for path, member in _members(prefix + attribute, value):
+            for path, member in _name_members(attribute, value):
                 if id(member) not in seen:
                     seen.add(id(member))
-                    yield path, member
+                    yield prefix + path, member
                     if isinstance(member, Module):
-                        yield from member._descendants(path + ".", seen)
+                        yield from member._descendants(f"{prefix}{path}.", seen)
 
     def named_parameters(self) -> list[tuple[str, Parameter]]:
         members = self._descendants("", {id(self)})
@@ -108,7 +110,20 @@ class Module:
             parameter.data = arrays[path]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({sum(p.size for p in self.parameters()):,} parameters)"
+        named = self.named_parameters()
+        title = f"{type(self).__name__} with {sum(p.size for _, p in named):,} parameters"
+        return "\n".join([title, *(f"  {path} {p.shape}" for path, p in named)])
+
+
+def _name_members(attribute: str, value: Any) -> list[tuple[str, Parameter | Module]]:
+    """The parameters and modules in an attribute. Any that has no name yet gets its path."""
+    members = list(_members(attribute, value))
+    for path, member in members:
+        if isinstance(member, Parameter):
+            member.name = member.name or path
+        elif member._label is None:
+            member._label = path
+    return members
 
 
 def _members(path: str, value: Any) -> Iterator[tuple[str, Parameter | Module]]:

@@ -37,6 +37,8 @@ class Recurrent(Module):
         **cell_options: Any,
     ) -> None:
         init.require_sizes(input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
+        if not cell_options.pop("batch_first", True):
+            raise ValueError("Sequences here are always batch-first: (batch, time, features).")
         rng = np.random.default_rng(rng)
         self.input_size, self.hidden_size = input_size, hidden_size
         self.num_layers, self.bidirectional, self.dtype = num_layers, bidirectional, dtype
