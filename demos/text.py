@@ -1,11 +1,15 @@
 """Train a model to predict the next character of a text, then let it write."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from tinygrad_rnn.viz.plots import visible
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.nn.init import Seed
+from tinygrad_rnn.tensor import Array
 
 from . import kit
 from .kit import options
@@ -109,11 +113,16 @@ def lesson(
     page.text(
         """The score comes from the last tenth of the text, which had no part in training or in
         choosing when to stop. A loss of {:.2f} nats a {} means that the model is as unsure as if it
-        were choosing among {:.1f} equally likely ones. {:.1%} of the held-out {}s are outside
-        the vocabulary, and count as one token, `<unk>`.""",
-        *(held_out, unit, np.exp(held_out), unknown, unit),
+        were choosing among {:.1f} equally likely ones.""",
+        *(held_out, unit, np.exp(held_out)),
     )
-    scores = {cell.upper(): held_out, "Counting pairs": bigram, "Counting single ones": unigram}
+    if unknown >= 0.001:
+        page.text(
+            """{:.1%} of those {}s are outside the vocabulary. They all count as one token, `<unk>`,
+            which is easier to predict than each would be.""",
+            *(unknown, unit),
+        )
+    scores = {cell.upper(): held_out, "Bigram counts": bigram, "Unigram counts": unigram}
     page.scores(
         "Held-out loss in nats per character (lower is better)",
         {name: score * per_character for name, score in scores.items()},
@@ -138,10 +147,11 @@ def lesson(
         That is *teacher forcing*, and it makes a mistake cost one step only. When the model writes,
         its own guess is its next input, and after one wrong guess it is in another text."""
     )
+    start = max(cut, len(passage) - 12)
     page.table(
-        ["True next", "Probability given", "Guess from true inputs", "Guess from its own guesses"],
-        guesses(model, vocabulary, passage, start=max(cut, len(passage) - 14)),
-        f"Held-out text, after “{kit.join(vocabulary.decode(passage[: max(cut, len(passage) - 14)]), tokens)}”.",
+        ["True next", "Its probability", "Guess from true inputs", "Guess from its own guesses"],
+        guesses(model, vocabulary, passage, start),
+        f"Held-out text, after “{kit.join(vocabulary.decode(passage[:start]), tokens)}”.",
     )
 
     page.heading("Writing")
@@ -150,8 +160,9 @@ def lesson(
         keeps to the likeliest tokens and tends to repeat itself; a high one takes chances. Try your
         own with `--prompt` and `--temperature`: a trained model answers at once."""
     )
+    writer = Writer(model, vocabulary, tokens)
     samples = {
-        heat: write(model, vocabulary, tokens, prompt, min(length, 1000), heat, run.seed)
+        heat: writer.write(prompt, min(length, 1000), heat, run.seed)
         for heat in sorted({0.3, temperature, 1.3})
     }
     for heat, sample in samples.items():
@@ -160,41 +171,50 @@ def lesson(
 
     page.heading("Inside the cell")
     page.text(
-        """Each column is a step of held-out text, and each row a unit. Look for units that switch at
-        a space or a line break, and for ones that hold their value over many steps."""
+        """Each column is a step of held-out text, and each row a unit. Look for units that switch
+        at a space or a line break, and for ones that hold their value over many steps."""
     )
     logits, _ = model(passage)
     page.figure(viz.gates(logits, vocabulary.decode(passage)), "gates")
 
 
 def guesses(
-    model: models.LanguageModel, vocabulary: kit.Vocabulary, ids: np.ndarray, start: int
+    model: models.LanguageModel, vocabulary: kit.Vocabulary, ids: Array, start: int
 ) -> list[list[object]]:
     """From `start` on, the likeliest token with teacher forcing and without."""
     forced = tr.softmax(model(ids[:-1])[0]).value[start - 1 :]
     free = models.sample(model, ids[:start], len(forced), temperature=0)
-    names = [token.replace(" ", "␣").replace("\n", "↵") for token in vocabulary.tokens]
+    names = [visible(token) for token in vocabulary.tokens]
     return [
         [names[true], f"{p[true]:.1%}", *(kit.mark(names[i], i == true) for i in (p.argmax(), own))]
         for true, p, own in zip(ids[start:], forced, free, strict=True)
     ]
 
 
-def write(
-    model: models.LanguageModel,
-    vocabulary: kit.Vocabulary,
-    tokens: str,
-    prompt: str,
-    length: int,
-    temperature: float,
-    seed: int,
-) -> str:
-    """The prompt and what follows it. The model reads it as the start of a line or a sentence."""
-    opening = next((token for token in "\n. " if token in vocabulary.ids), vocabulary.tokens[-1])
-    ids = vocabulary.encode([opening, *kit.tokenise(prompt, tokens)])
-    never = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)
-    drawn = models.sample(model, ids, length, temperature, never=never, rng=seed)
-    return kit.join([prompt] * bool(prompt) + vocabulary.decode(drawn), tokens)
+@dataclass
+class Writer:
+    model: models.LanguageModel
+    vocabulary: kit.Vocabulary
+    tokens: str
+
+    @classmethod
+    def load(cls, saved: kit.Saved) -> "Writer":
+        vocabulary = kit.Vocabulary(saved["vocabulary"])
+        model = saved.load(build(saved["cell"], vocabulary, saved["hidden"]))
+        return cls(model, vocabulary, saved["tokens"])
+
+    def write(
+        self, prompt: str, length: int, temperature: float, rng: Seed, until: str = ""
+    ) -> str:
+        """The prompt and what follows. The model reads it as the start of a line or sentence."""
+        known = self.vocabulary.ids
+        opening = next((mark for mark in "\n. " if mark in known), self.vocabulary.tokens[-1])
+        ids = self.vocabulary.encode([opening, *kit.tokenise(prompt, self.tokens)])
+        never = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)
+        drawn = models.sample(
+            self.model, ids, length, temperature, never=never, until=known.get(until), rng=rng
+        )
+        return kit.join([prompt] * bool(prompt) + self.vocabulary.decode(drawn), self.tokens)
 
 
 def novelty(sample: str, text: str) -> str:
@@ -205,15 +225,18 @@ def novelty(sample: str, text: str) -> str:
     return f" Of its {len(lines)} whole lines, {new} are not in the data." if len(lines) > 1 else ""
 
 
-def answer(saved: kit.Saved, prompt: str = "", temperature: float = 0.8, length: int = 400) -> str:
-    return predict(saved, [prompt], temperature, length)[0]
+def answer(
+    saved: kit.Saved, prompt: str = "", temperature: float = 0.8, length: int = 400, seed: int = 0
+) -> str:
+    return Writer.load(saved).write(prompt, length, temperature, seed)
 
 
 def predict(
-    saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400
+    saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400, seed: int = 0
 ) -> list[str]:
-    vocabulary = kit.Vocabulary(saved["vocabulary"])
-    model = saved.load(build(saved["cell"], vocabulary, saved["hidden"]))
+    """Each line, continued to its end."""
+    writer, rng = Writer.load(saved), np.random.default_rng(seed)
+    end = "\n" if saved["tokens"] == "chars" else "."
     return [
-        write(model, vocabulary, saved["tokens"], line, length, temperature, 0) for line in lines
+        writer.write(line, length, temperature, rng, end) for line in kit.track(lines, "writing")
     ]

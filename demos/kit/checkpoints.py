@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import json
 import re
@@ -101,13 +100,26 @@ class Checkpoints:
     facts: dict[str, Any] = field(default_factory=dict)
     _own: dict[Path, tuple[int, int]] = field(default_factory=dict)
 
+    def path(self, name: str | None) -> Path:
+        return checkpoint_path(self.folder, name)
+
     def adopt(self) -> None:
         """Take the checkpoints in the folder as this run's, to resume from."""
         self._own = {path: _identity(path) for path in self.folder.glob(PATTERN)}
 
     def read(self, name: str | None) -> Saved | None:
-        path = checkpoint_path(self.folder, name)
-        return Saved.read(path) if path in self._own else None
+        path = self.path(name)
+        if path not in self._own:
+            return None
+        saved = Saved.read(path)
+        facts = json.loads(json.dumps(self.facts, default=_plain))
+        for key in facts.keys() & saved.facts.keys():
+            if facts[key] != saved.facts[key] and not isinstance(facts[key], float):
+                raise UserError(
+                    f"{path} was trained with another {key}, so the lesson's data has changed "
+                    "since. It can still predict. To train, leave out --resume."
+                )
+        return saved
 
     def write(
         self,
@@ -122,7 +134,7 @@ class Checkpoints:
             arrays |= {f"{saving.TRAINING_PREFIX}{group}/{key}": v for key, v in members.items()}
         values = (self.lesson, self.settings, self.digests, self.facts, progress)
         notes = {key: json.dumps(v, default=_plain) for key, v in zip(NOTES, values, strict=True)}
-        path = checkpoint_path(self.folder, name)
+        path = self.path(name)
         saving.write_arrays(path, arrays, notes)
         self._own[path] = _identity(path)
         return path
@@ -135,15 +147,6 @@ class Checkpoints:
             for path in paths:
                 path.rename(earlier / path.name)
             say(f"Moved another run's checkpoint to {earlier}. To use it, give that as --out.")
-
-
-def digests(value: Path | list[Path]) -> list[str]:
-    """What identifies data files, wherever they are moved to."""
-    found = []
-    for path in [value] if isinstance(value, Path) else value:
-        with path.open("rb") as file:
-            found.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return found
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -55,6 +55,8 @@ class Corpus:
         train, validation = before[:cut], before[cut:]
         # Rare words become <unk>, so that the model learns how often to expect an unknown one.
         vocabulary = Vocabulary.build([train], 2 if tokens == "words" else 1, max_size=5000)
+        if not vocabulary.ids:
+            raise UserError(f"No word of {source} occurs twice. Read it with --tokens chars.")
         ids = [vocabulary.encode(part) for part in (train, validation, test)]
         return cls(source, text, vocabulary, ids[0], ids[1], ids[2], len(held_out))
 

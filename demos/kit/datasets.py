@@ -16,7 +16,7 @@ SENTENCES_CREDIT = "sentences from film reviews (Pang and Lee, 2005)"
 DOCUMENTS_CREDIT = "IMDb film reviews (Maas and others, 2011)"
 DIGITS_CREDIT = "handwritten digits from the UCI repository (Alpaydin and Kaynak, 1998)"
 PRONUNCIATIONS_CREDIT = "the CMU Pronouncing Dictionary"
-TEMPERATURES_CREDIT = "hourly temperatures in Seattle in 2010, in °F (NOAA)"
+TEMPERATURES_CREDIT = "a year of Seattle's typical hourly temperatures (NOAA)"
 
 
 def package_file(package: str, path: str) -> Path:
@@ -28,12 +28,13 @@ def package_file(package: str, path: str) -> Path:
 
 
 def english() -> str:
-    """Prose and code. Paragraphs that several topics share appear once, so none can leak."""
+    """Paragraphs of prose. One that several topics share appears once, so none can leak."""
     from pydoc_data.topics import topics
 
-    paragraphs = (p.strip("\n") for topic in topics.values() for p in topic.split("\n\n"))
-    prose = (p for p in paragraphs if p and "+--" not in p)  # tables are mostly rules and spaces
-    return "\n\n".join(dict.fromkeys(prose)) + "\n"
+    blocks = (block for topic in topics.values() for block in topic.split("\n\n"))
+    code = re.compile(r">>>|::=|[-=*~]{4}|\S {3}")  # examples, grammar, rules and tables
+    prose = (" ".join(b.split()) for b in blocks if b.endswith((".", ":")) and not code.search(b))
+    return "\n".join(dict.fromkeys(prose)) + "\n"
 
 
 def review_sentences() -> tuple[list[str], list[str]]:

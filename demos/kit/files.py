@@ -9,16 +9,23 @@ from .console import UserError
 MAX_FILE_BYTES = 100_000_000
 
 
+def read_bytes(path: Path) -> bytes:
+    if path.stat().st_size <= MAX_FILE_BYTES:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)  # a pipe does not say how long it is
+        if len(content) <= MAX_FILE_BYTES:
+            return content
+    raise UserError(
+        f"{path} is larger than {MAX_FILE_BYTES // 10**6} MB, the limit. Give a part of it: a "
+        "lesson reads far less than that in its minute of training."
+    )
+
+
 def read_text(path: Path) -> str:
     """A file's text, with "\\n" line ends and composed letters."""
     import chardet
 
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise UserError(
-            f"{path} has {size / 1e6:,.0f} MB, and the limit is {MAX_FILE_BYTES / 1e6:.0f} MB. "
-            "Give a part of it: a lesson reads far less than that in its minute of training."
-        )
-    content = path.read_bytes()
+    content = read_bytes(path)
     encoding = chardet.detect(content, max_bytes=len(content) or 1)["encoding"]
     try:
         text = content.decode(encoding or "no encoding")
@@ -37,8 +44,8 @@ def read_lines(path: Path) -> list[str]:
 
 
 def normalise(text: str) -> str:
-    """One spelling for é and for 한, whether they were typed composed or in parts."""
-    return unicodedata.normalize("NFC", text)
+    """One spelling for é and for 한, whether typed composed or in parts, and one for a space."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -14,6 +14,8 @@ from tinygrad_rnn.tensor import Array
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+BLOWN_UP = 100  # times the first loss
+
 
 @dataclass
 class History:
@@ -39,6 +41,14 @@ class History:
     @property
     def checks_since_best(self) -> int:
         return sum(updates > self.best_check[0] for updates, _ in self.checks)
+
+    def add(self, loss: float) -> bool:
+        """Note an update's loss, and say if it is sound. One bad batch is not yet divergence."""
+        self.losses.append(loss)
+        limit = BLOWN_UP * max(1.0, abs(self.losses[0]))
+        if not math.isfinite(loss) or min(map(abs, self.losses[-3:])) > limit:
+            raise FloatingPointError(f"The loss reached {loss:.3g}.")
+        return abs(loss) <= limit
 
     def forget_since_best(self) -> None:
         kept = self.best_check[0]

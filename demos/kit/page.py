@@ -19,7 +19,7 @@ import numpy as np
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from .console import say
+from .console import UserError, say
 from .files import write_text
 
 TEMPLATES = jinja2.Environment(
@@ -36,6 +36,12 @@ class Page:
     """Call its methods in reading order."""
 
     def __init__(self, out: Path, title: str, summary: str, command: Sequence[str] = ()) -> None:
+        index = out / "index.html"
+        if index.exists() and b"tinygrad_rnn" not in index.read_bytes():
+            raise UserError(
+                f"{index} is not a lesson's page, and would be lost. Give another --out."
+            )
+        out.mkdir(parents=True, exist_ok=True)
         self.out, self.title, self.summary, self.command = out, title, summary, command
         self.metrics: dict[str, Any] = {}
         self.headings: list[str] = []
@@ -43,7 +49,7 @@ class Page:
 
     def heading(self, title: str) -> None:
         self.headings.append(title)
-        self._add("heading", title, len(self.headings))
+        self.add("heading", title, len(self.headings))
 
     def text(self, prose: str, /, *values: Any, **named: Any) -> None:
         """Markdown, with h_t and C_{t-1} typeset. Values fill `{}` fields as in `str.format`."""
@@ -52,11 +58,11 @@ class Page:
 
     def equations(self, *lines: str) -> None:
         """Plain Unicode maths, with subscripts typeset as in `text`."""
-        self._add("equations", [_typeset(escape(line)) for line in lines])
+        self.add("equations", [_typeset(escape(line)) for line in lines])
 
     def sample(self, text: str, caption: str = "") -> None:
         """Code or generated text, with its line breaks."""
-        self._add("sample", text, caption)
+        self.add("sample", text, caption)
 
     def table(
         self, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = ""
@@ -64,14 +70,14 @@ class Page:
         """Cells are text, numbers, `mark(…)`, or objects with HTML of their own."""
         cells = [[_cell(value) for value in row] for row in rows]
         numeric = [all(map(_looks_numeric, column)) for column in zip(*cells, strict=True)]
-        self._add("table", header, cells, numeric or [False] * len(header), caption)
+        self.add("table", header, cells, numeric or [False] * len(header), caption)
 
     def scores(self, caption: str, scores: Mapping[str, float], format: str = ".3f") -> None:
         """The lesson's result beside its baselines, as bars and on the terminal. Ours is first."""
         shown = {name: f"{score:{format}}" for name, score in scores.items()}
         sizes = np.nan_to_num(np.abs(list(scores.values())), posinf=0)
         widths = 100 * sizes / max(sizes.max(), 1 if format.endswith("%") else 1e-30)
-        self._add("scores", list(zip(shown, shown.values(), widths, strict=True)), caption)
+        self.add("scores", list(zip(shown, shown.values(), widths, strict=True)), caption)
         say(f"{caption.rstrip('.')}: " + "; ".join(f"{name} {s}" for name, s in shown.items()))
 
     def figure(self, figure: Any, name: str, caption: str = "", png: bool = False) -> None:
@@ -82,17 +88,17 @@ class Page:
         svg = (self.out / f"{name}.svg").read_bytes()
         points = re.search(rb'<svg[^>]*?\swidth="([\d.]+)', svg)
         width = float(points[1]) * 4 / 3 if points else 720  # in CSS pixels
-        self._add("figure", base64.b64encode(svg).decode(), name, width, caption)
+        self.add("figure", base64.b64encode(svg).decode(), name, width, caption)
 
     def player(self, animation: Any, name: str = "player", caption: str = "") -> None:
         """The result of `viz.animate`. It is also saved as NAME.html."""
         path = self.out / f"{name}.html"
         animation.save(path)
-        self._add("player", path.read_text(encoding="utf-8"), name, caption)
+        self.add("player", path.read_text(encoding="utf-8"), name, caption)
 
     def html(self, content: Any, caption: str = "") -> None:
         """Trusted HTML, such as that of `viz.shaded_text`."""
-        self._add("html", Markup(getattr(content, "_repr_html_", lambda: content)()), caption)
+        self.add("html", Markup(getattr(content, "_repr_html_", lambda: content)()), caption)
 
     def record(self, **metrics: Any) -> None:
         """Add to metrics.json. NumPy values are welcome; NaN and infinity become null."""
@@ -107,7 +113,8 @@ class Page:
         write_text(self.out / "index.html", page)
         return self.out / "index.html"
 
-    def _add(self, block: str, *arguments: Any) -> None:
+    def add(self, block: str, *arguments: Any) -> None:
+        """Append a block, made by the macro of that name in blocks.html."""
         self.blocks.append(getattr(TEMPLATES.get_template("blocks.html").module, block)(*arguments))
 
 

@@ -1,6 +1,7 @@
 """Examples from users' files: labelled texts, pairs, and tagged sentences."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
@@ -8,12 +9,16 @@ from statistics import fmean
 
 from .console import UserError, say
 from .files import read_lines, read_text
-from .rows import DELIMITERS, Row, delimited_rows, find_delimiter
+from .rows import Row, delimited_rows, find_delimiter
 from .tables import Table, column_kind, is_categorical, read_table
 from .vocabulary import split_sentences
 
 MAX_LABELS = 1000
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json")
+ONE_FILE_A_LABEL = (
+    " If this is a plain file of texts that share one label, give such a file for each label: "
+    "--data positive.txt --data negative.txt"
+)
 
 TEXT_NAMES = [
     "text",
@@ -104,8 +109,11 @@ def _labelled(
             found += [(line.strip(), False, label) for line in read_lines(path) if line.strip()]
     else:
         for path in paths:
-            table = read_table(path, [*TEXT_NAMES, *LABEL_NAMES, text_column, label_column])
-            text, label = _text_and_label(table, text_column, label_column)
+            try:
+                table = read_table(path, [*TEXT_NAMES, *LABEL_NAMES, text_column, label_column])
+                text, label = _text_and_label(table, text_column, label_column)
+            except UserError as error:
+                raise UserError(f"{error}{ONE_FILE_A_LABEL * (not _is_table(path))}") from None
             rows = table.complete_rows([text, label], skip_missing, label)
             found += [(r.cells[text], text in table.list_columns, r.cells[label]) for r in rows]
     labels = unify([label for _, _, label in found], like)
@@ -114,6 +122,8 @@ def _labelled(
             f"{paths[0]} has {len(set(labels)):,} different label(s), and a classifier takes 2 to "
             f"{MAX_LABELS:,}. Add the other examples, or choose the column with --label-column."
         )
+    if not like and (rare := [label for label, n in Counter(labels).items() if n == 1]):
+        say(f"{paths[0]}: {len(rare)} label(s) have one example only. Is {rare[0][:40]!r} a slip?")
     return [text for text, _, _ in found], [is_split for _, is_split, _ in found], labels
 
 
@@ -140,8 +150,7 @@ def _text_and_label(table: Table, text_name: str | None, label_name: str | None)
     if len(table.columns) == 1 or not (labels or label_name or table.named(LABEL_NAMES)):
         raise UserError(
             f"{table.path}, from line {table.rows[0].line}: no column looks like labels. Give a "
-            "table of text and label, and if need be name the column with --label-column. Or give "
-            "one plain file for each label: --data positive.txt --data negative.txt"
+            "table of text and label, and if need be name the column with --label-column."
         )
     lengths = {
         i: fmean(map(len, cells))
@@ -164,7 +173,10 @@ def unify(labels: Sequence[str], like: Sequence[str] = ()) -> list[str]:
     """Positive and POSITIVE are one label, as are 1 and 1.0. The commonest spelling stands."""
 
     def key(label: str) -> str:
-        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))
+        label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+        if re.fullmatch(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?", label):
+            return str(float(label.replace(",", ".")))
+        return re.sub(r"(?<=\w)\.$", "", label)
 
     spellings: dict[str, str] = {}
     for label, _ in Counter(like).most_common() + Counter(labels).most_common():
@@ -225,7 +237,9 @@ def read_tagged(
 
 def _tagged_sentences(path: Path) -> Iterator[list[tuple[str, str]]]:
     text = read_text(path)
-    if delimiter := find_delimiter(path, text, DELIMITERS):
+    lines = [line.strip() for line in text.split("\n", 200)[:200] if line.strip()]
+    spaced = sum(bool(re.fullmatch(r"\S+( +\S+)+", line)) for line in lines) > len(lines) / 2
+    if not spaced and (delimiter := find_delimiter(path, text)):
         rows = delimited_rows(path, text, delimiter)
     else:
         rows = [Row(n, line.split()) for n, line in enumerate(text.split("\n"), start=1)]
@@ -235,6 +249,14 @@ def _tagged_sentences(path: Path) -> Iterator[list[tuple[str, str]]]:
         raise UserError(
             f"{path} has no tags. Put a token, a tab and its tag on each line, and a blank line "
             "after each sentence."
+        )
+    if width not in (2, 10):
+        say(f"{path}: of its {width} columns, the first is taken as tokens and the last as tags.")
+    kinds = [{row.cells[i] for row in rows if len(row.cells) == width} for i in (0, -1)]
+    if width != 10 and len(kinds[1]) > max(2 * len(kinds[0]), 20):
+        raise UserError(
+            f"{path} has {len(kinds[1]):,} different tags for {len(kinds[0]):,} different tokens. "
+            "Put the token in the first column and its tag in the last."
         )
     sentence, started = list[tuple[str, str]](), False
     for line, cells in [*rows, Row(0, [])]:

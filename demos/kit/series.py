@@ -1,6 +1,7 @@
 """One column of numbers from a user's table, in time order."""
 
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from tinygrad_rnn.tensor import Array
 
 from .console import UserError, say
+from .files import read_text
 from .rows import DELIMITERS
 from .tables import MISSING, Table, column_kind, kind, read_table
 
@@ -27,26 +29,33 @@ def read_series(
     path: Path, column: str | None = None, decimal: str | None = None, allow_missing: bool = False
 ) -> Series:
     """`decimal` is "point" or "comma", for a file whose numbers do not settle that themselves."""
-    names = [column] if column and not column.isdecimal() else []
-    table = read_table(
-        path, names, DELIMITERS.replace(",", "") if decimal == "comma" else DELIMITERS
-    )
+    # Under a heading with no comma in it, 12,5 is one number and not two columns.
+    first, *rest = read_text(path)[:2000].strip().split("\n")[:-1] or [""]
+    lone = all(re.fullmatch(r"\s*(-?\d+(,\d+)?|NA)?\s*", line) for line in rest)
+    lone = lone and (decimal == "comma" or "," not in first)
+    delimiters = DELIMITERS.replace(",", "") if lone else DELIMITERS
+    table = read_table(path, [column] if column and not column.isdecimal() else [], delimiters)
     if table.delimiter == "," and len(table.columns) == 2 and not table.header:
         _refuse_split_decimals(table, column)
+    if len(table.columns) == 1 and table.rows[-1].line - table.rows[0].line >= len(table.rows):
+        say(f"{path}: passed over blank lines. If they stand for missing values, write NA there.")
     kinds = [column_kind(table.sample(i)) for i in table.columns]
     numeric = [i for i in table.columns if kinds[i] == "number"]
     clocks = [i for i in numeric if i in table.named(TIME_NAMES) or _counts(table.sample(i))]
     candidates = [i for i in numeric if i not in clocks] or numeric
     chosen = table.choose(column, candidates, "the series", "--column")
-    places = [f"{path}, line {row.line}, column {table.describe(chosen)}" for row in table.rows]
+
+    def place(i: int) -> str:
+        return f"{path}, line {table.rows[i].line}, column {table.describe(chosen)}"
+
     decimal = decimal or (
         "point" if table.delimiter == "," and "," not in "".join(table.cells(chosen)) else None
     )
-    values = to_numbers(table.cells(chosen), places, decimal, table.delimiter == ";")
-    if np.isnan(values).any() and not allow_missing:
+    values = to_numbers(table.cells(chosen), place, decimal, table.delimiter == ";")
+    if len(gaps := np.flatnonzero(np.isnan(values))) and not allow_missing:
         raise UserError(
-            f"{places[np.isnan(values).argmax()]}: there is no value ({np.isnan(values).sum():,} "
-            "missing in all). Fill it in, or repeat the value before it with --fill-missing."
+            f"{place(int(gaps[0]))}: there is no value ({len(gaps):,} missing in all). Fill it in, "
+            "or repeat the value before it with --fill-missing."
         )
     dates = [i for i in table.columns if kinds[i] == "date"]
     years = [i for i in clocks if i != chosen and _counts(table.sample(i))]
@@ -65,13 +74,16 @@ def _refuse_split_decimals(table: Table, column: str | None) -> None:
         and all(re.fullmatch(r"-?\d+", c) for c in whole + fraction)
     ):
         raise UserError(
-            f"{table.path}, line {table.rows[0].line}: is {','.join(table.rows[0].cells)} one number "
-            "or two columns? Say --decimal comma, or choose a column with --column."
+            f"{table.path}, line {table.rows[0].line}: is {','.join(table.rows[0].cells)} one "
+            "number or two columns? Say --decimal comma, or choose a column with --column."
         )
 
 
 def to_numbers(
-    cells: list[str], places: list[str], decimal: str | None, points_may_group: bool = False
+    cells: list[str],
+    place: Callable[[int], str],
+    decimal: str | None,
+    points_may_group: bool = False,
 ) -> Array:
     """Read the whole column with decimal points or with decimal commas, whichever fits it all."""
     marks = {"point": ".,", "comma": ",."}
@@ -81,19 +93,30 @@ def to_numbers(
     best = min(readings.values(), key=lambda reading: reading.count(None))
     if None in best:
         i = best.index(None)
-        advice = "Write all the numbers in one way" if kind(cells[i]) == "number" else "Mend it"
-        raise UserError(
-            f"{places[i]}: {cells[i][:40]!r} does not read as a number. {advice}, or choose "
-            "another column with --column."
+        advice = (
+            "Write all the numbers in one way"
+            if kind(cells[i]) == "number"
+            else "Mend it, or choose another --column"
         )
+        raise UserError(f"{place(i)}: {cells[i][:40]!r} does not read as a number. {advice}.")
     if all(None not in reading for reading in readings.values()) and not decimal:
         for i, (point, comma) in enumerate(zip(*readings.values(), strict=True)):
             if abs(point - comma) > 0 and (points_may_group or "," in cells[i]):  # type: ignore[operator]
                 raise UserError(
-                    f"{places[i]}: {cells[i]!r} could be {point:g} or {comma:g}. Say which mark is "
+                    f"{place(i)}: {cells[i]!r} could be {point:g} or {comma:g}. Say which mark is "
                     "the decimal one, with --decimal point or --decimal comma."
                 )
     return np.array(best, float)
+
+
+def numbers_on_line(line: str, place: str, decimal: str | None) -> Array:
+    """Commas separate the numbers, unless semicolons or spaces alone do."""
+    commas_inside = decimal == "comma" or ";" in line or re.search(r"\d,\d+\s+[-+\d]", line)
+    cells = re.findall(r"[^\s;]+" if commas_inside else r"[^\s,]+", line)
+    values = to_numbers(cells, lambda _: place, decimal if commas_inside else "point")
+    if np.isnan(values).all():
+        raise UserError(f"{place}: there is no number. Give the latest values, oldest first.")
+    return values
 
 
 def _number(cell: str, decimal: str, group: str) -> float | None:
@@ -139,8 +162,8 @@ def _is_newest_first(table: Table, column: int) -> bool:
                 dates.append(parse(row.cells[column], ignoretz=True, **options))
             except (ValueError, OverflowError):
                 raise UserError(
-                    f"{table.path}, line {row.line}: {row.cells[column][:40]!r} is not a date. Mend "
-                    "it, or delete the row if it is a total or a note."
+                    f"{table.path}, line {row.line}: {row.cells[column][:40]!r} is not a date. "
+                    "Mend it, or delete the row if it is a total or a note."
                 ) from None
         falling = sum((b < a) - (b > a) for a, b in pairwise(dates)) > 0
         wrong = [

@@ -1,4 +1,4 @@
-"""A table among the rows of a file: where it starts, what its columns are called, what is missing."""
+"""A table among the rows of a file: where it starts, its columns' names, and what is missing."""
 
 import re
 from collections import Counter
@@ -78,14 +78,12 @@ class Table:
         faulty = [row for row in self.rows if gaps(row)]
         if faulty and (not skip or len(faulty) == len(self.rows)):
             raise UserError(
-                f"{self.path}, line {faulty[0].line}: column {self.describe(gaps(faulty[0])[0])} has "
-                f"no value ({len(faulty):,} such row(s) in all). Fill it in, or leave such rows out "
-                "with --skip-missing."
+                f"{self.path}, line {faulty[0].line}: column {self.describe(gaps(faulty[0])[0])} "
+                f"has no value ({len(faulty):,} such row(s) in all). Fill it in, or leave such "
+                "rows out with --skip-missing."
             )
         if faulty:
-            say(
-                f"{self.path}: left out {len(faulty):,} incomplete row(s), from line {faulty[0].line}."
-            )
+            say(f"{self.path}: left out {len(faulty):,} row(s), first line {faulty[0].line}.")
         return [row for row in self.rows if not gaps(row)] if faulty else self.rows
 
 
@@ -113,7 +111,7 @@ def _find_table(path: Path, rows: list[Row], names: set[str]) -> Table:
     start, header = _start(rows, names)
     for row in rows[: start - bool(header)]:
         say(f"{path}, line {row.line}: took this for a title: {', '.join(row.cells)[:60]}")
-    if header and not names.intersection(map(_key, header)):
+    if header:
         say(
             f"{path}, line {rows[start - 1].line}: took this for a header: {', '.join(header)[:60]}"
         )

@@ -25,7 +25,6 @@ from .run import Run, Training
 
 QUICK_UPDATES = 30
 SECONDS_BETWEEN_CHECKPOINTS = 2.0
-DIVERGED = 100  # times the first loss
 
 
 @dataclass
@@ -118,51 +117,53 @@ def train(
         optimiser.lr = lr * schedule(update.progress)
         optimiser.zero_grad()
         L = loss(update)
-        if not abs(L.item()) <= DIVERGED * max([1.0, *map(abs, history.losses[:1])]):
-            raise FloatingPointError(f"The loss reached {L.item():.3g}.")
-        if validate is None:
+        if history.add(L.item()) and validate is None:
             learner.mark_best()  # these weights are known to give a sound loss
         L.backward()
         optim.clip_grad_norm(optimiser.parameters, clip)
         optimiser.step()
         learner.blend(average)
         learner.state = tr.detach(update.state)
-        history.losses.append(L.item())
 
     model.train()
-    with progress_bar() as bar, _deferred_interrupt() as interrupted, np.errstate(all="ignore"):
-        task = bar.add_task(history.name, total=1, completed=budget.spent(history), status="")
-        learner.save()
-        saved_at, warm = time.perf_counter(), False
-        while not (reason := stop_reason()) and not interrupted.is_set():
-            began = time.perf_counter()
-            try:
-                step()
+    learner.save()
+    saved_at, stopwatch = time.perf_counter(), _Stopwatch(history)
+    with _deferred_interrupt() as interrupted:
+        with _advice_on_divergence(learner, lr), progress_bar() as bar:
+            task = bar.add_task(history.name, total=1, completed=budget.spent(history), status="")
+            while not (reason := stop_reason()) and not interrupted.is_set():
+                with stopwatch.timing("update"):
+                    step()
                 if validate and history.updates % interval == 0:
-                    learner.check(validate)
-            except FloatingPointError as error:
-                raise _diverged(learner, error, lr) from None
-            history.seconds += warm * (time.perf_counter() - began)  # the first may be compiling
-            warm = True
-            bar.update(task, completed=budget.spent(history), status=history.status())
-            if began - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
-                learner.save()
-                saved_at = time.perf_counter()
-        if reason:
-            try:
+                    with stopwatch.timing("check"):
+                        learner.check(validate)
+                bar.update(task, completed=budget.spent(history), status=history.status())
+                if time.perf_counter() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+                    learner.save()
+                    saved_at = time.perf_counter()
+            if reason:
                 learner.finish(validate, reason)
-            except FloatingPointError as error:
-                raise _diverged(learner, error, lr) from None
-            bar.update(task, completed=1, status=history.status())
-    if interrupted.is_set():
-        if path := learner.save() if not reason else None:
-            say(
-                f"Stopped after {history.updates:,} updates and saved {path}. "
-                "Continue with --resume."
-            )
-        raise KeyboardInterrupt
+                bar.update(task, completed=1, status=history.status())
+        if interrupted.is_set():
+            if path := checkpoints and (checkpoints.path(name) if reason else learner.save()):
+                say(f"Saved {path} after {history.updates:,} updates. Continue with --resume.")
+            raise KeyboardInterrupt
     run.page.metrics.setdefault("training", {})[name or "model"] = history.summary()
     return history
+
+
+class _Stopwatch:
+    """Charges work to the budget, but not the first of each kind, which may be compiling."""
+
+    def __init__(self, history: History) -> None:
+        self.history, self.seen = history, set[str]()
+
+    @contextmanager
+    def timing(self, kind: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.history.seconds += (time.perf_counter() - began) * (kind in self.seen)
+        self.seen.add(kind)
 
 
 def _state_after(loss: Callable[[Update], tr.Tensor], update: Update) -> Any:
@@ -170,16 +171,21 @@ def _state_after(loss: Callable[[Update], tr.Tensor], update: Update) -> Any:
     return update.state
 
 
-def _diverged(learner: Learner, error: FloatingPointError, lr: float) -> UserError:
-    number, cause = learner.history.updates, str(error).split(". ")[0].rstrip(".")
-    learner.roll_back()
-    advice = "Try another --seed."
-    if path := learner.save():
-        advice = (
-            f"The last good weights are in {path}. Continue from them with a lower learning rate, "
-            f"as in --resume --lr {min(lr / 10, 1e-3):g}."
-        )
-    return UserError(f"Training diverged after {number:,} updates. {cause}. {advice}")
+@contextmanager
+def _advice_on_divergence(learner: Learner, lr: float) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):  # one message says more than a page of NumPy's warnings
+            yield
+    except FloatingPointError as error:
+        number, cause = learner.history.updates, str(error).split(". ")[0].rstrip(".")
+        learner.roll_back()
+        advice = "Try another --seed."
+        if path := learner.save():
+            advice = (
+                f"The last good weights are in {path}. Continue from them with a lower learning "
+                f"rate, as in --resume --lr {min(lr / 10, 1e-3):g}."
+            )
+        raise UserError(f"Training diverged at update {number:,}. {cause}. {advice}") from None
 
 
 @contextmanager

@@ -49,11 +49,13 @@ def sample(
     temperature: float = 1.0,
     *,
     never: Sequence[int] = (),
+    until: int | None = None,
     rng: Seed = None,
 ) -> list[int]:
-    """Continue a prompt, feeding each drawn token back in. Ids in `never` are not drawn.
+    """Continue a prompt, feeding each drawn token back in, for `length` tokens or up to `until`.
 
-    `model(tokens, state)` returns logits (1, T, V) and the state. Temperature 0 takes the likeliest.
+    `model(tokens, state)` returns logits (1, T, V) and the state. Temperature 0 always takes the
+    likeliest token. Ids in `never` are not drawn.
     """
     if not temperature >= 0:
         raise ValueError(f"The temperature must be 0 or more, not {temperature}. Try 0.8.")
@@ -66,5 +68,7 @@ def sample(
             drawn.append(int(rng.choice(len(scores), p=softmax(scores / temperature).value)))
         else:
             drawn.append(int(scores.argmax()))
+        if drawn[-1] == until:
+            return drawn[:-1]
         tokens = np.array([drawn[-1:]])
     return drawn
