@@ -119,14 +119,14 @@ def lesson(
     )
     page.equations(
         "h_t = cell(x_t, h_{t-1})",
-        "y_t = v_t + trust ⊙ (last season − v_t) + W_hy·h_t + c",
+        "y_t = v_t + trust ⊙ (s_t − v_t) + W_hy·h_t + c",
         "L_t = ‖y_t − (v_{t+1}, v_{t+2}, …)‖²",
     )
     page.text(
         """The input x_t holds four differences, such as the change since the last step and since
-        the last season. With W_hy and c at zero, a trust of 0 repeats the last value and a trust of
-        1 repeats the last season. Training starts near the better of the two, and the cell's job is
-        to correct it."""
+        the last season. s_t is what happened next in that season. With W_hy and c at zero, a
+        trust of 0 repeats the last value and a trust of 1 repeats the last season. Training starts
+        near the better of the two, and the cell's job is to correct it."""
     )
     L = loss_from(test[:1], "sum", past[-season - 4 :]).named("L")
     page.figure(viz.draw(L, "cells"), "graph", "The trained model on four steps.")

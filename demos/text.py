@@ -193,7 +193,7 @@ def guesses(
 
 @dataclass
 class Writer:
-    model: models.LanguageModel
+    model: nn.Module
     vocabulary: kit.Vocabulary
     tokens: str
 
@@ -216,6 +216,11 @@ class Writer:
         )
         return kit.join([prompt] * bool(prompt) + self.vocabulary.decode(drawn), self.tokens)
 
+    def complete(self, lines: list[str], length: int, temperature: float, seed: int) -> list[str]:
+        """Each line, continued to its end."""
+        rng, end = np.random.default_rng(seed), "\n" if self.tokens == "chars" else "."
+        return [self.write(x, length, temperature, rng, end) for x in kit.track(lines, "writing")]
+
 
 def novelty(sample: str, text: str) -> str:
     """Whether the model copies: with a file of names, how many of its names are new."""
@@ -234,9 +239,4 @@ def answer(
 def predict(
     saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400, seed: int = 0
 ) -> list[str]:
-    """Each line, continued to its end."""
-    writer, rng = Writer.load(saved), np.random.default_rng(seed)
-    end = "\n" if saved["tokens"] == "chars" else "."
-    return [
-        writer.write(line, length, temperature, rng, end) for line in kit.track(lines, "writing")
-    ]
+    return Writer.load(saved).complete(lines, length, temperature, seed)

@@ -86,7 +86,7 @@ class Saved:
 def find(folder: Path) -> Saved | None:
     """The latest checkpoint in a folder. All of a run's checkpoints hold the same settings."""
     latest = max(folder.glob(PATTERN), key=lambda path: path.stat().st_mtime_ns, default=None)
-    return latest and Saved.read(latest)
+    return Saved.read(latest) if latest else None
 
 
 @dataclass

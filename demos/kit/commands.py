@@ -44,10 +44,10 @@ def invoke(name: str, function: Callable[..., Any], arguments: Sequence[str]) ->
 
 def run_lesson(name: str, arguments: Sequence[str]) -> int:
     lesson = Lesson(name, importlib.import_module(f"..{name}", __package__))
-    parameters = [_parameter("context", typer.Context), *lesson.parameters()]
+    parameters = [_parameter("_parsed", typer.Context), *lesson.parameters()]
 
-    def command(context: typer.Context, **values: Any) -> None:
-        sources = {key: context.get_parameter_source(key) for key in values}
+    def command(_parsed: typer.Context, **values: Any) -> None:
+        sources = {key: _parsed.get_parameter_source(key) for key in values}
         lesson.start(values, {key for key, s in sources.items() if s and s.name != "DEFAULT"})
 
     command.__doc__ = (lesson.module.__doc__ or "").split("\n\n")[0]
@@ -109,7 +109,7 @@ class Lesson:
             print(answer)
 
     def _teach(self, out: Path, values: Values, given: set[str]) -> None:
-        extra = {}
+        extra: Values = {}
         if self.kind is Training:
             if values["resume"]:
                 values = values | resumed(out, self.name, self._settings(values), given)

@@ -3,10 +3,9 @@
 import functools
 import importlib.util
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import ParamSpec, TypeVar
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn
 
 from .console import say
 from .run import Run, Training
@@ -23,15 +22,7 @@ def fast(run: Run, function: Callable[Arguments, Result]) -> Callable[Arguments,
     if not (isinstance(run, Training) and run.fuse and not run.quick and _can_compile()):
         return function
     run.page.record(fused=True)
-    return cast(Callable[Arguments, Result], tr.fuse(_Calling(function)))
-
-
-class _Calling(nn.Module):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-    def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.function(*arguments, **keywords)
+    return tr.fuse(function)
 
 
 @functools.cache

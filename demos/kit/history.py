@@ -110,8 +110,8 @@ def learning_curve(
             right.plot(*history.best_check, "o", **ring)
     if not alone and not validation and any(history.checks for history in histories):
         left.plot([], [], color="grey", alpha=0.45, label="pale: training; dots: validation")
-    for panel, label in {right: validation, left: loss}.items():
-        panel.set(xlabel="update", ylabel=label, yscale="log" if log else "linear")
+    for panel, title in {right: validation, left: loss}.items():
+        panel.set(xlabel="update", ylabel=title, yscale="log" if log else "linear")
         panel.set_xlim(left=0)
         panel.grid(alpha=0.25)
     left.legend()

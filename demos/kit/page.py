@@ -143,7 +143,7 @@ def _cell(value: Any) -> Any:
     if hasattr(value, "_repr_html_"):
         return Markup(value._repr_html_())
     if isinstance(value, (float, np.floating)):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     if isinstance(value, (int, np.integer)) and not isinstance(value, bool):
         return f"{value:,}"
     return value if isinstance(value, str) else str(value)

@@ -20,54 +20,22 @@ ONE_FILE_A_LABEL = (
     "--data positive.txt --data negative.txt"
 )
 
-TEXT_NAMES = [
-    "text",
-    "sentence",
-    "sentences",
-    "review",
-    "document",
-    "comment",
-    "message",
-    "content",
-    "body",
-    "tweet",
-]
-LABEL_NAMES = ["label", "labels", "class", "category", "sentiment", "polarity", "target"]
-SOURCE_NAMES = ["source", "src", "input", "question", "word"]
-TARGET_NAMES = ["target", "tgt", "trg", "output", "answer", "translation", "pronunciation"]
-LANGUAGES = [
-    "en",
-    "eng",
-    "english",
-    "fr",
-    "fra",
-    "french",
-    "de",
-    "deu",
-    "german",
-    "es",
-    "spa",
-    "spanish",
-    "it",
-    "ita",
-    "italian",
-    "pt",
-    "por",
-    "portuguese",
-    "ko",
-    "kor",
-    "korean",
-    "ja",
-    "jpn",
-    "japanese",
-    "zh",
-    "cmn",
-    "chinese",
-    "ru",
-    "rus",
-    "russian",
-]
-TAGGED_NAMES = ["word", "token", "form", "tag", "label", "pos", "upos", "ner"]
+# Words that mark a row as a header, and a column as the one wanted.
+# fmt: off
+TEXT_NAMES = ("text", "sentence", "sentences", "review", "document", "comment", "message", "tweet")
+LABEL_NAMES = ("label", "labels", "class", "category", "sentiment", "polarity", "target")
+SOURCE_NAMES = ("source", "src", "input", "question", "word", "image", "file", "filename", "path")
+TARGET_NAMES = (
+    "target", "tgt", "trg", "output", "answer", "translation", "pronunciation", "caption",
+    "description",
+)
+LANGUAGES = (
+    "en", "eng", "english", "fr", "fra", "french", "de", "deu", "german", "es", "spa", "spanish",
+    "it", "ita", "italian", "pt", "por", "portuguese", "ko", "kor", "korean", "ja", "jpn",
+    "japanese", "zh", "cmn", "chinese", "ru", "rus", "russian",
+)
+TAGGED_NAMES = ("word", "token", "form", "tag", "label", "pos", "upos", "ner")
+# fmt: on
 
 
 def read_labelled(
@@ -104,9 +72,9 @@ def _labelled(
 ) -> tuple[list[str], list[bool], list[str]]:
     found: list[tuple[str, bool, str]] = []
     if len(paths) > 1 and not any(map(_is_table, paths)):
-        for path, label in zip(paths, _labels_from_names(paths), strict=True):
-            say(f"{path}: every line is one text with the label {label!r}.")
-            found += [(line.strip(), False, label) for line in read_lines(path) if line.strip()]
+        for path, name in zip(paths, _labels_from_names(paths), strict=True):
+            say(f"{path}: every line is one text with the label {name!r}.")
+            found += [(line.strip(), False, name) for line in read_lines(path) if line.strip()]
     else:
         for path in paths:
             try:
@@ -135,8 +103,9 @@ def _is_table(path: Path) -> bool:
 
 def _labels_from_names(paths: Sequence[Path]) -> list[str]:
     """The part in which the paths differ: pos.txt, reviews.pos or pos/reviews.txt."""
-    for part in (lambda p: p.stem, lambda p: p.suffix[1:], lambda p: p.resolve().parent.name):
-        if len(set(labels := [part(path) for path in paths])) > 1:
+    parts = [(path.stem, path.suffix[1:], path.resolve().parent.name) for path in paths]
+    for labels in zip(*parts, strict=True):
+        if len(set(labels)) > 1:
             words = [re.split(r"[-_. ]", label) for label in labels]
             shared = set(words[0]).intersection(*words)
             return ["-".join(w for w in ws if w not in shared) or "-".join(ws) for ws in words]

@@ -101,7 +101,7 @@ def to_numbers(
         raise UserError(f"{place(i)}: {cells[i][:40]!r} does not read as a number. {advice}.")
     if all(None not in reading for reading in readings.values()) and not decimal:
         for i, (point, comma) in enumerate(zip(*readings.values(), strict=True)):
-            if abs(point - comma) > 0 and (points_may_group or "," in cells[i]):  # type: ignore[operator]
+            if abs(point - comma) > 0 and (points_may_group or "," in cells[i]):
                 raise UserError(
                     f"{place(i)}: {cells[i]!r} could be {point:g} or {comma:g}. Say which mark is "
                     "the decimal one, with --decimal point or --decimal comma."
@@ -149,7 +149,7 @@ def _falls(cells: list[str]) -> bool:
 
 def _is_newest_first(table: Table, column: int) -> bool:
     """Only the order matters, so 01/02/2024 may be read in whichever way keeps the rows in one."""
-    from dateutil.parser import parse
+    from dateutil.parser import parse  # type: ignore[import-untyped]
 
     rows = [*table.rows[: -1 : 1 + len(table.rows) // DATES_CHECKED], table.rows[-1]]
     if re.match(r"\d\d?:", rows[0].cells[column]):  # a time of day starts again at midnight

@@ -130,7 +130,7 @@ def train(
     saved_at, stopwatch = time.perf_counter(), _Stopwatch(history)
     with _deferred_interrupt() as interrupted:
         with _advice_on_divergence(learner, lr), progress_bar() as bar:
-            task = bar.add_task(history.name, total=1, completed=budget.spent(history), status="")
+            task = bar.add_task(history.name, total=1, status="")
             while not (reason := stop_reason()) and not interrupted.is_set():
                 with stopwatch.timing("update"):
                     step()

@@ -26,7 +26,9 @@ def tokenise(text: str, tokens: str) -> list[str]:
 
 def join(pieces: Iterable[str], tokens: str) -> str:
     """Tokens as readable text. Tokenising the result gives them back."""
-    return "".join(pieces) if tokens == "chars" else re.sub(r" ([.,!?;:])", r"\1", " ".join(pieces))
+    if tokens == "chars":
+        return "".join(pieces)
+    return re.sub(r" (?=[-.,!?;:)\]])|(?<=[-(\[]) ", "", " ".join(pieces))
 
 
 def split_sentences(text: str) -> list[str]:

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 from .. import nn
 from ..functions import astype, stack
 from ..nn.init import Seed
-from ..ops import exp
 from ..tensor import Array, Tensor
 
 
@@ -36,7 +35,8 @@ class Forecaster(nn.Module):
         self.rnn = nn.Recurrent(make_cell, 4, hidden_size, **shared)
         self.head = nn.Linear(hidden_size, horizon, **shared)
         self.head.W.data *= 0.1  # start close to the simple forecast
-        self.scale = nn.Parameter(np.zeros(4), dtype=dtype)  # the log of each input's usual size
+        self.scale = nn.Parameter(np.ones(4), dtype=dtype)  # each input's usual size
+        self.scale.requires_grad = False  # saved with the weights, but measured and not learned
         self.trust = nn.Parameter(np.zeros(horizon), dtype=dtype)  # in the last season
 
     def forward(self, values: Any) -> Tensor:
@@ -46,9 +46,10 @@ class Forecaster(nn.Module):
                 f"Forecaster needs more than a season ({S}) of values on the last axis, but got "
                 f"shape {v.shape}. Give a longer history."
             )
-        hs, _ = self.rnn(self.inputs(v) / exp(self.scale))  # (…, T, H)
-        now = v[..., S:, None]
-        last_season = v[..., np.arange(S, v.shape[-1])[:, None] + seasonal_lags(self.horizon, S)]
+        hs, _ = self.rnn(self.inputs(v) / self.scale)  # (…, T, H)
+        now = v[..., S:, None].named("v")
+        earlier = np.arange(S, v.shape[-1])[:, None] + seasonal_lags(self.horizon, S)
+        last_season = v[..., earlier].named("s")
         forecast: Tensor = now + self.trust * (last_season - now) + self.head(hs)
         return forecast.named("y")
 
@@ -67,7 +68,7 @@ class Forecaster(nn.Module):
     def calibrate(self, values: Array, trust: float) -> None:
         """Before training, measure the inputs on training windows, and set the first trust."""
         sizes = np.sqrt((self.inputs(values).value.reshape(-1, 4) ** 2).mean(0))
-        self.scale.data = np.log(np.where(sizes > 1e-6, sizes, 1))
+        self.scale.data = np.where(sizes > 1e-6, sizes, 1)
         self.trust.data = np.full(self.horizon, trust)
 
 
