@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, Phase, configuration
 from hypothesis.errors import NoSuchExample
 
 from tinygrad_rnn import viz
+from tinygrad_rnn.walk import ancestors
 
 from .handouts import exercise_of
 from .testing import Case, Fault, Part, table
@@ -96,9 +97,12 @@ def _report(part: Part, answer: ModuleType, case: Case, file: Path) -> None:
         print(f"\nOn it, your code printed:\n{printed.getvalue()[:2000].rstrip()}")
     print(f"\n{_explain(error, file)}\n")
     if isinstance(error, Fault) and error.root is not None and error.node is not None:
+        mark = {error.node: "wrong here"}
+        if error.node not in set(ancestors(error.root)):
+            mark = {error.root: f"wrong here: cut off from {error.node.name}"}
         try:
             with redirect_stdout(io.StringIO()):
-                figure = viz.draw(error.root, "ops", mark={error.node: "wrong here"})
+                figure = viz.draw(error.root, "ops", mark=mark)
             print(f"The faulty node is marked in {figure.save(picture_of(file))}\n")
         except MISTAKES as trouble:  # drawing runs the student's rules too
             print(f"There is no picture: {trouble}\n")

@@ -34,8 +34,20 @@ class Fault(Exception):
 number = st.integers(-4, 4).map(lambda n: n / 2)
 
 
-def numbers(*shape: int) -> st.SearchStrategy[Array]:
-    return arrays(np.float64, shape, elements=number, fill=st.nothing())
+@st.composite
+def sized(
+    draw: st.DrawFn, shapes: Callable[..., Mapping[str, tuple[int, ...]]], **largest: int
+) -> Case:
+    """Arrays with the shapes `shapes(**sizes)`, for random sizes from 1 up to the largest.
+
+    Each is cut from a full-size array, so that its numbers stay put while the sizes shrink.
+    """
+    sizes = {name: draw(st.integers(1, most)) for name, most in largest.items()}
+    case, full = {}, shapes(**largest)
+    for name, shape in shapes(**sizes).items():
+        array = draw(arrays(np.float64, full[name], elements=number, fill=st.nothing()))
+        case[name] = array[tuple(map(slice, shape))]
+    return case
 
 
 def leaves(**values: Any) -> dict[str, Tensor]:
@@ -75,7 +87,7 @@ def require_equal(
 
 
 def require_slope(
-    what: str, yours: Any, measured: Any, root: Tensor, node: Tensor, hint: str = ""
+    what: str, yours: Any, measured: Any, root: Tensor | None, node: Tensor, hint: str = ""
 ) -> None:
     require_equal(what, yours, measured, root, node, hint, source="finite differences")
 

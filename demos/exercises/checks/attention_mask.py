@@ -12,10 +12,10 @@ from ..testing import (
     Fault,
     Part,
     leaves,
-    numbers,
     require_equal,
     require_gradients,
     require_tensors,
+    sized,
     table,
 )
 
@@ -23,9 +23,9 @@ from ..testing import (
 @st.composite
 def cases(draw: st.DrawFn, padding_from: int) -> Case:
     """Sequences in which any position from `padding_from` on may be padding."""
-    T, D = draw(st.integers(1, 4)), draw(st.integers(1, 2))
-    real = np.array([t < padding_from or not draw(st.booleans()) for t in range(T)])
-    return {name: draw(numbers(T, D)) for name in "qkv"} | {"real": real}
+    case = draw(sized(lambda T, D: dict.fromkeys("qkv", (T, D)), T=4, D=2))
+    real = [t < padding_from or not draw(st.booleans()) for t in range(len(case["q"]))]
+    return case | {"real": np.array(real)}
 
 
 def reference(q: Array, k: Array, real: Array) -> Array:
@@ -42,10 +42,14 @@ def values(answer: Any, q: Array, k: Array, v: Array, real: Array) -> None:
     result = answer.attend(*leaves(q=q, k=k, v=v).values(), real.copy())
     output, weights = require_tensors("The result of attend", result, 2)
     right, found = reference(q, k, real), weights.value
-    if found.shape == right.shape:
-        for i, j in np.argwhere((right == 0) & (found != 0) & ~np.isnan(found)):
+    if found.shape == right.shape and not np.isnan(found).any():
+        for i, j in np.argwhere((found == 0) != (right == 0)):
             why = "lies in its future" if j > i else "is padding"
-            message = f"Query {i} gives weight to key {j}, which {why}. It must be exactly 0."
+            message = (
+                f"Query {i} may see key {j}, but gives it no weight. Rows are queries."
+                if right[i, j]
+                else f"Query {i} gives weight to key {j}, which {why}. It must be exactly 0."
+            )
             rows = table({"yours": found, "should be": right})
             raise Fault(f"{message}\n{rows}", output, weights)
     hint = (

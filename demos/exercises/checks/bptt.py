@@ -3,22 +3,17 @@
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.tensor import Array, Tensor
 
-from ..testing import Case, Fault, Part, finite_differences, leaves, numbers, require_slope
+from ..testing import Case, Fault, Part, finite_differences, leaves, require_slope, sized
 
 WEIGHTS = ("W_xh", "W_hh", "b")
 
 
-@st.composite
-def cases(draw: st.DrawFn) -> Case:
-    T, D, H = (draw(st.integers(1, most)) for most in (4, 2, 3))
-    shapes = {"W_xh": (D, H), "W_hh": (H, H), "b": (H,), "h0": (H,)}
-    shapes |= {"xs": (T, D), "targets": (T, H)}
-    return {name: draw(numbers(*shape)) for name, shape in shapes.items()}
+def shapes(T: int, D: int, H: int) -> Case:
+    return {"W_xh": (D, H), "W_hh": (H, H), "b": (H,), "h0": (H,), "xs": (T, D), "targets": (T, H)}
 
 
 def reference(
@@ -78,7 +73,8 @@ def weights(answer: Any, **case: Array) -> None:
         require_slope(f"d{name}", found[name], measured, loss, nodes[name], hint)
 
 
+cases = sized(shapes, T=3, D=2, H=2)
 PARTS = [
-    Part("the states' gradients", cases(), states),
-    Part("the weights' gradients", cases(), weights),
+    Part("the states' gradients", cases, states),
+    Part("the weights' gradients", cases, weights),
 ]

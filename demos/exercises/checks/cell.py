@@ -15,10 +15,10 @@ from ..testing import (
     Fault,
     Part,
     leaves,
-    numbers,
     require_equal,
     require_gradients,
     require_tensors,
+    sized,
 )
 
 EQUATIONS = {
@@ -29,12 +29,9 @@ EQUATIONS = {
 LEFT_THE_GRAPH = "`.data`, `.item()`, `detach` and `stop_gradient` all hide a tensor from backward."
 
 
-@st.composite
-def cases(draw: st.DrawFn) -> Case:
-    B, T, D, H = (draw(st.integers(1, most)) for most in (2, 3, 2, 2))
-    shapes = {"xs": (B, T, D), "h0": (B, H)}
-    shapes |= {"W_f": (H + D, H), "b_f": (H,), "W_h": (H + D, H), "b_h": (H,)}
-    return {name: draw(numbers(*shape)) for name, shape in shapes.items()}
+def shapes(B: int, T: int, D: int, H: int) -> Case:
+    weights = {"W_f": (H + D, H), "b_f": (H,), "W_h": (H + D, H), "b_h": (H,)}
+    return {"xs": (B, T, D), "h0": (B, H), **weights}
 
 
 def reference(xs: Array, h0: Array, W_f: Array, b_f: Array, W_h: Array, b_h: Array) -> list[Case]:
@@ -64,7 +61,7 @@ def unrolled(answer: Any, xs: Array, h0: Array, **weights: Array) -> tuple[Tenso
     for name, value in weights.items():
         inputs[name] = getattr(cell, name)
         inputs[name].data = value
-    h, expected = inputs["h0"], reference(xs, h0, **weights)
+    h, expected = inputs["h0"].named("h"), reference(xs, h0, **weights)
     for t in tr.steps(range(len(expected))):
         x = inputs["xs"][:, t].named("x")
         y, h = require_tensors("The result of forward", cell(x, h), 2)
@@ -97,8 +94,9 @@ def gradients(answer: Any, **case: Array) -> None:
 
 
 sizes = st.fixed_dictionaries({"input_size": st.integers(1, 4), "hidden_size": st.integers(1, 4)})
+cases = sized(shapes, B=2, T=2, D=2, H=2)
 PARTS = [
     Part("parameters", sizes, parameters),
-    Part("values", cases(), values),
-    Part("gradients", cases(), gradients),
+    Part("values", cases, values),
+    Part("gradients", cases, gradients),
 ]

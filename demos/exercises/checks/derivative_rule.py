@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 import tinygrad_rnn as tr
 from tinygrad_rnn.tensor import Array, Tensor
 
-from ..testing import Case, Part, finite_differences, leaves, numbers, require_slope
+from ..testing import Case, Part, finite_differences, leaves, require_slope, sized
 
 
-def vectors(*names: str, shortest: int = 1) -> st.SearchStrategy[Case]:
-    sizes = st.integers(shortest, 3)
-    return sizes.flatmap(lambda n: st.fixed_dictionaries(dict.fromkeys(names, numbers(n))))
+def vectors(*names: str) -> st.SearchStrategy[Case]:
+    return sized(lambda size: dict.fromkeys(names, (size,)), size=3)
 
 
 def rules_of(name: str, forward: Callable[..., Any], *rule_names: str) -> Callable[..., None]:
@@ -29,9 +28,12 @@ def rules_of(name: str, forward: Callable[..., Any], *rule_names: str) -> Callab
                 return forward(*(inputs | {x: value}).values()) @ g
 
             yours, measured = rule(incoming.value, *out.seen), finite_differences(moved, inputs[x])
-            unscaled = np.array_equal(yours, rule(2 * g + 1, *out.seen))
-            hint = "Your result does not depend on g. The chain rule multiplies by it." * unscaled
-            require_slope(f"The result of {rule_names[slot]}", yours, measured, loss, out, hint)
+            root, hint = None, ""  # no backward pass can be drawn through a misshapen gradient
+            if np.shape(yours) == measured.shape:
+                root = loss
+                if np.allclose(g * yours, measured):
+                    hint = "Find the op's own slope first. The chain rule then multiplies it by g."
+            require_slope(f"The result of {rule_names[slot]}", yours, measured, root, out, hint)
 
     return test
 
@@ -49,7 +51,7 @@ PARTS = [
     ),
     Part(
         "normalise",
-        vectors("x", "g", shortest=2).filter(lambda case: case["x"].any()),
+        vectors("x", "g").filter(lambda case: case["x"].any()),
         rules_of("normalise", lambda x: x / np.sqrt(x @ x), "normalise_rule"),
     ),
 ]

@@ -14,11 +14,11 @@ from ..testing import (
     finite_differences,
     leaves,
     number,
-    numbers,
     require_equal,
     require_gradients,
     require_slope,
     require_tensors,
+    sized,
 )
 
 
@@ -62,7 +62,6 @@ def _require_rule(edge: Edge, loss: Tensor) -> None:
     require_slope(what, dense_share(edge), measured, loss, node, hint)
 
 
-cases = st.fixed_dictionaries(
-    {"xs": st.integers(1, 3).flatmap(numbers), "u": number, "w": number, "target": number}
-)
+sequences = sized(lambda T: {"xs": (T,)}, T=3).map(lambda case: case["xs"])
+cases = st.fixed_dictionaries({"xs": sequences, "u": number, "w": number, "target": number})
 PARTS = [Part("values", cases, values), Part("gradients", cases, gradients)]

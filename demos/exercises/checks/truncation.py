@@ -16,10 +16,10 @@ from ..testing import (
     Part,
     finite_differences,
     gradient,
-    numbers,
     require_equal,
     require_slope,
     require_tensors,
+    sized,
 )
 
 
@@ -40,9 +40,8 @@ class Cell(nn.Module):
 
 @st.composite
 def cases(draw: st.DrawFn) -> Case:
-    T, window = draw(st.integers(1, 7)), draw(st.integers(1, 3))
-    xs, targets = draw(numbers(T, 1)), draw(numbers(T, 1))
-    return {"h": draw(numbers(1)), "xs": xs, "targets": targets, "window": window}
+    arrays = draw(sized(lambda T: {"h": (1,), "xs": (T, 1), "targets": (T, 1)}, T=7))
+    return arrays | {"window": draw(st.integers(1, 3))}
 
 
 def reference(w: Any, h: Array, xs: Array, targets: Array) -> tuple[Any, list[Array]]:
