@@ -91,6 +91,12 @@ def test_a_subclass_converts_only_if_it_keeps_the_forward():
         nn.from_torch(Doubled(2, 3))
 
 
+def test_a_fused_layer_converts_like_the_plain_one():
+    plain = nn.LSTM(3, 4)
+    back = nn.from_torch(nn.to_torch(tr.fuse(plain)))
+    np.testing.assert_equal(back.state_dict(), plain.state_dict())
+
+
 def frozen(layer, name):
     dict(layer.named_parameters())[name].requires_grad = False
     return layer

@@ -156,6 +156,7 @@ def _freeze_like(module: Any, weights: dict[str, Any], places: Layout) -> None:
 
 def _kind(module: Any, kinds: dict[str, Any]) -> str:
     """Which of the kinds a module is. A subclass counts only if it computes the same thing."""
+    module = getattr(module, "plain", module)  # `tr.fuse` changes only the speed
     for name, kind in kinds.items():
         if isinstance(module, kind) and type(module).forward is kind.forward:
             return name
