@@ -1,6 +1,7 @@
 """Small layouts by Graphviz's `dot`: the inside of one cell, or a graph that has no steps."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import graphviz
 
 from .backend import render
-from .scene import Box, Point, Scene
+from .scene import Point, Scene
 
 GRID = 8  # in a picture with steps, centres and wires lie on a grid of this many points
 
@@ -59,10 +60,27 @@ def arrange(
     """
     if len(roles) == 1:
         return Block({roles[0]: (0, 0)}, sizes)
-    graph = _graph(direction, nodesep=18 if direction == "LR" else 26, ranksep=30, splines="false")
+    graph = _graph(
+        direction, nodesep=22 if lanes else 28, ranksep=38 if lanes else 32, splines="false"
+    )
+    inside = set(roles)
+    edges = [(a, b) for a, b in edges if a in inside and b in inside]
     lane_of = {role: str(i) for i, lane in enumerate(lanes) for role in lane}
+    for role in roles:  # a circle needs room for wires from above and below
+        width, height = sizes[role]
+        graph.node(
+            str(role), group=lane_of.get(role), **_size(width, max(height, 52 * bool(lanes)))
+        )
+    ends = {lane[-1] for lane in lanes}
+    siblings = defaultdict[frozenset[int], list[int]](list)
     for role in roles:
-        graph.node(str(role), group=lane_of.get(role), **_size(*sizes[role]))
+        if role not in ends and sizes[role][0] > sizes[role][1]:
+            siblings[frozenset(a for a, b in edges if b == role)].append(role)
+    for sources, alike in siblings.items():  # gates that read the same things form a column
+        if sources and len(alike) > 1:
+            with graph.subgraph(graph_attr={"rank": "same"}) as column:
+                for role in alike:
+                    column.node(str(role))
     along = set()
     for i, lane in enumerate(lanes):
         path = [f"in{i}", *map(str, lane), f"out{i}"]
@@ -73,11 +91,12 @@ def arrange(
             graph.edge(*pair, weight="100")
             along.add(pair)
     graph.edges((f"in{i}", str(role)) for i, role in entries if role != lanes[i][0])
-    ends = {lane[-1] for lane in lanes}
+    main = {} if lanes else _main_inputs(roles, edges)
     for a, b in edges:
-        if a in roles and b in roles and (str(a), str(b)) not in along:
+        if (str(a), str(b)) not in along:
             # One state computed from another can stand right under it, which saves a column.
-            graph.edge(str(a), str(b), minlen="0" if a in ends and b in ends else None)
+            minlen = "0" if a in ends and b in ends else None
+            graph.edge(str(a), str(b), minlen=minlen, weight="50" if main.get(b) == a else "1")
     placed = {node["name"]: _point(node["pos"]) for node in _run(graph)["objects"] if "pos" in node}
     centres = {role: placed[str(role)] for role in roles}
     for lane in lanes:  # dot may leave a lane a hair off straight
@@ -88,17 +107,19 @@ def arrange(
 
 def arrange_freely(scene: Scene, direction: str) -> None:
     """With no steps to keep alike, `dot` places every box and draws every wire."""
-    graph = _graph(direction, nodesep=24, ranksep=26 if direction == "BT" else 40)
-    main = _main_inputs(scene) if direction == "BT" else {}
+    graph = _graph(direction, nodesep=24, ranksep=32 if direction == "BT" else 40)
     for box in scene.boxes:
-        shape = "circle" if box.round else "box"
-        graph.node(box.id, shape=shape, **_size(box.width, box.height))
+        graph.node(box.id, shape="circle" if box.round else "box", **_size(box.width, box.height))
     for frame in scene.frames:
-        with graph.subgraph(name=f"cluster{frame.id}", graph_attr={"margin": "22"}) as cluster:
+        with graph.subgraph(name=f"cluster{frame.id}", graph_attr={"margin": "32"}) as cluster:
             for box in frame.boxes:
                 cluster.node(box.id)
-    for wire in scene.wires:
-        weight = "50" if main.get(wire.target) is wire.source else "1"
+    order = {box: i for i, box in enumerate(scene.boxes)}
+    edges = [(order[wire.source], order[wire.target]) for wire in scene.wires]
+    weights = {i for box, i in order.items() if box.kind == "weight"}
+    main = _main_inputs(range(len(order)), [edge for edge in edges if edge[0] not in weights])
+    for wire, (a, b) in zip(scene.wires, edges, strict=True):
+        weight = "50" if main.get(b) == a else "1"
         graph.edge(wire.source.id, wire.target.id, id=wire.id, weight=weight)
     result = _run(graph)
     placed = {each["name"]: each for each in result["objects"]}
@@ -113,15 +134,15 @@ def arrange_freely(scene: Scene, direction: str) -> None:
         wire.tip, wire.curve = _point(tip.removeprefix("e,")), [_point(p) for p in curve]
 
 
-def _main_inputs(scene: Scene) -> dict[Box, Box]:
-    """For each box, the input that it stands straight above, so that a residual wire is the one
-    to bend: the latest one, which is not one that other boxes already stand on.
+def _main_inputs(nodes: Sequence[int], edges: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """For each node, the input that it stands in line with: the one made just before it, if no
+    other node took that. A residual wire is then the one that bends.
     """
-    order = {box: i for i, box in enumerate(scene.boxes)}
-    main: dict[Box, Box] = {}
-    for wire in sorted(scene.wires, key=lambda wire: -order[wire.source]):
-        if wire.target not in main and wire.source not in main.values():
-            main[wire.target] = wire.source
+    order = {node: i for i, node in enumerate(nodes)}
+    main, computed = dict[int, int](), {b for _, b in edges}
+    for a, b in sorted(edges, key=lambda e: (e[0] not in computed, order[e[1]] - order[e[0]])):
+        if b not in main and a not in main.values():
+            main[b] = a
     return main
 
 

@@ -69,7 +69,7 @@ def compose(
     if not fold.has_steps and view != "ops":
         scene.frames = _module_frames(stage.groups, grouping)
     scene.title, scene.headings = text.literal(title, 200), _headings(pieces, len(phases))
-    scene.notes = _notes(stage, pieces, y, seed)
+    scene.notes = _notes(stage, pieces, nodes, seed)
     lay_out(scene)
     return scene
 
@@ -90,13 +90,18 @@ def _seed(y: Tensor, seed: Any) -> Array | None:
 
 def _headings(pieces: Pieces, count: int) -> list[str]:
     """What the names of a phase's loops have in common, such as "encoder"."""
-    names = defaultdict[int, set[str]](set)
+    names = defaultdict[int, set[tuple[str, ...]]](set)
     for piece in pieces.all:
-        if piece.place and piece.loop:
-            names[piece.place.phase].add(piece.loop.name)
-    shared = [os.path.commonprefix([name.split(".") for name in names[i]]) for i in range(count)]
-    fork = len(os.path.commonprefix(shared)) + 1
-    return [text.literal(".".join(parts[:fork])) for parts in shared]
+        if piece.place and piece.loop and not piece.part and piece.uses:
+            call, parts = piece.tensor.call, tuple(piece.loop.name.split("."))
+            if call and call.path == piece.loop.name:
+                parts = ([call, *_outers(call)][-1].kind, *parts)
+            names[piece.place.phase].add(parts)
+    shared = [
+        min(names[i], key=lambda parts: (-len(parts), parts), default=("",)) for i in range(count)
+    ]
+    fork = len(os.path.commonprefix(shared))
+    return [text.literal(parts[min(fork, len(parts) - 1)]) for parts in shared]
 
 
 def _module_frames(groups: Mapping[Box, list[Group]], grouping: Grouping) -> list[Frame]:
@@ -119,9 +124,9 @@ def _outers(call: Call) -> list[Call]:
     return [call.outer, *_outers(call.outer)] if call.outer else []
 
 
-def _notes(stage: Stage, pieces: Pieces, y: Tensor, seed: Any) -> list[str]:
+def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> list[str]:
     """Say what was left out, and what the signs in this picture mean."""
-    scene, notes = stage.scene, []
+    scene, y, notes = stage.scene, nodes[-1], []
     if gaps := [frame for frame in scene.frames if frame.kind == "gap"]:
         hidden = sum(len(frame.positions) for frame in gaps)
         notes.append(
@@ -143,10 +148,11 @@ def _notes(stage: Stage, pieces: Pieces, y: Tensor, seed: Any) -> list[str]:
         notes[-1] += "; their norms, shown here, do not." if vectors else "."
     if any(wire.cut for wire in scene.wires):
         notes.append("✂ is a cut: the value goes on, and no gradient comes back.")
-    if any(piece.holds for piece in pieces.all):
-        notes.append("Sequences that have ended keep their old state (dashed, unless on its lane).")
-    if pieces.masked:
-        notes.append("Masks that set padding to zero are not drawn.")
+    if pieces.masked or any(piece.holds for piece in pieces.all):
+        notes.append("The masks for padding are not drawn.")
+    if any(wire.held for wire in scene.wires):
+        notes.append("A dashed wire is a state that passes a padded step unchanged.")
+    notes += {text.literal(n.args["instead"], 400): 0 for n in nodes if "instead" in n.args}
     if any(box.alarm for box in [*scene.boxes, *(rail.box for rail in scene.rails)]):
         notes.append("Blue marks NaN or infinity, in a value or in a gradient.")
     return notes

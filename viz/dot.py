@@ -2,13 +2,14 @@
 
 import html
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import graphviz
 
 from . import style, text
-from .labels import GAP, LEADING, SMALL
+from .labels import GAP, LEADING, SMALL, height
 from .scene import Box, Frame, Line, Point, Rail, Scene, Wire
 from .tiling import FRAME_TITLE
 
@@ -90,19 +91,21 @@ class _Writer:
             "fillcolor": style.FRAME_FILL,
             "color": style.FRAME_OUTLINE,
         }
-        size = SMALL if frame.kind == "module" else FRAME_TITLE
-        at = frame.left + 10 + text.width(frame.title, size) / 2, frame.top + 2 + size
-        look |= {
-            "label": _markup(frame.title).join("<>"),
-            "lp": self._at(at),
-            "fontsize": str(size),
-        }
+        size, lines = FRAME_TITLE, [frame.title]
+        if frame.kind == "module":  # narrow, to stay clear of the wire that leaves at the top
+            size, lines = SMALL, re.sub(r"\.(?=\D[^.]*(\.\d+)?$)", "\n", frame.title).split("\n")
+        width = max(text.width(line, size) for line in lines)
+        at = frame.left + 10 + width / 2, frame.top + 6 + size * 0.6 * len(lines)
+        label = "".join(_markup(line) + '<br align="left"/>' for line in lines)
+        look |= {"label": f"<{label}>", "lp": self._at(at), "fontsize": str(size)}
         self.graph.subgraph(graphviz.Digraph(f"cluster_{frame.id}", graph_attr=look))
 
     def _box(self, box: Box, flat: bool = False) -> None:
         look = {
             "style": "rounded,filled",
-            "fillcolor": style.ALARM if box.alarm else style.FILLS.get(box.kind, "white"),
+            "fillcolor": style.ALARM
+            if box.alarm
+            else box.fill or style.FILLS.get(box.kind, "white"),
             "color": style.ALARM if box.marked else style.OUTLINE,
             "penwidth": "4" if box.marked else "1",
         }
@@ -158,9 +161,8 @@ class _Writer:
         title = Line("gradient ‖∇‖, log scale", SMALL, "note")
         self._text("legend", title, (x, y), "legend")
         x += text.width(title.text, SMALL) + 12
-        for i, power in enumerate([None, *self.scene.scale.ticks()]):
-            norm = None if power is None else 10.0 ** max(min(power, 308), -323)
-            label = Line("none" if norm is None else text.number(norm), SMALL, "note")
+        for i, (shown, norm) in enumerate(self.scene.scale.samples()):
+            label = Line(shown, SMALL, "note")
             self._line(f"legend{i}", "legend", [(x, y), (x + 24, y)], **self._stroke(norm))
             self._text(f"legend{i}_label", label, (x + 29, y), "legend")
             x += 40 + text.width(label.text, SMALL)
@@ -180,6 +182,7 @@ def _table(box: Box, flat: bool) -> str:
             for run, low in text.runs(line.text + GAP * flat) or [(" ", False)]
         ]
         font = f'<font point-size="{line.size:g}" color="{ink(box, line)}">{"".join(parts)}</font>'
-        cells.append(f"<td>{font}</td>")
+        size = "" if flat else f' height="{height(line):.0f}" valign="top"'
+        cells.append(f"<td{size}>{font}</td>")
     rows = "".join(cells) if flat else "</tr><tr>".join(cells)
     return f'<<table border="0" cellspacing="0" cellpadding="0"><tr>{rows}</tr></table>>'

@@ -5,6 +5,7 @@ Counterparts share a role. The roles form a small graph with cycles, and each cy
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import count
 
@@ -16,8 +17,8 @@ from .placing import Place
 
 
 class Fold:
-    def __init__(self, pieces: Sequence[Piece]) -> None:
-        self.pieces = pieces
+    def __init__(self, pieces: list[Piece]) -> None:
+        self.pieces, self._roles = pieces, count()
         self.users = defaultdict[Piece, list[tuple[Piece, Use]]](list)
         for piece in pieces:
             for use in piece.uses:
@@ -44,7 +45,7 @@ class Fold:
     def _assign_roles(self) -> None:
         """Line up each step's ops with those of the steps before, as a diff lines up two texts."""
         steps = defaultdict[Place, list[Piece]](list)
-        roles = count()
+        roles = self._roles
         for piece in self.pieces:
             if piece.place and piece.uses:
                 steps[piece.place].append(piece)
@@ -90,18 +91,32 @@ class Fold:
                             self.backwards.add(source.role)
         self._lanes_of_lone_steps(edges)
         self.cells = cycles(edges)
-        ends = defaultdict[int, list[int]](list)
+        positions = defaultdict[int, list[int]](list)
         for place in {piece.place for piece in self.pieces if piece.place}:
-            ends[place.phase].append(place.position)
-        for piece in self.pieces:
-            for user, use in self.users[piece] if not (piece.place and piece.uses) else ():
+            positions[place.phase].append(place.position)
+        ends = {phase: (min(at), max(at)) for phase, at in positions.items()}
+        for piece in list(self.pieces):
+            for user, use in list(self.users[piece]) if not (piece.place and piece.uses) else ():
                 state = self.lanes.get((user.role, use.slot))
                 if state is None or user.place is None:
                     continue
-                first = (max if state in self.backwards else min)(ends[user.place.phase])
-                if user.place.position == first:
-                    self.starts[piece], piece.place, piece.loop = state, None, None
-                    break
+                if user.place.position == ends[user.place.phase][state in self.backwards]:
+                    start = self._start_for(piece, state, user, use)
+                    self.starts.setdefault(start, state)
+                    start.place = start.loop = None
+
+    def _start_for(self, piece: Piece, state: int, user: Piece, use: Use) -> Piece:
+        """After h = c = zeros, each of the two lanes gets a box of its own."""
+        if self.starts.get(piece, state) == state or piece.uses or piece.tensor.requires_grad:
+            return piece
+        twins = (p for p, s in self.starts.items() if p.tensor is piece.tensor and s == state)
+        if (twin := next(twins, None)) is None:
+            twin = replace(piece, role=next(self._roles))
+            self.pieces.insert(self.pieces.index(piece), twin)
+        use.source = twin
+        self.users[piece].remove((user, use))
+        self.users[twin].append((user, use))
+        return twin
 
     def _lanes_of_lone_steps(self, edges: dict[int, set[int]]) -> None:
         """A single step hands nothing on, but its initial state bears the name of its result."""
@@ -157,6 +172,20 @@ def reachable(starts: Iterable[int], edges: Mapping[int, Iterable[int]]) -> set[
         found |= new
         todo += new
     return found
+
+
+def components(roles: Sequence[int], edges: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The roles, in groups that no edge joins."""
+    links, parts, left = defaultdict[int, set[int]](set), [], set(roles)
+    for a, b in edges:
+        if a in left and b in left:
+            links[a].add(b)
+            links[b].add(a)
+    for role in roles:
+        if role in left:
+            left -= (found := reachable([role], links) | {role})
+            parts.append([each for each in roles if each in found])
+    return parts
 
 
 def cycles(edges: Mapping[int, set[int]]) -> dict[int, int]:

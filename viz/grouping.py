@@ -21,8 +21,9 @@ FORMULA_SIZE = 7  # ops in one box
 @dataclass(eq=False)
 class Group:
     members: list[Piece] = field(default_factory=list)
-    form: str = "formula"  # or "module", "cell", "start"
+    form: str = "formula"  # or "module", "cell", "start", "memory"
     title: str = ""  # of a module or cell
+    detail: str = ""
     call: Call | None = None
     role: int = -1
 
@@ -35,7 +36,7 @@ class Grouping:
     """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
 
     def __init__(self, fold: Fold, view: str, keep: Collection[Tensor]) -> None:
-        self.fold, self.view = fold, view
+        self.fold, self.view, self.keep = fold, view, keep
         self.modules = Modules(fold, height=2 if view == "cells" else 1)
         self.functions: dict[Piece, Call] = {}  # modules written in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
@@ -46,7 +47,8 @@ class Grouping:
                 into[piece.role].add(use.source.role)
         self.after_state = reachable(fold.states, edges)
         self.before_state = reachable(fold.states, into)
-        self._units = {} if view == "ops" else self._find_units()
+        self.before_steps = reachable({p.role for p in fold.pieces if p.place}, into)
+        self._units = self._find_units()
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
         self._gather(drawn, self._roles_with_boxes(drawn, keep))
 
@@ -55,12 +57,25 @@ class Grouping:
         fold, units = self.fold, dict[Piece, tuple[str, Hashable]]()
         ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
         for piece in ops:
-            if piece.inner:
+            source = piece.uses[0].source
+            if "instead" in piece.tensor.args:  # an op that runs a whole loop, and then its parts
+                units[piece] = "module", piece
+            elif len(piece.uses) == 1 and "instead" in source.tensor.args:
+                units[piece] = "module", source
+            elif self.view == "ops":
+                continue
+            elif piece.inner:
                 units[piece] = "module", piece.inner
             elif call := self.modules.closed(piece):
                 units[piece] = "module", call
-            elif "instead" in piece.tensor.args:  # an op that runs a whole loop
-                units[piece] = "module", piece
+        for piece in fold.pieces if self.view != "ops" else ():
+            # What is prepared once from a gathered sequence, for all later steps, joins it.
+            inputs = [
+                u.source for u in piece.uses if u.source.uses and u.source not in fold.weights
+            ]
+            if len(inputs) == 1 and piece.place is None and piece.role in self.before_steps:
+                if inputs[0].gathers or units.get(inputs[0], ("",))[0] == "memory":
+                    units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
         if self.view == "cells":
             calls = {p: self.modules.cell(p) for p in ops if p.role in self.before_state}
             in_modules = {fold.cells.get(piece.role) for piece, call in calls.items() if call}
@@ -153,11 +168,14 @@ class Grouping:
             if self._is_gate(piece, operands) and not unit:
                 boxed.update([piece.role], [x.role for x in inside])
                 inside = []
-            for x in inside:
+            brief = self.view == "cells" and piece.place  # no formula is shown, so none is too long
+            for x in (
+                inside if not unit and not (brief and piece.op in ("matmul", "concatenate")) else ()
+            ):
                 if x.role in weighted and _starts_layer(piece):
                     boxed.add(x.role)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
-            if unit:  # all the ops of a function count for nothing
+            if unit or brief:
                 size[piece.role] = max((size[role] for role in roles), default=0)
             else:
                 while sum(size[role] for role in roles) >= FORMULA_SIZE:
@@ -186,7 +204,7 @@ class Grouping:
                 self.functions[piece], unit = unit[1], None
             if unit:
                 if (group := by_unit.get((unit, piece.place))) is None:
-                    group = by_unit[unit, piece.place] = _unit_group(piece, *unit)
+                    group = by_unit[unit, piece.place] = _unit_group(*unit, self.modules)
             elif piece.role in boxed or not fold.users[piece]:
                 group = Group()
             else:
@@ -208,18 +226,28 @@ class Grouping:
 
     def outputs(self, group: Group) -> list[Piece]:
         """What a box reports on: a cell's states, or else the last thing that it computes."""
+        if group.form == "memory":
+            return group.members[:1]
         if group.form == "start":
-            return [piece for piece in group.members if piece in self.fold.starts][::-1]
+            starts = [piece for piece in group.members if piece in self.fold.starts]
+            return sorted(starts, key=lambda piece: -self.fold.starts[piece])
         states = [piece for piece in group.members if piece.role in self.fold.states]
-        return states[::-1] if group.form == "cell" and states else [group.head]
+        if group.form == "cell" and states:
+            return states[::-1]
+        return [group.head]
 
 
-def _unit_group(piece: Piece, form: str, thing: Hashable) -> Group:
+def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
     if isinstance(thing, Call):
-        return Group(form=form, title=thing.kind, call=thing)
+        detail = "" if form == "cell" or modules.is_simple(thing) else thing.label or ""
+        same = detail.replace("_", "") == thing.kind.lower()
+        return Group([], form, thing.kind, "" if same else detail, thing)
     if isinstance(thing, Loop):
-        return Group(form=form, title=f"{thing.name} × {thing.length} steps")
-    return Group(form=form, title=formulas.operator(piece.tensor) if thing is piece else "")
+        return Group([], form, thing.name, f"{thing.length} steps")
+    if isinstance(thing, Piece) and form == "module":
+        settings = (repr(arg) for key, arg in thing.tensor.args.items() if key != "instead")
+        return Group([], form, formulas.operator(thing.tensor), ", ".join(settings))
+    return Group([], form)
 
 
 def _has_weight(piece: Piece) -> bool:

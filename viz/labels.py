@@ -9,7 +9,7 @@ from tinygrad_rnn.tensor import Array
 from . import formulas, text
 from .scene import Box, Line
 
-TITLE, FORMULA, SMALL = 15.0, 11.5, 9.5
+TITLE, HEADING, FORMULA, SMALL = 17.0, 13.5, 11.5, 10.0
 LEADING = 1.3  # a line's height over its font's size
 GAP = "   "  # between a value and its gradient
 
@@ -18,64 +18,68 @@ def label_box(
     box: Box,
     view: str,
     heading: str = "",
+    detail: str = "",
     token: str = "",
     states: Sequence[tuple[str, Array | None]] = (),
     notes: Sequence[str] = (),
     pooled: bool = False,
 ) -> None:
-    """`heading` names a module or cell. A `pooled` box stands for many steps, so has no one value."""
+    """`heading` and `detail` describe a module. A `pooled` box stands for many steps."""
     if box.kind == "gap" or box.round:
-        box.lines = [
-            Line("⋯" if box.tensor is None else formulas.operator(box.tensor), TITLE, "title")
-        ]
-        box.width = box.height = 28
+        sign = "⋯" if box.tensor is None else formulas.operator(box.tensor)
+        box.lines, box.width, box.height = [Line(sign, TITLE, "title")], 28, 28
         return
-    lines = _titles(box, view, text.literal(heading), token)
-    value = text.shape(box.value) if pooled and np.size(box.value) > 1 else text.value(box.value)
-    if pooled and np.size(box.value) <= 3:
-        value = ""
-    elif box.value is not None and box.value.size > 3 and not np.isfinite(box.value).all():
-        value += " has NaN" if np.isnan(box.value).any() else " has ∞"
-    slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
-    if len(states) > 1 and slopes:
-        lines += [Line(f"{name}  {slope}", SMALL, "gradient") for name, slope in slopes]
-    elif slopes and value and any(text.width(*line[:2]) > 70 for line in lines):
-        lines.append(Line(value + GAP + slopes[0][1], SMALL, "numbers"))
-    elif box.kind != "op" or view == "ops" or slopes:
-        lines += [Line(value, SMALL, "value")] if value else []
-        lines += [Line(slope, SMALL, "gradient") for _, slope in slopes]
+    lines = _titles(box, text.literal(heading), text.literal(detail))
+    is_target = token.startswith("target")
+    if token and not is_target and box.kind == "input" and len(lines) == 1 and not box.formula:
+        lines, token = [Line(f"{box.name} = {token}", TITLE, "title")], ""
+    lines += _numbers(box, view, states, pooled)
+    if token:
+        lines.insert(0 if is_target else len(lines), Line(token, HEADING, "title"))
     box.lines = lines + [Line(text.literal(note), SMALL, "note") for note in notes]
-    box.width = max(max(text.width(*line[:2]) for line in box.lines) + 16, 44)
-    box.height = sum(line.size * LEADING for line in box.lines) + 8
+    box.width = max(max(text.width(line.text, line.size) for line in box.lines) + 16, 44)
+    box.height = sum(map(height, box.lines)) + 8
 
 
-def _titles(box: Box, view: str, heading: str, token: str) -> list[Line]:
+def height(line: Line) -> float:
+    return line.size * (1.5 if text.DOWN in line.text else LEADING)
+
+
+def _titles(box: Box, heading: str, detail: str) -> list[Line]:
     name, formula = box.name, box.formula
     if box.kind == "module":
-        named = [Line(name, FORMULA, "formula")] if name else []
-        return [Line(heading, FORMULA + 1, "title"), *named, *_token(token)]
-    if token and box.kind == "input":
-        name, token = f"{name} = {token}" if name and not formula else f"{name}  {token}", ""
-    elif token:
-        name, token = (
-            f"{name}  target {token}" if view != "cells" else name,
-            token * (view == "cells"),
-        )
+        title = Line(f"{name} = {heading}" if name else heading, HEADING, "title")
+        return [title, Line(detail, SMALL, "formula")] if detail else [title]
     if not name:
-        size = TITLE - 2 if len(formula) < 9 else FORMULA
-        return [Line(line, size, "title") for line in _wrapped(formula or heading)] + _token(token)
-    if formula and text.width(f"{name} = {formula}", TITLE - 2) < 112:
-        return [Line(f"{name} = {formula}", TITLE - 2, "title"), *_token(token)]
-    below = _wrapped("= " + formula) if formula else [heading] if heading else []
-    size = FORMULA if formula else SMALL
-    return [Line(name, TITLE, "title"), *(Line(x, size, "formula") for x in below), *_token(token)]
+        size = HEADING if len(formula) < 16 else FORMULA
+        return [Line(line, size, "title") for line in _wrapped(formula or heading)]
+    if formula and len(text.plain(formula)) <= (24 if box.column is None else 8):
+        return [Line(f"{name} = {formula}", HEADING + 1, "title")]
+    below = [Line(line, FORMULA, "formula") for line in _wrapped("= " + formula) if formula]
+    kind = [Line(heading, SMALL, "formula")] if heading else []
+    return [Line(name, TITLE if len(name) < 9 else HEADING + 1, "title"), *below, *kind]
 
 
-def _token(token: str) -> list[Line]:
-    return [Line(f"target {token}", FORMULA, "formula")] if token else []
+def _numbers(
+    box: Box, view: str, states: Sequence[tuple[str, Array | None]], pooled: bool
+) -> list[Line]:
+    slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
+    if len(states) > 1 and slopes:
+        return [Line(f"{name}  {slope}", SMALL, "gradient") for name, slope in slopes]
+    assert box.value is not None
+    value = text.value(box.value)
+    if pooled or box.value.size > (1 if view == "cells" else 3):
+        value = text.shape(box.value) if box.value.ndim else ""
+        if not np.isfinite(box.value).all():
+            value += " has NaN" if np.isnan(box.value).any() else " has ∞"
+    narrow = box.kind == "op" or (view == "ops" and not box.name) or 1 < box.value.size <= 3
+    if value and slopes and not (narrow and view != "cells"):
+        return [Line(value + GAP + slopes[0][1], SMALL, "numbers")]
+    lines = [Line(value, SMALL, "value")] if value else []
+    return lines + [Line(slope, SMALL, "gradient") for _, slope in slopes]
 
 
-def _wrapped(formula: str, limit: float = 230) -> list[str]:
+def _wrapped(formula: str, limit: float = 210) -> list[str]:
     """A long formula in two or more lines, broken before a + or a −."""
     lines = [""]
     for term in formula.replace(" + ", "\n+ ").replace(" − ", "\n− ").split("\n"):
@@ -87,10 +91,13 @@ def _wrapped(formula: str, limit: float = 230) -> list[str]:
 
 def label_rail(box: Box) -> None:
     """A rail is low, so its lines are set side by side."""
-    value = text.value(box.value) if len(box.members) == 1 else ""
-    box.lines = [Line(box.name, FORMULA + 1, "title")]
-    box.lines += [Line(value, SMALL, "value")] if value else []
+    assert box.value is not None
+    value = text.value(box.value) if box.value.size == 1 else text.shape(box.value)
+    if len(box.members) > 1:
+        value = f"{len(box.members)} tensors"
+    box.lines = [Line(box.name, HEADING if len(box.name) < 14 else FORMULA, "title")]
+    box.lines.append(Line(value, SMALL, "value"))
     if box.gradient is not None:
         box.lines.append(Line(text.gradient(box.gradient), SMALL, "gradient"))
     box.width = sum(text.width(line.text + GAP, line.size) for line in box.lines) + 8
-    box.height = 21
+    box.height = 22

@@ -7,14 +7,15 @@ from itertools import pairwise
 from statistics import mean
 
 from . import text
-from .arranging import arrange_freely
+from .arranging import arrange_freely, snap
 from .labels import SMALL
 from .scene import Box, Caption, Line, Point, Scene, Wire
+from .routing import Router
 from .tiling import Tiling
+from .wiring import Wiring
 
 MARGIN = 14
-RAIL_PITCH = 25
-LEGEND_WIDTH = 560
+RAIL_PITCH = 26
 
 
 def lay_out(scene: Scene) -> None:
@@ -23,6 +24,8 @@ def lay_out(scene: Scene) -> None:
     else:
         upright = any(box.kind == "module" for box in scene.boxes)
         arrange_freely(scene, "BT" if upright else "LR")
+        if upright:
+            _square_wires(scene)
     if scene.rails:
         _place_rails(scene, _bounds(scene)[3] + 16)
     left, top, right, bottom = _bounds(scene)
@@ -30,7 +33,7 @@ def lay_out(scene: Scene) -> None:
         scene.captions.append(Caption("title", Line(scene.title, 17, "title"), left, top - 22))
     if any(wire.norm is not None for wire in scene.wires) or scene.rails:
         bottom += 24
-        scene.legend, right = (left, bottom), max(right, left + LEGEND_WIDTH)
+        scene.legend, right = (left, bottom), max(right, left + _legend_width(scene))
     columns = int(min(max(right - left, 320), 900) / (SMALL * 0.54))
     for i, line in enumerate(line for note in scene.notes for line in textwrap.wrap(note, columns)):
         bottom += 22 if i == 0 else 14
@@ -39,6 +42,17 @@ def lay_out(scene: Scene) -> None:
     scene.width, scene.height = round(right - left + 2 * MARGIN), round(bottom - top + 2 * MARGIN)
     _shift(scene, round(MARGIN - left), round(MARGIN - top))
     _place_badges(scene)
+
+
+def _square_wires(scene: Scene) -> None:
+    """A diagram of modules has its wires at right angles, as in the textbook."""
+    router = Router()
+    for box in scene.boxes:
+        box.x, box.y = snap(box.x), snap(box.y)
+        router.block(box.x, box.y, box.width, box.height)
+    for frame in scene.frames:
+        router.block(frame.left + 44, frame.top + 16, 72, 20)  # its title
+    Wiring(scene, router, {})
 
 
 def _place_badges(scene: Scene) -> None:
@@ -53,10 +67,18 @@ def _place_badges(scene: Scene) -> None:
         for wire in wires:
             stretches = list(pairwise(wire.curve[::3]))
             if not any(_passes(a, b, sign) for a, b in stretches for sign in signs):
-                a, b = max(stretches, key=lambda ends: math.dist(*ends))
-                if wire.cut and math.dist(*stretches[0]) > 24:
+                back = [(a, b) for a, b in stretches if (b[0] < a[0]) != wire.backwards]
+                a, b = max(
+                    stretches if wire.cut else back or stretches, key=lambda ends: math.dist(*ends)
+                )
+                if wire.cut and wire.in_cell:  # before the lane branches
                     a, b = stretches[0]
-                wire.badge = (a[0] + b[0]) / 2, (a[1] + b[1]) / 2
+                part = 0.5 if wire.cut else 0.8  # a wire often crosses a loop at its middle
+                wire.badge = a[0] + (b[0] - a[0]) * part, a[1] + (b[1] - a[1]) * part
+                if wire.cut and wire.in_cell and wire.target.column is not None:
+                    frame = scene.frames[wire.target.column]
+                    edge = frame.left + (frame.width + 14 if wire.backwards else -14)
+                    wire.badge = (edge, a[1]) if _passes(a, b, (edge, a[1])) else wire.badge
                 signs.append(wire.badge)
 
 
@@ -84,6 +106,10 @@ def _place_rails(scene: Scene, top: float) -> None:
         rail.end = max((tap.x for tap in rail.taps), default=right + 12)
 
 
+def _legend_width(scene: Scene) -> float:
+    return 150 + sum(40 + text.width(label, SMALL) for label, _ in scene.scale.samples())
+
+
 def _bounds(scene: Scene) -> tuple[float, float, float, float]:
     points: list[Point] = [point for wire in scene.wires for point in wire.curve[::3]]
     for box in [*scene.boxes, *(rail.box for rail in scene.rails)]:
@@ -94,7 +120,7 @@ def _bounds(scene: Scene) -> tuple[float, float, float, float]:
         points += [(each.x, each.y - 8), (each.x + text.width(*each.line[:2]), each.y + 8)]
     points += [(rail.end + 50, rail.box.y) for rail in scene.rails]
     if scene.legend:
-        points.append((scene.legend[0] + LEGEND_WIDTH, scene.legend[1] + 8))
+        points.append((scene.legend[0] + _legend_width(scene), scene.legend[1] + 8))
     xs, ys = zip(*points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
 
@@ -108,6 +134,7 @@ def _shift(scene: Scene, dx: float, dy: float) -> None:
     for rail in scene.rails:
         rail.end += dx
     for wire in scene.wires:
+        wire.lane += dy
         wire.tip, *wire.curve = [(x + dx, y + dy) for x, y in (wire.tip, *wire.curve)]
     if scene.legend:
         scene.legend = scene.legend[0] + dx, scene.legend[1] + dy

@@ -36,6 +36,10 @@ def joined(arrays: Iterable[Array | None]) -> Array | None:
     return found[0] if found else None
 
 
+def is_broken(arrays: Iterable[Array | None]) -> bool:
+    return not all(np.isfinite(array).all() for array in arrays if array is not None)
+
+
 class Measurement:
     """Say what to `watch`, then `run`."""
 

@@ -1,287 +1,245 @@
-"""What each box is called, what kind of thing it is, and the formula that it shows."""
+"""What each box is called, and what kind of thing it is.
+
+Names come from `.named`. Where a formula needs one that is missing, a free letter is used.
+"""
 
 from collections import Counter, defaultdict
 from itertools import chain, count
 
+from tinygrad_rnn.context import Call
 from tinygrad_rnn.tensor import Tensor
 
-from . import axes, formulas, text
-from .formulas import Term
+from . import axes, text
 from .grouping import Group, Grouping
-from .pieces import Piece, Use
+from .pieces import Piece
 from .placing import Place
 
 
 class Naming:
-    """Names come from `.named`. Where a formula needs one that is missing, a free letter is used."""
-
     def __init__(self, grouping: Grouping, folded: bool) -> None:
         self.grouping, self.fold, self.folded = grouping, grouping.fold, folded
+        self.root = self.fold.pieces[-1]
         self.losses = self._loss_roles()
-        self.weight_names = self._weight_names()
+        self.referred: set[int] = set()  # the roles that some formula mentions
         self._given: dict[int, str] = {}
-        self._marks: dict[int, tuple[str, str]] = {}
         self._samples = {group.role: group for group in grouping.groups}
         self._taken = {piece.name for piece in self.fold.pieces}
+        self._states = self._name_states()
         self._name_the_usual()
-        self._mark_layers()
-        if grouping.view == "unrolled":
+        if grouping.view != "ops":
             self._name_operands()
+        self._marks = self._mark_layers()
+        self.weights = self._name_weights()
 
-    def _loss_roles(self) -> set[int]:
-        """The scalar result, and the terms from each step that are summed to make it."""
-        root, grouping = self.fold.pieces[-1], self.grouping
-        if root.tensor.size != 1 or root.role in self.fold.states or not root.uses:
-            return set()
-        roles, todo = {root.role}, [root]
-        while todo:
-            piece = todo.pop()
-            if piece.place and piece is not root:
-                if piece.role not in grouping.before_state and piece.role not in self.fold.states:
-                    roles.add(piece.role)
-            elif piece.op in ("add", "divide", "multiply", "stack", "sum", "mean"):
-                sources = {use.source for use in piece.uses if use.source.uses}
-                if len(sources) == 1 or len({source.place for source in sources}) > 1:
-                    todo += sources
-        return roles
-
-    def _weight_names(self) -> dict[Tensor, str]:
-        """Several modules call their weight W, so those take their module's name: W_head."""
-        owners: dict[Tensor, str] = {}
-        for piece in self.fold.pieces:
-            if piece.tensor.op is None and (
-                piece in self.fold.weights or piece.tensor.is_parameter
-            ):
-                call = next((use.node.call for _, use in self.fold.users[piece]), None)
-                owners[piece.tensor] = (call.label or call.kind) if call else ""
-        counts, unnamed = Counter(w.name for w in owners), count(1)
-        cells = {owner for w, owner in owners.items() if "_" in (w.name or "")}  # W_xh, W_hh, b
-        names = {}
-        for w, owner in owners.items():
-            names[w] = text.symbol(w.name) if w.name else "θ" + text.subscript(next(unnamed))
-            if len(names[w]) == 1 and counts[w.name] > 1 and owner and owner not in cells:
-                names[w] += text.lowered(text.literal(owner, 18))
-        return names
-
-    def _free(self, wishes: str) -> str:
-        letters = chain(wishes, "uvadegkmnpqrs", (f"u{i}" for i in count(1)))
-        letter = next(letter for letter in letters if letter not in self._taken)
-        self._taken.add(letter)
-        return letter
-
-    def _name_the_usual(self) -> None:
-        fold, grouping, root = self.fold, self.grouping, self.fold.pieces[-1]
-        named = {piece.role: piece.name for piece in fold.pieces if piece.name}
-        for piece in reversed(fold.pieces):
-            if piece.role in fold.states and piece.role not in named:
-                named[piece.role] = self._given[piece.role] = self._free("hcs")
-        self._state_names = {role: named[role] for role in fold.states}
-        for role, group in self._samples.items():
-            head = group.head
-            if head.role in named:
-                continue
-            feeds = {grouping.role_of.get(user.role) for user, _ in fold.users[head]}
-            if head in fold.starts:
-                self._given[head.role] = named[fold.starts[head]]
-            elif head.role in self.losses and (fold.has_steps or "L" not in self._taken):
-                self._given[head.role] = "L"
-            elif not head.uses and not head.gathers:
-                self._given[head.role] = self._free("W" if _is_matrix(head) else "x")
-            elif grouping.view == "ops" or group.form != "formula" or not fold.has_steps:
-                continue
-            elif head is root or (feeds <= self.losses and role in grouping.after_state):
-                self._given[head.role] = self._free("yz")
-            elif head.place and role not in grouping.after_state and "x" not in self._taken:
-                if any(axes.is_lookup(piece.tensor) for piece in group.members):
-                    self._given[head.role] = self._free("x")
-        for piece, state in fold.starts.items():
-            if not piece.name:
-                self._given[piece.role] = named[state]
-
-    def _mark_layers(self) -> None:
-        """Tell apart states that share a name: arrows for directions, and numbers for layers."""
-        alike = defaultdict[tuple[int, str], dict[int, None]](dict)
-        for piece in self.fold.pieces:
-            if piece.role in self.fold.states and piece.place and (name := self._base(piece)):
-                alike[piece.place.phase, name][piece.role] = None
-        for roles in alike.values():
-            ways = [[r for r in roles if (r in self.fold.backwards) == back] for back in (0, 1)]
-            for way, arrow in zip(ways, "\u20d7\u20d6", strict=True):
-                for layer, role in enumerate(way, start=1):
-                    number = text.superscript(f"({layer})") if len(way) > 1 else ""
-                    self._marks[role] = arrow if all(ways) else "", number
-
-    def _name_operands(self) -> None:
-        """A formula refers to other boxes, so each of those needs a name or a formula to insert."""
-        needed: set[int] = set()
-        for group in reversed(self._samples.values()):
-            if group.form != "formula" or (self.is_circle(group) and group.role not in needed):
-                continue
-            needed |= {
-                source.role
-                for _, use in self.grouping.inputs(group)
-                if (source := self.grouping.of.get(use.source))
-            }
-        for role, group in self._samples.items():
-            if role in needed and not self._base(group.head) and not self._is_inserted(group):
-                self._given[group.head.role] = self._free("")
-
-    def _is_inserted(self, group: Group) -> bool:
-        """Whether other formulas repeat this group's, as they do [h, x] and f ⊙ C."""
-        head = group.head
-        if self._base(head) or group.form != "formula" or len(group.members) > 2:
-            return False
-        light = all(use.source not in self.fold.weights for p in group.members for use in p.uses)
-        small = head.role in self.fold.cells or head.op in ("concatenate", "gather")
-        return light and small and bool(head.uses)
-
-    def is_circle(self, group: Group) -> bool:
-        head = group.head
-        if group.form != "formula" or len(group.members) > 1 or self.grouping.view == "ops":
-            return False
-        sources = {self.grouping.of.get(use.source) for use in head.uses}
-        if head.op not in ("add", "multiply") or None in sources or len(sources) != 2:
-            return False
-        residual = any(source and source.form == "module" for source in sources)
-        plain = head.role not in self._given and head.role not in self.fold.states
-        return plain and (not head.name or residual)
-
-    def _base(self, piece: Piece) -> str | None:
+    def base(self, piece: Piece) -> str | None:
         return piece.name or self._given.get(piece.role)
 
     def name(self, piece: Piece, viewer: Place | None = None) -> str:
         """Such as h₂; in the folded view, hₜ or hₜ₋₁ as seen from the `viewer`'s step."""
-        if not (base := self._base(piece)):
+        if not (base := self.base(piece)):
             return ""
-        state = self.fold.starts.get(piece)
-        arrow, layer = self._marks.get(piece.role if state is None else state, ("", ""))
-        shown = text.symbol(base)
-        shown = shown[0] + arrow + shown[1:]
-        if base[-1].isdigit():
-            return shown + layer
-        return shown + text.subscript(self._index(piece, state, viewer)) + layer
-
-    def _index(self, piece: Piece, state: int | None, viewer: Place | None) -> int | str:
-        place = piece.place
-        if state is not None:
-            if self._base(piece) != self._state_names[state]:
-                return ""
-            phase, position = next(u.place for u, _ in self.fold.users[piece] if u.place)
+        state, place = self.fold.starts.get(piece), piece.place
+        if state is not None and base == self._states.get(state):
+            phase, position = next(user.place for user, _ in self.fold.users[piece] if user.place)
             place = Place(phase, position + (1 if state in self.fold.backwards else -1))
-        if place is None:
-            return ""
-        if not self.folded:
-            return place.position + 1
-        if viewer and viewer.phase == place.phase:
-            return f"t{place.position - viewer.position:+}".removesuffix("+0")
-        return "t" if state is None and viewer is None else place.position + 1
-
-    def formula(self, group: Group) -> str:
-        head = group.head
-        if not head.uses or group.form != "formula":
-            return ""
-        if self.grouping.view == "unrolled":
-            return self._term(head, group).text
-        boxes = [use.source for use in head.uses if use.source in self.grouping.of]
-        if self.grouping.view == "cells":
-            return "" if self._base(head) and head.place else self._term(head, group).text
-        if all(map(self._base, boxes)):
-            return self._term(head, group).text
-        # The arrows say what the operands are: · W, + b, σ.
-        operands = [
-            Term("") if u.source in boxes else self._operand(u, head, group) for u in head.uses
-        ]
-        if not any(term.text for term in operands) and head.op != "getitem":
-            return formulas.operator(head.tensor)
-        return formulas.written(head.tensor, operands).text.strip()
-
-    def _term(self, piece: Piece, group: Group) -> Term:
-        if call := self.grouping.functions.get(piece):
-            inside = [p for p in group.members if self.grouping.functions.get(p) is call]
-            uses = {u.source: u for p in inside for u in p.uses if u.source in self.grouping.of}
-            given = [self._operand(u, piece, group) for x, u in uses.items() if x not in inside]
-            return Term(f"{text.literal(call.kind)}({', '.join(term.text for term in given)})")
-        slots = defaultdict[tuple[Tensor, int], list[Use]](list)
-        for use in piece.uses:
-            slots[use.node, use.slot].append(use)
-        operands = []
-        for uses in slots.values():
-            ends = uses if len(uses) <= 4 else [*uses[:4], uses[-1]]
-            terms = [self._operand(use, piece, group) for use in ends]
-            if (
-                len(terms) > 1
-                and piece.op == "sum"
-                and uses[0].source.of(uses[0].source.tensor.value).size == 1
-            ):
-                return Term(
-                    formulas.listing([t.within(formulas.SUM) for t in terms], " + "), formulas.SUM
-                )
-            listed = formulas.listing([term.text for term in terms])
-            bare = piece.op in axes.REDUCTIONS
-            operands.append(
-                terms[0] if len(terms) == 1 else Term(listed if bare else f"[{listed}]")
-            )
-        if piece.gathers:
-            return operands[0]
-        return formulas.written(piece.tensor, operands, self._lookup(piece, group))
-
-    def _lookup(self, piece: Piece, group: Group) -> str | None:
-        """What stands in the brackets of W[…] or log softmax(y)[…]."""
-        if piece.op != "getitem":
-            return None
-        source = piece.uses[0].source
-        if source.op == "log_softmax" and axes.is_lookup(piece.tensor):
-            return "target"
-        return "token" if source in self.fold.weights and axes.is_lookup(piece.tensor) else None
-
-    def _operand(self, use: Use, user: Piece, group: Group) -> Term:
-        source = use.source
-        other = self.grouping.of.get(source)
-        if other is group:
-            return self._term(source, group)
-        if other is None:
-            return self._spelled_out(source, user)
-        if self._is_inserted(other) and self.grouping.view != "ops":
-            return self._term(source, other)
-        viewer = user.place or Place(-1, 0)
-        return Term(self.name(source, viewer) or self.name(other.head, viewer) or "·")
-
-    def _spelled_out(self, piece: Piece, user: Piece) -> Term:
-        node = piece.tensor
-        if node in self.weight_names:
-            return Term(self.weight_names[node])
-        if piece.uses:
-            return formulas.written(node, [self._spelled_out(piece.uses[0].source, user)])
-        if piece.name:
-            return Term(text.symbol(piece.name))
-        if node.dtype == bool:
-            return Term("mask")
-        if node.ndim == 0 and not piece.varies:
-            return formulas.constant(node.value)
-        after = user.role in self.grouping.after_state
-        return Term("target" if after and user.op == "subtract" else "const")
+        index: int | str = "" if place is None or base[-1].isdigit() else place.position + 1
+        if self.folded and place and index != "":
+            if viewer and viewer.phase == place.phase:
+                index = f"t{place.position - viewer.position:+}".removesuffix("+0")
+            elif state is None and viewer is None:
+                index = "t"
+        mark = self._marks.get(state if state is not None and place else piece.role, "")
+        return text.symbol(base) + text.subscript(index) + mark
 
     def kind(self, group: Group) -> str:
         head, fold = group.head, self.fold
-        if group.form in ("cell", "start") or head in fold.starts:
-            return "state"
         if group.form == "module":
             return "module"
-        if head.role in fold.states:
+        if group.form in ("cell", "start") or head in fold.starts or head.role in self._states:
             return "state"
         if head.role in self.losses:
             return "loss"
         if not head.uses:
             return "weight" if head.tensor.is_parameter or _is_matrix(head) else "input"
-        if not self._base(head):
+        if not self.base(head) or self.is_circle(group):
             return "op"
-        if head is fold.pieces[-1]:
+        if head is self.root:
             return "output"
         if not fold.has_steps or head.role in fold.cells:
             return "inner"
         if head.role in self.grouping.after_state:
             return "inner" if head.role in self.grouping.before_state else "output"
         return "input"
+
+    def is_circle(self, group: Group) -> bool:
+        """Whether a group is a lone + or ⊙ of two boxes, as at a gate or a residual connection."""
+        head = group.head
+        if group.form != "formula" or len(group.members) > 1 or self.grouping.view == "ops":
+            return False
+        sources = {self.grouping.of.get(use.source) for use in head.uses}
+        if head.op not in ("add", "multiply") or None in sources or len(sources) != 2:
+            return False
+        if head.name:
+            residual = any(source and source.form == "module" for source in sources)
+            return residual and head.role not in self.referred and head is not self.root
+        return head.role not in self._given
+
+    def is_inserted(self, group: Group) -> bool:
+        """Whether other formulas repeat this group's, as they do [h, x] and f ⊙ C."""
+        head = group.head
+        if self.base(head) or group.form != "formula" or len(group.members) > 2:
+            return False
+        uses = [use for piece in group.members for use in piece.uses]
+        if any(use.source in self.fold.weights for use in uses):
+            return False
+        if any(user.gathers for user, _ in self.fold.users[head]):
+            return False
+        return bool(uses) and (head.role in self.fold.cells or head.op == "concatenate")
+
+    def shows_formula(self, group: Group) -> bool:
+        head = group.head
+        if group.form == "memory":
+            return True
+        if group.form != "formula" or not head.uses:
+            return False
+        return self.grouping.view != "cells" or not (head.place and self.base(head))
+
+    def _loss_roles(self) -> set[int]:
+        """The scalar result, and the terms from each step that are summed to make it."""
+        root, states = self.root, self.fold.states
+        if root.tensor.size != 1 or root.role in states or not root.uses:
+            return set()
+        roles, todo, seen = {root.role}, [root], set[Piece]()
+        while todo and self.fold.has_steps:
+            piece = todo.pop()
+            if piece.place and piece is not root:
+                if piece.role not in self.grouping.before_state and piece.role not in states:
+                    roles.add(piece.role)
+            elif piece.op in ("add", "divide", "multiply", "stack", "sum", "mean"):
+                sources = {use.source for use in piece.uses if use.source.uses} - seen
+                seen |= sources
+                todo += sources
+        return roles
+
+    def _free(self, wishes: str = "") -> str:
+        letters = chain(wishes, "uvadegkmnpqrs", (f"u{i}" for i in count(1)))
+        letter = next(letter for letter in letters if letter not in self._taken)
+        self._taken.add(letter)
+        return letter
+
+    def _name_states(self) -> dict[int, str]:
+        """A state is on a cycle. An output that a later step merely reads is not one."""
+        fold, names = self.fold, dict[int, str]()
+        states = [p for p in fold.pieces if p.role in fold.states and p.role in fold.cells]
+        names |= {piece.role: piece.name for piece in states if piece.name}
+        for piece in reversed(states):
+            if piece.role not in names:
+                names[piece.role] = self._given[piece.role] = self._free("hcs")
+        for piece, state in fold.starts.items():
+            if not piece.name and state in names:
+                self._given[piece.role] = names[state]
+        return names
+
+    def _name_the_usual(self) -> None:
+        """x for what goes in, y for what comes out, and L for the loss."""
+        fold, grouping = self.fold, self.grouping
+        entries = {p.place.phase for p in fold.pieces if p.place and p.name == "x"}
+        for group in self._samples.values():
+            head = group.head
+            if self.base(head):
+                continue
+            users = [user for user, _ in fold.users[head]]
+            lookup = any(axes.is_lookup(piece.tensor) for piece in group.members)
+            enters = not head.uses or (lookup and group.role not in grouping.after_state)
+            if head.role in self.losses:
+                self._given[head.role] = "L" if fold.has_steps else self._free("L")
+            elif enters and head.place and head.place.phase not in entries:
+                entries.add(head.place.phase)
+                self._given[head.role] = "x"
+                self._taken.add("x")
+            elif not head.uses:
+                compared = users and users[0].op == "subtract" and "x" in self._taken
+                target = compared and not head.tensor.requires_grad
+                wish = "W" if _is_matrix(head) else "x"
+                self._given[head.role] = "target" if target else self._free(wish)
+            elif grouping.view != "ops" and group.form == "formula" and not head.gathers:
+                feeds = {grouping.of[user].head.role for user in users if user in grouping.of}
+                if feeds <= self.losses and not self.is_circle(group):
+                    self._given[head.role] = self._free("yz")
+
+    def _name_operands(self) -> None:
+        """A formula refers to other boxes, so each of those needs a name or a formula to insert."""
+        sources: dict[int, Piece] = {}
+        for group in reversed(self._samples.values()):
+            hidden = self.is_circle(group) and group.head.role not in self.referred
+            if self.shows_formula(group) and not hidden:
+                for _, use in self.grouping.inputs(group):
+                    if use.source in self.grouping.of:
+                        sources[use.source.role] = use.source
+                        self.referred.add(use.source.role)
+        layers = count(1)
+        for piece in sorted(sources.values(), key=lambda piece: piece.tensor.order):
+            group = self.grouping.of[piece]
+            if self.base(piece) or self.is_inserted(group):
+                continue
+            parts = {self.base(use.source) or "" for use in piece.uses}
+            part = parts.pop() if len(parts) == 1 else ""
+            if piece.gathers:
+                self._given[piece.role] = self._free(part.upper() * (len(part) == 1) + "HM")
+            elif piece.op == "concatenate" and part and piece.place:  # both directions' h
+                self._given[piece.role] = part
+            elif not self.fold.has_steps and any(p.op == "matmul" for p in group.members):
+                self._given[piece.role] = f"h_{next(layers)}"
+            else:
+                self._given[piece.role] = self._free()
+
+    def _mark_layers(self) -> dict[int, str]:
+        """Tell apart states that share a name: ᶠ and ᵇ for directions, and numbers for layers."""
+        alike = defaultdict[tuple[int, str], dict[int, None]](dict)
+        for piece in self.fold.pieces:
+            group = self.grouping.of.get(piece)
+            layer = piece.role in self._states or (group and group.call and piece is group.head)
+            if layer and piece.place and (name := self.base(piece)):
+                alike[piece.place.phase, name][piece.role] = None
+        marks = {}
+        for roles in alike.values():
+            ways = [[r for r in roles if (r in self.fold.backwards) == back] for back in (0, 1)]
+            for way, letter in zip(ways, "ᶠᵇ", strict=True):
+                for i, role in enumerate(way, start=1):
+                    number = text.superscript(f"({i})") if len(way) > 1 else ""
+                    marks[role] = letter * all(ways) + number
+        return marks
+
+    def _name_weights(self) -> dict[Tensor, str]:
+        """Weights that share a name take their layer's mark, their module's name or a number."""
+        fold, owners = self.fold, dict[Tensor, Call | None]()
+        for piece in fold.pieces:
+            if piece.tensor.op is None and (piece in fold.weights or piece.tensor.is_parameter):
+                users = fold.users[piece] if piece.tensor.is_parameter else []
+                owners[piece.tensor] = next((use.node.call for _, use in users), None)
+        states = (piece for piece in fold.pieces if piece.role in self._states)
+        cells = {piece.tensor.call: self._marks.get(piece.role, "") for piece in states}
+        counts, unnamed = Counter(w.name for w in owners), count(1)
+        clashing = [call for w, call in owners.items() if w.name and counts[w.name] > 1]
+        numbers = {
+            call: i
+            for i, call in enumerate(dict.fromkeys(c for c in clashing if c not in cells), 1)
+        }
+        labels = Counter(call and call.label for call in numbers)
+        names = {}
+        for w, call in owners.items():
+            name = text.symbol(w.name) if w.name else "θ" + text.subscript(next(unnamed))
+            if call and call in cells:
+                name += cells[call]
+            elif call and call in numbers and len(name) == 1:
+                if call.label and labels[call.label] == 1 and call.label.isidentifier():
+                    name += text.lowered(text.literal(call.label, 18))
+                elif len(numbers) > 1:
+                    name += text.subscript(numbers[call])
+                else:
+                    name += "′" * (counts[w.name] > 1)
+            names[w] = name
+        return names
 
 
 def _is_matrix(piece: Piece) -> bool:

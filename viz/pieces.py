@@ -6,7 +6,7 @@ Ops that only hand a value on, such as stacking outputs and taking them apart ag
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +69,7 @@ class Pieces:
         self._made: list[Piece] = []
         self._whole: dict[Tensor, Piece] = {}
         self._steps: dict[tuple[Tensor, int], Piece] = {}
+        self._inputs: dict[Hashable, Piece] = {}
         self._cut: set[Tensor] = set()
         self._origins = _origins(nodes)
         for node in nodes:
@@ -84,11 +85,18 @@ class Pieces:
 
     def _add(self, piece: Piece) -> Piece:
         """The piece, or its source if it only hands that on."""
+        if piece.tensor in self.at.inputs:  # both directions read the same x
+            twin = self._inputs.setdefault(
+                (piece.place, piece.name, piece.tensor.value.tobytes()), piece
+            )
+            if twin.loop is not piece.loop and not piece.tensor.requires_grad:
+                return twin
         if (use := self._handed_on(piece)) is None:
             self._made.append(piece)
             return piece
         source = use.source
-        if piece.name and not source.name and source.place == piece.place:
+        another_loops = source.loop is not piece.loop and not piece.part
+        if piece.name and not source.name and source.place == piece.place and not another_loops:
             source.name = piece.name
         if source.place == piece.place:
             source.skipped += (piece.tensor,)
@@ -121,6 +129,14 @@ class Pieces:
                 same_size = piece.of(node.value).size == source.of(source.tensor.value).size
                 if same_size and not axes.is_lookup(node):
                     return first
+                if piece.part and name == "getitem" and source.op == "concatenate":
+                    value = piece.of(node.value)  # one direction's half of [hᶠ, hᵇ]
+                    halves = [
+                        u
+                        for u in source.uses
+                        if np.array_equal(u.source.of(u.source.tensor.value), value)
+                    ]
+                    return halves[0] if len(halves) == 1 else None
         return None
 
     def _piece_of(self, node: Tensor) -> Piece:
@@ -191,7 +207,10 @@ class Pieces:
             while pending:
                 source = (use := pending.pop()).source
                 unnamed = not source.name and source.tensor not in self._keep
-                if source.op == "add" and users[source] == 1 and unnamed and not use.cut:
+                adds = source.op == "add" or (
+                    source.op == "sum" and len(source.uses) == source.tensor.inputs[0].size > 1
+                )
+                if adds and users[source] == 1 and unnamed and not use.cut:
                     inner.append(source)
                     pending += source.uses[::-1]
                 else:

@@ -6,11 +6,12 @@ phase. A loop that starts from another's result, as a decoder does, is the next 
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_rnn.context import Loop, Step
+from tinygrad_rnn.context import Call, Loop, Step
 from tinygrad_rnn.inferring import steps_of
 from tinygrad_rnn.tensor import Tensor
 from tinygrad_rnn.timeline import enclosing
@@ -49,6 +50,7 @@ class Placement:
             self._follow_sequences(nodes)
             self._adopt_repeats(nodes)
             self._order_phases(nodes)
+            self._keep_modules_whole()
 
     def place(self, loop: Loop, position: int) -> Place:
         phase, offset = self._start[self._group(loop)]
@@ -89,12 +91,13 @@ class Placement:
                     picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
         first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
         aligned = defaultdict[tuple[Loop, Loop], set[int]](set)
-        readers: dict[Tensor, Loop] = {}
+        needs = defaultdict[Loop, set[Loop]](set)
 
         for node in nodes:
             earlier = [self._latest[x] for x in node.inputs if x in self._latest]
             if step := self.step.get(node):
                 self._latest[node] = step.loop
+                needs[step.loop].update(earlier)
                 for other in filter(None, map(self.step.get, node.inputs)):
                     if other.loop is not step.loop and other.position == step.position:
                         aligned[other.loop, step.loop].add(step.position)
@@ -103,12 +106,16 @@ class Placement:
                 if node in first_picks:
                     (sequence, axis, loop), found = first_picks[node]
                     self._read_by_step(sequence, axis, loop, found)
-                    # The two directions of one layer have only their input in common.
-                    if (other_loop := readers.setdefault(sequence, loop)).reverse != loop.reverse:
-                        self._unite([other_loop, loop])
             elif earlier:
                 self._latest[node] = max(earlier, key=self._rank.__getitem__)
                 self._pass_on(node)
+        for one, other in pairwise(self._rank):  # the two directions of one layer
+            if (
+                one.reverse != other.reverse
+                and one.length == other.length
+                and one not in needs[other]
+            ):
+                self._unite([one, other])
 
     def _read_by_step(
         self, sequence: Tensor, axis: int, loop: Loop, picks: list[tuple[Tensor, int]]
@@ -254,6 +261,17 @@ class Placement:
                         self._unite(step.loop for step in steps)
                     else:
                         del self.step[node]
+
+    def _keep_modules_whole(self) -> None:
+        """A module that works for later steps does not also stand in earlier ones, key by key."""
+        phases = {node: self.place(time.loop, 0).phase for node, time in self.time.items()}
+        last = defaultdict[Call | None, int](int)
+        for node, phase in phases.items():
+            last[node.call] = max(last[node.call], phase)
+        outer = {call.outer for node in (*self.step, *phases) if (call := node.call)}
+        for node, phase in phases.items():
+            if node.call and node.call not in outer and phase < last[node.call]:
+                del self.time[node]
 
     def _order_phases(self, nodes: Sequence[Tensor]) -> None:
         """Chunks of one stream, which use the same weights in turn, count on from each other."""

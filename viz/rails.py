@@ -3,38 +3,42 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 
-import numpy as np
-
 from tinygrad_rnn.context import Call
 
 from . import text
 from .grouping import Grouping
 from .labels import label_rail
-from .measuring import Measurement, Meter, in_terms_of, joined
+from .measuring import Measurement, Meter, in_terms_of, is_broken, joined
 from .naming import Naming
 from .pieces import Piece, Use
 from .scene import Box, Rail, Tap
 
-MAX_RAILS = 16  # past this, the weights of one module share a rail
+MAX_RAILS = (24, 16)  # past this, a module's weights share a rail; fewer in the cells view
 
 
 class Rails:
     def __init__(self, grouping: Grouping, naming: Naming, measurement: Measurement) -> None:
         self.fold, self.naming, self.measurement = grouping.fold, naming, measurement
-        self._owners: dict[Piece, Call | None] = {}
-        for view, weight in self.fold.weights.items():
-            for _, use in self.fold.users[view][:1]:
-                self._owners.setdefault(weight, use.node.call)
+        self.grouping = grouping
+        self._owners: dict[Piece, Piece] = {}  # each weight's first user
+        for piece in self.fold.pieces:
+            for use in piece.uses if piece not in self.fold.weights else ():
+                if weight := self.fold.weights.get(use.source):
+                    self._owners.setdefault(weight, piece)
         self._rail_of = self._share_rails()
         self._taps = defaultdict[Hashable, dict[int | None, tuple[Tap, Meter]]](dict)
 
-    def _share_rails(self) -> dict[Piece, Hashable]:
+    def _share_rails(self) -> dict[Piece, Piece | Call]:
         """A rail for each weight or, if that is too many, for each module at some depth."""
-        paths = {w: (c.path or c.kind).split(".") if c else [] for w, c in self._owners.items()}
-        rail_of: dict[Piece, Hashable] = {weight: weight for weight in paths}
-        depth = max(map(len, paths.values()), default=0)
-        while len(set(rail_of.values())) > MAX_RAILS and depth:
-            rail_of = {w: ".".join(path[:depth]) or w for w, path in paths.items()}
+        modules, limit = self.grouping.modules, MAX_RAILS[self.grouping.view == "cells"]
+        rail_of: dict[Piece, Piece | Call] = {weight: weight for weight in self._owners}
+        chains = {}
+        for weight, user in self._owners.items():
+            chain, closed = modules.chain(user), modules.closed(user)
+            chains[weight] = chain[: chain.index(closed) + 1] if closed else chain
+        depth = max(map(len, chains.values()), default=0)
+        while len(set(rail_of.values())) > limit and depth:
+            rail_of = {weight: (chain[:depth] or [weight])[-1] for weight, chain in chains.items()}
             depth -= 1
         return rail_of
 
@@ -47,24 +51,26 @@ class Rails:
 
     def finish(self) -> list[Rail]:
         """The rails with their numbers, once the walk has run."""
-        members = defaultdict[Hashable, list[Piece]](list)
-        for weight in sorted(self._rail_of, key=self._first_use):
-            members[self._rail_of[weight]].append(weight)
-        names = Counter(self.naming.weight_names[weight.tensor] for weight in self._rail_of)
+        members = defaultdict[Piece | Call, list[Piece]](list)
+        for weight, key in self._rail_of.items():
+            members[key].append(weight)
+        names = Counter(self.naming.weights[weight.tensor] for weight in self._rail_of)
         rails = []
         for i, (key, weights) in enumerate(members.items()):
-            tensors, owner = [weight.tensor for weight in weights], self._owners[weights[0]]
+            tensors, owner = (
+                [weight.tensor for weight in weights],
+                self._owners[weights[0]].tensor.call,
+            )
             box = Box(f"weight{i}", "weight", tensor=tensors[0], members=tensors)
-            box.name = self.naming.weight_names[tensors[0]]
-            if len(tensors) > 1:
-                box.name = f"{text.literal(key)} ({len(tensors)} tensors)"
+            box.name = self.naming.weights[tensors[0]]
+            if isinstance(key, Call) and len(tensors) > 1:
+                box.name = text.literal(key.path or key.kind)
             elif names[box.name] > 1 and owner:
-                box.name = f"{text.literal(owner.path or owner.kind)}: {box.name}"
+                box.name = f"{text.literal(owner.path.split('.')[0] or owner.kind)}: {box.name}"
             box.value = joined(map(self.fold.value, weights))
             box.gradient = joined(map(self.measurement.gradients.get, tensors))
-            box.alarm = not all(
-                np.isfinite(a).all() for a in (box.value, box.gradient) if a is not None
-            )
+            box.alarm = is_broken([box.value, box.gradient])
+            box.marked = any(tensor in self.grouping.keep for tensor in tensors)
             label_rail(box)
             rails.append(Rail(f"rail{i}", box))
             for column, (tap, meter) in self._taps[key].items():
@@ -72,9 +78,6 @@ class Rails:
                 self._read(tap, meter)
                 rails[-1].taps.append(tap)
         return rails
-
-    def _first_use(self, weight: Piece) -> int:
-        return min((use.node.order for _, use in self.fold.users[weight]), default=0)
 
     def _read(self, tap: Tap, meter: Meter) -> None:
         by_weight = Meter()

@@ -14,7 +14,7 @@ ANY_WAY = (RIGHT, DOWN, LEFT, UP)
 ARROW, CORNER = 9, 9  # points
 
 # What a wire pays, in lengths of one grid cell.
-BEND, CROSSING, OVERLAP, ALONGSIDE, NEAR_BOX, OFF_CENTRE, SHARED = 5, 4, 30, 0.4, 0.7, 0.8, -0.3
+BEND, CROSSING, OVERLAP, ALONGSIDE, NEAR_BOX, OFF_CENTRE, SHARED = 5, 9, 30, 1.0, 1.0, 0.8, -0.3
 
 
 class Router:
@@ -24,7 +24,7 @@ class Router:
         self._tracks: dict[tuple[int, int, bool], Hashable] = {}  # (x, y, is level) → its signal
 
     def block(self, x: float, y: float, width: float, height: float) -> None:
-        for cells, margin in ((self._blocked, 3), (self._near, 11)):
+        for cells, margin in ((self._blocked, 3), (self._near, 14)):
             columns, rows = _covered(x, width / 2 + margin), _covered(y, height / 2 + margin)
             cells.update([(i, j) for i in columns for j in rows])
 
@@ -102,9 +102,10 @@ class Router:
             came_from[state] = before
             if state in goals and cost + goals[state][0] < best:
                 best, end = cost + goals[state][0], state
+            bend = 2 * BEND if cell in near else BEND  # leave room for an arrowhead
             for turn in (way, (way[1], way[0]), (-way[1], -way[0])):
                 if ((step := (cell[0] + turn[0], cell[1] + turn[1])), turn) not in came_from:
-                    push(cost + (BEND if turn != way else 0), step, turn, state)
+                    push(cost + (bend if turn != way else 0), step, turn, state)
         assert end is not None
         corners = [goals[end][1]]
         while before := came_from[end]:

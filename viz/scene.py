@@ -37,6 +37,7 @@ class Box:
     gradient: Array | None = None
     column: int | None = None  # which of the scene's step frames it stands in
     role: int = -1  # shared with its counterparts in other steps
+    fill: str | None = None  # in place of its kind's
     round: bool = False  # a lone operator in a circle
     alarm: bool = False  # holds NaN or infinity
     marked: bool = False
@@ -57,6 +58,8 @@ class Wire:
     gradient: Array | None = None  # the sum of their shares
     norm: float | None = None
     carries: int | None = None  # if it hands a state to another step, that state's role
+    in_cell: bool = False  # that state is computed from its own past, and so has a lane
+    lane: float = 0  # the y at which it enters its step
     backwards: bool = False  # that state runs from right to left
     cut: bool = False  # by `detach` or `stop_gradient`
     held: bool = False  # a state that passes a padded step unchanged

@@ -3,21 +3,20 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
-import numpy as np
-
 from tinygrad_rnn.tensor import Array, Tensor
 
 from . import text
 from .choosing import LEGIBLE_BOXES
 from .grouping import Group, Grouping
 from .labels import label_box
-from .measuring import Measurement, Meter, joined
+from .measuring import Measurement, Meter, is_broken, joined
 from .naming import Naming
+from .phrasing import Phrasing
 from .pieces import Piece, Pieces, Use
 from .placing import Place
 from .rails import Rails
 from .scene import Box, Frame, Scene, Wire
-from .style import Scale
+from .style import MODULE_FILLS, Scale
 
 
 class Stage:
@@ -106,6 +105,7 @@ class Stage:
         wire, meter = self._wires[key]
         wire.cut |= use.cut or use.source.tensor.is_cut or use.node.is_cut
         wire.held &= use.held
+        wire.in_cell |= state in fold.cells
         if piece.gathers:
             self._gathered.append((meter, piece, use))
         else:
@@ -133,6 +133,7 @@ class Stage:
         for wire, meter in self._wires.values():
             wire.gradient = meter.total
             wire.norm = None if wire.gradient is None else text.norm(wire.gradient)
+        self.scene.wires = [wire for wire in self.scene.wires if wire.norm or not wire.held]
         self.scene.rails = self.rails.finish()
         taps = [tap for rail in self.scene.rails for tap in rail.taps]
         self.scene.scale = Scale.covering(
@@ -146,6 +147,7 @@ class Stage:
         return None if whole is None else piece.of(whole)
 
     def label(self, tokens: Mapping[Group, str], marks: Mapping[Tensor, str]) -> None:
+        phrasing, fills = Phrasing(self.naming), dict[str, str]()
         for box in self.scene.boxes:
             if box.kind == "gap":
                 label_box(box, self.scene.view)
@@ -153,27 +155,34 @@ class Stage:
             groups = self.groups[box]
             group = groups[len(groups) // 2]
             outputs = self.grouping.outputs(group)
-            members = (p for each in groups for p in each.members)
-            tensors = {t for p in members for t in (p.tensor, *p.skipped)}
+            members = (piece for each in groups for piece in each.members)
+            tensors = {tensor for piece in members for tensor in (piece.tensor, *piece.skipped)}
             box.members = sorted(tensors, key=lambda tensor: tensor.order)
             box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
-            box.kind, box.round = self.naming.kind(group), self.naming.is_circle(group)
-            box.formula = self.naming.formula(group)
-            names = [self.naming.name(piece) for piece in outputs]
+            notes = [marks[tensor] for tensor in box.members if tensor in marks]
+            box.kind, box.marked = self.naming.kind(group), bool(notes)
+            box.round = self.naming.is_circle(group) and not any(notes)
+            box.formula = phrasing.formula(group)
+            names = [phrasing.name(piece) for piece in outputs]
             box.name = ", ".join(filter(None, names))
+            if box.kind == "module":
+                box.fill = fills.setdefault(
+                    group.title, MODULE_FILLS[len(fills) % len(MODULE_FILLS)]
+                )
+                if not group.head.place and group.head.role not in self.naming.referred:
+                    box.name = ""
             every = [piece for each in groups for piece in self.grouping.outputs(each)]
             gradients = [
-                joined(self._gradient(p) for p in every if p.role == o.role) for o in outputs
+                joined(self._gradient(piece) for piece in every if piece.role == output.role)
+                for output in outputs
             ]
             box.gradient = gradients[0]
-            arrays = [*map(self.fold.value, every), *(g for g in gradients if g is not None)]
-            box.alarm = not all(np.isfinite(array).all() for array in arrays)
-            notes = [marks[tensor] for tensor in box.members if tensor in marks]
-            box.marked = bool(notes)
+            box.alarm = is_broken([*map(self.fold.value, every), *gradients])
             label_box(
                 box,
                 self.grouping.view,
-                heading=group.title,
+                group.title,
+                group.detail,
                 token=tokens.get(group, "") if len(groups) == 1 else "",
                 states=list(zip(names, gradients, strict=True)),
                 notes=[note for note in notes if note],

@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from . import text
+
 FONT = "DejaVu Sans,Verdana,sans-serif"
 INK, MUTED, OUTLINE = "#1c2333", "#566074", "#6b7690"
 FRAME_FILL, FRAME_OUTLINE = "#f6f8fb", "#d3d9e4"
@@ -24,6 +26,8 @@ FILLS = {
     "weight": "#eceef1",
     "op": "#ffffff",
 }
+
+MODULE_FILLS = ("#fde3ea", "#e3f3e1", "#fbf6cf", "#ffe2c2", "#d8ecf8", "#e6e1f6")  # by class
 
 # Small to large. It darkens steadily, so its order survives greyscale and colour blindness.
 RAMP = ("#f6c453", "#f08a24", "#d1433b", "#8e1d63", "#35094f")
@@ -51,9 +55,12 @@ class Scale:
 
     @classmethod
     def covering(cls, norms: Iterable[float | None]) -> Self:
-        logs = [math.log10(norm) for norm in norms if norm and math.isfinite(norm)]
-        high = math.ceil(max(logs, default=0) - 1e-6)
-        return cls(min(math.floor(min(logs, default=0) + 1e-6), high - 2), high)
+        logs = sorted(math.log10(norm) for norm in norms if norm and math.isfinite(norm)) or [0]
+        high = math.ceil(logs[-1] - 1e-6)
+        # A gradient that is zero but for rounding must not take the contrast from all the rest.
+        low = min(math.floor(max(logs[0], logs[len(logs) // 10] - 2) + 1e-6), high - 2)
+        stride = math.ceil((high - low) / 4)
+        return cls(low - (low - high) % stride, high)
 
     def fraction(self, norm: float) -> float:
         return min(max((math.log10(norm) - self.low) / (self.high - self.low), 0), 1)
@@ -71,3 +78,8 @@ class Scale:
     def ticks(self) -> list[int]:
         """At most five powers of ten for the legend, smallest first."""
         return list(range(self.high, self.low - 1, -math.ceil((self.high - self.low) / 4)))[::-1]
+
+    def samples(self) -> list[tuple[str, float]]:
+        """The legend: (label, norm)."""
+        norms = [10.0 ** max(min(power, 308), -323) for power in self.ticks()]
+        return [("none", 0.0), *((text.number(norm), norm) for norm in norms)]

@@ -7,7 +7,7 @@ of a label for the fonts of this machine, so the boxes' text is set here, for th
 import html
 import re
 
-from . import style, text
+from . import labels, style, text
 from .backend import render
 from .dot import ink, to_dot
 from .labels import GAP, LEADING
@@ -44,7 +44,7 @@ def _label(box: Box, flat: bool, height: float) -> str:
     parts = [f"<title>{html.escape(tip)}</title>"] if tip else []
     x, y = box.x - box.width / 2 + 8, box.y - height
     if not flat:
-        x, y = box.x, y - sum(line.size * LEADING for line in box.lines) / 2
+        x, y = box.x, y - sum(map(labels.height, box.lines)) / 2
     for line in box.lines:
         baseline = y + line.size * (0.35 if flat else 0.35 + LEADING / 2)
         parts.append(
@@ -55,7 +55,7 @@ def _label(box: Box, flat: bool, height: float) -> str:
         if flat:
             x += text.width(line.text + GAP, line.size)
         else:
-            y += line.size * LEADING
+            y += labels.height(line)
     return "\n".join(parts) + "\n"
 
 

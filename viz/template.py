@@ -5,122 +5,136 @@ that they feed each other, and whatever is not in a cell goes below, between or 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
-from statistics import mean, median_low
+from collections.abc import Sequence
+from itertools import combinations, pairwise
+from statistics import mean
 
-from .arranging import Block, Size, arrange
-from .folding import cycles, reachable
+from .arranging import Block, Size, arrange, snap
+from .folding import components, cycles, reachable
 from .scene import Box, Wire
 
-TIER_GAP = 32
+STAGGER = 24  # of two cells that read the same input, so that wires can pass beside each
 
 
-def template(boxes: Sequence[Box], wires: Sequence[Wire], roomy: bool) -> Block:
+class Template:
     """`boxes` are those of a phase's steps, and `wires` those that end at them."""
-    sizes: dict[int, Size] = {}
-    for box in boxes:
-        width, height = sizes.get(box.role, (0, 0))
-        sizes[box.role] = max(width, box.width), max(height, box.height)
-    inner = (w for w in wires if w.carries is None and w.source.column == w.target.column)
-    edges = list(dict.fromkeys((wire.source.role, wire.target.role) for wire in inner))
-    carried = (w for w in wires if w.carries in sizes and not w.held)
-    readers = defaultdict[int, dict[int, bool]](dict)  # state → the roles that read it
-    for wire in carried:
-        assert wire.carries is not None
-        readers[wire.carries][wire.target.role] = wire.backwards
-    after = defaultdict[int, set[int]](set)
-    for a, b in edges:
-        after[a].add(b)
-    cell_of = cycles({role: after[role] | set(readers.get(role, ())) for role in sizes})
 
-    tiers = []
-    for roles in _tiers(list(sizes), cell_of, after):
-        if roles[0] in cell_of:
-            tiers.append(_cell(roles, sizes, edges, readers))
-        else:
-            tiers.append(arrange(roles, sizes, edges, "BT"))
-    return _stack(tiers, cell_of, edges, sizes, TIER_GAP + 8 * roomy)
+    def __init__(self, boxes: Sequence[Box], wires: Sequence[Wire], gap: float) -> None:
+        self.sizes: dict[int, Size] = {}
+        self.columns = defaultdict[int, set[int | None]](set)
+        for box in boxes:
+            width, height = self.sizes.get(box.role, (0, 0))
+            self.sizes[box.role] = max(width, box.width), max(height, box.height)
+            self.columns[box.role].add(box.column)
+        inner = (w for w in wires if w.carries is None and w.source.column == w.target.column)
+        self.edges = list(dict.fromkeys((wire.source.role, wire.target.role) for wire in inner))
+        self.readers = defaultdict[int, dict[int, bool]](dict)  # state → role → runs backwards
+        for wire in wires:
+            if wire.carries is not None and wire.carries in self.sizes and not wire.held:
+                self.readers[wire.carries][wire.target.role] = wire.backwards
+        self.after = defaultdict[int, set[int]](set)
+        for a, b in self.edges:
+            self.after[a].add(b)
+        carried = {role: self.after[role] | set(self.readers.get(role, ())) for role in self.sizes}
+        self.cell_of = cycles(carried)
+        self.block = self._stack([self._lay_out(roles) for roles in self._tiers()], gap)
 
+    def _tiers(self) -> list[list[int]]:
+        """From the bottom up: what comes before the first cell, that cell, what follows it, …"""
+        members = defaultdict[int, list[int]](list)
+        for role in self.sizes:
+            if role in self.cell_of:
+                members[self.cell_of[role]].append(role)
+        feeds = [(roles, reachable(roles, self.after)) for roles in members.values()]
+        cells = sorted(
+            members.values(),
+            key=lambda cell: sum(not fed.isdisjoint(cell) for other, fed in feeds if other != cell),
+        )
+        between: list[list[int]] = [[] for _ in range(len(cells) + 1)]
+        for role in self.sizes:
+            if role not in self.cell_of:
+                leads_to = reachable([role], self.after)
+                under = [i for i, cell in enumerate(cells) if not leads_to.isdisjoint(cell)]
+                between[min(under, default=len(cells))].append(role)
+        tiers = [between[0]]
+        for cell, above in zip(cells, between[1:], strict=True):
+            tiers += [cell, above]
+        return [tier for tier in tiers if tier]
 
-def _tiers(
-    roles: list[int], cell_of: Mapping[int, int], after: Mapping[int, set[int]]
-) -> list[list[int]]:
-    """From the bottom up: what comes before the first cell, that cell, what follows it, …"""
-    cells = list(dict.fromkeys(cell_of[role] for role in roles if role in cell_of))
-    members = {cell: [role for role in roles if cell_of.get(role) == cell] for cell in cells}
-    follows = {cell: reachable(members[cell], after) for cell in cells}
-    cells.sort(
-        key=lambda cell: sum(not follows[c].isdisjoint(members[cell]) for c in cells if c != cell)
-    )
-    between: list[list[int]] = [[] for _ in range(len(cells) + 1)]
-    for role in roles:
-        if role not in cell_of:
-            leads_to = reachable([role], after)
-            under = [i for i, cell in enumerate(cells) if not leads_to.isdisjoint(members[cell])]
-            between[min(under, default=len(cells))].append(role)
-    tiers = [between[0]]
-    for cell, above in zip(cells, between[1:], strict=True):
-        tiers += [members[cell], above]
-    return [tier for tier in tiers if tier]
+    def _lay_out(self, roles: list[int]) -> list[Block]:
+        """One block, or several for one spot: an image at the first step, and words at the rest."""
+        if roles[0] in self.cell_of:
+            return [self._cell(roles)]
+        parts = components(roles, self.edges)
+        steps = [set().union(*(self.columns[role] for role in part)) for part in parts]
+        if not all(a.isdisjoint(b) for a, b in combinations(steps, 2)):
+            parts = [roles]
+        return [arrange(part, self.sizes, self.edges, "BT") for part in parts]
 
+    def _cell(self, roles: list[int]) -> Block:
+        states = [role for role in roles if role in self.readers]
+        lanes: list[list[int]] = []
+        for state in states:
+            taken = {role for lane in lanes for role in lane} | set(states) - {state}
+            lanes.append(self._lane(state, set(roles) - taken))
+        entries = [
+            (i, r) for i, state in enumerate(states) for r in self.readers[state] if r in roles
+        ]
+        block = arrange(roles, self.sizes, self.edges, "LR", lanes, entries)
+        fed = [block.centres[b][1] for a, b in self.edges if b in roles and a not in roles]
+        _, top, _, bottom = block.bounds()
+        if fed and mean(fed) < (top + bottom) / 2:
+            block.mirror(1, -1)
+        self._clear_the_way_up(block, states)
+        if any(backwards for state in states for backwards in self.readers[state].values()):
+            block.mirror(-1, 1)
+        return block
 
-def _cell(
-    roles: list[int],
-    sizes: Mapping[int, Size],
-    edges: list[tuple[int, int]],
-    readers: Mapping[int, dict[int, bool]],
-) -> Block:
-    states = [role for role in roles if role in readers]
-    lanes: list[list[int]] = []
-    for state in states:
-        taken = {role for lane in lanes for role in lane} | set(states) - {state}
-        lanes.append(_lane(state, readers[state], [e for e in edges if e[0] in roles], taken))
-    entries = [(i, role) for i, s in enumerate(states) for role in readers[s] if role in roles]
-    block = arrange(roles, sizes, edges, "LR", lanes, entries)
-    fed = [block.centres[b][1] for a, b in edges if b in roles and a not in roles]
-    _, top, _, bottom = block.bounds()
-    upside_down = bool(fed) and mean(fed) < (top + bottom) / 2
-    backwards = any(back for state in states for back in readers[state].values())
-    block.mirror(-1 if backwards else 1, -1 if upside_down else 1)
-    return block
+    def _lane(self, state: int, free: set[int]) -> list[int]:
+        """The shortest way from the old state to the new one, through roles that are `free`."""
+        paths = deque([role] for role in self.readers[state] if role in free)
+        while paths:
+            if (path := paths.popleft())[-1] == state:
+                return path
+            for a, b in reversed(self.edges):
+                if a == path[-1] and b in free:
+                    free.remove(b)
+                    paths.append([*path, b])
+        return [state]
 
+    def _clear_the_way_up(self, block: Block, states: list[int]) -> None:
+        """A state that stands under another steps to the right, so that its output can rise."""
+        for state in states:
+            x, y = block.centres[state]
+            over = [r for r, (cx, cy) in block.centres.items() if cx == x and cy < y]
+            if over and self.after[state].isdisjoint(block.centres):
+                clear = max(self.sizes[role][0] for role in over) / 2 + 16
+                block.centres[state] = x + snap(clear), y
 
-def _lane(
-    state: int, starts: Mapping[int, bool], edges: list[tuple[int, int]], taken: set[int]
-) -> list[int]:
-    """The shortest way from the old state to the new one that no other lane has taken."""
-    paths = deque([role] for role in starts if role not in taken)
-    seen = set(taken)
-    while paths:
-        if (path := paths.popleft())[-1] == state:
-            return path
-        for a, b in reversed(edges):
-            if a == path[-1] and b not in seen:
-                seen.add(b)
-                paths.append([*path, b])
-    return [state]
-
-
-def _stack(
-    tiers: list[Block],
-    cell_of: Mapping[int, int],
-    edges: list[tuple[int, int]],
-    sizes: Mapping[int, Size],
-    gap: float,
-) -> Block:
-    """Cells are centred. The rest stands over or under what it is wired to, as far as it fits."""
-    floor, half = 0.0, 0.0
-    for tier in tiers:
-        left, top, right, bottom = tier.bounds()
-        tier.move(-(left + right) / 2, floor - bottom)
-        floor, half = tier.bounds()[1] - gap, max(half, (right - left) / 2)
-    fixed = {r: c for tier in tiers for r, c in tier.centres.items() if r in cell_of}
-    for tier in tiers:
-        links = [(a, b) for edge in edges for a, b in (edge, edge[::-1]) if b in fixed]
-        offsets = [fixed[b][0] - tier.centres[a][0] for a, b in links if a in tier.centres]
-        if offsets and fixed.keys().isdisjoint(tier.centres):
-            left, _, right, _ = tier.bounds()
-            wish = min(offsets, key=abs) if len(set(offsets)) == 2 else median_low(offsets)
-            slack = 40 if half > right else 0
-            tier.move(min(max(wish, -half - slack - left), half + slack - right), 0)
-    return Block({role: centre for tier in tiers for role, centre in tier.centres.items()}, sizes)
+    def _stack(self, tiers: list[list[Block]], gap: float) -> Block:
+        """Cells are centred. The rest stands over or under what it is wired to, if it fits."""
+        floor, half = 0.0, 0.0
+        for tier in tiers:
+            for block in tier:
+                left, _, right, bottom = block.bounds()
+                block.move(-(left + right) / 2, floor - bottom)
+                half = max(half, (right - left) / 2)
+            floor = min(block.bounds()[1] for block in tier) - gap
+        blocks = [block for tier in tiers for block in tier]
+        for lower, upper in pairwise(blocks):
+            both = all(next(iter(block.centres)) in self.cell_of for block in (lower, upper))
+            if both and not any(a in lower.centres and b in upper.centres for a, b in self.edges):
+                lower.move(STAGGER, 0)
+                upper.move(-STAGGER, 0)
+        fixed = {r: c for block in blocks for r, c in block.centres.items() if r in self.cell_of}
+        for block in blocks:
+            links = [(a, b) for edge in self.edges for a, b in (edge, edge[::-1]) if b in fixed]
+            links = [(a, b) for a, b in links if a in block.centres and a not in fixed]
+            offsets = [fixed[b][0] - block.centres[a][0] for a, b in links]
+            if len({self.cell_of[b] for _, b in links}) == 1:
+                left, _, right, _ = block.bounds()
+                slack = half + (48 if half > right else 0)
+                block.move(min(max(offsets[0], -slack - left), slack - right), 0)
+            elif offsets:
+                block.move(mean(offsets), 0)
+        return Block({r: c for block in blocks for r, c in block.centres.items()}, self.sizes)

@@ -35,7 +35,7 @@ def token_labels(
             span = phases[phase]
             if what == "targets" and len(tokens) == 1 and not groups[-1].head.place:
                 if not any(naming.kind(g) == "loss" for g in steps[Place(phase, span[-1])]):
-                    labels[groups[-1]] = text.quoted(tokens[0])
+                    labels[groups[-1]] = "target " + text.quoted(tokens[0])
                     continue
             start = span.start if len(tokens) == len(span) else 0
             if start + len(tokens) < span.stop:
@@ -48,7 +48,9 @@ def token_labels(
                     entries = [group for group in step if naming.kind(group) == "input"]
                     if what == "targets" or entries:
                         group = entries[0] if what == "inputs" else step[-1]
-                        labels[group] = text.quoted(tokens[t - start])
+                        labels[group] = "target " * (what == "targets") + text.quoted(
+                            tokens[t - start]
+                        )
     return labels
 
 

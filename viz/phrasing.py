@@ -1,0 +1,112 @@
+"""The formula in each box: its own ops in full, and other boxes by name."""
+
+from collections import defaultdict
+
+from . import axes, formulas, text
+from .formulas import SUM, Term
+from .grouping import Group
+from .naming import Naming
+from .pieces import Piece, Use
+from .placing import Place
+
+
+class Phrasing:
+    def __init__(self, naming: Naming) -> None:
+        self.naming, self.grouping, self.fold = naming, naming.grouping, naming.fold
+
+    def name(self, piece: Piece) -> str:
+        return self.naming.weights.get(piece.tensor) or self.naming.name(piece)
+
+    def formula(self, group: Group) -> str:
+        if not self.naming.shows_formula(group):
+            return ""
+        head = self.grouping.outputs(group)[0]
+        if self.grouping.view != "ops":
+            return self._term(head, group).text
+        # The arrows say what the unnamed operands are: "+ b", or "h = tanh(…)".
+        boxes = {use.source for use in head.uses if use.source in self.grouping.of}
+        if all(map(self.naming.base, boxes)) or self.naming.base(head):
+            return self._term(head, group).text
+        operands = [
+            Term("") if use.source in boxes else self._operand(use, head, group)
+            for use in head.uses
+        ]
+        if not any(term.text for term in operands) and head.op != "getitem":
+            return formulas.operator(head.tensor)
+        if formulas.operator(head.tensor) == "×":
+            return "× " + "".join(term.text for term in operands)
+        return formulas.written(head.tensor, operands, self._index(head)).text.strip()
+
+    def _term(self, piece: Piece, group: Group) -> Term:
+        functions = self.grouping.functions
+        if call := functions.get(piece):
+            inside = [member for member in group.members if functions.get(member) is call]
+            uses = {use.source: use for member in inside for use in member.uses}
+            given = [use for x, use in uses.items() if x in self.grouping.of and x not in inside]
+            arguments = ", ".join(self._operand(use, piece, group).text for use in given)
+            return Term(f"{text.literal(call.kind)}({arguments})")
+        slots = defaultdict[Use | int, list[Use]](list)
+        for use in piece.uses:
+            slots[use if piece.op == "add" else use.slot].append(use)
+        if (
+            piece.op == "sum"
+            and len(piece.uses) > 1
+            and self.fold.value(piece.uses[0].source).size == 1
+        ):
+            return Term(self._listed(piece.uses, piece, group, " + "), SUM)
+        operands = [self._steps(uses, piece, group) for uses in slots.values()]
+        if piece.gathers:
+            return operands[0]
+        return formulas.written(piece.tensor, operands, self._index(piece))
+
+    def _steps(self, uses: list[Use], piece: Piece, group: Group) -> Term:
+        """One operand, which may be a sequence that is drawn step by step."""
+        if len(uses) == 1:
+            return self._operand(uses[0], piece, group)
+        listed = self._listed(uses, piece, group, ", ")
+        return Term(listed if piece.op in axes.REDUCTIONS else f"[{listed}]")
+
+    def _listed(self, uses: list[Use], piece: Piece, group: Group, separator: str) -> str:
+        terms = [self._operand(use, piece, group) for use in [*uses[:-1][:4], uses[-1]]]
+        return formulas.listing([term.within(SUM) for term in terms], separator)
+
+    def _index(self, piece: Piece) -> str | None:
+        """What stands in the brackets of W[…] or log softmax(y)[…]."""
+        if not axes.is_lookup(piece.tensor) or piece.gathers:
+            return None
+        source = piece.uses[0].source
+        if source.op == "log_softmax":
+            return "target"
+        return "token" if source in self.fold.weights else None
+
+    def _operand(self, use: Use, user: Piece, group: Group) -> Term:
+        source = use.source
+        other = self.grouping.of.get(source)
+        if other is None:
+            return self._spelled_out(source, user)
+        if other is group or (self.naming.is_inserted(other) and self.grouping.view != "ops"):
+            return self._term(source, other)
+        name = self.naming.weights.get(source.tensor)
+        if name := name or self.naming.name(source, user.place or Place(-1, 0)):
+            return Term(name)
+        # In the ops view, one short unnamed op is repeated: L = u·u + u.
+        inner = [each.source for each in source.uses if each.source in self.grouping.of]
+        if inner and len(inner) <= 2 and all(map(self.naming.base, inner)) and not source.place:
+            return self._term(source, other)
+        return Term("…")
+
+    def _spelled_out(self, piece: Piece, user: Piece) -> Term:
+        """A weight or a constant, which has no box."""
+        node = piece.tensor
+        if node in self.naming.weights:
+            return Term(self.naming.weights[node])
+        if piece.uses:
+            return formulas.written(node, [self._spelled_out(piece.uses[0].source, user)])
+        if piece.name:
+            return Term(text.symbol(piece.name))
+        if node.dtype == bool:
+            return Term("mask")
+        if node.ndim == 0 and not piece.varies:
+            return formulas.constant(node.value)
+        compared = user.op == "subtract" and user.role in self.grouping.after_state
+        return Term("target" if compared else "const")

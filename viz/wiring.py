@@ -1,0 +1,125 @@
+"""Route the wires of a scene whose boxes are placed: one of each kind, copied to every step."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
+from .routing import ANY_WAY, DOWN, LEFT, RIGHT, UP, Router, rounded
+from .scene import Box, Point, Scene, Wire
+
+
+class Wiring:
+    """`buses` gives the y of the level line that some wires between a box and all steps share."""
+
+    def __init__(self, scene: Scene, router: Router, buses: Mapping[Wire, float]) -> None:
+        self.scene, self.router, self.buses = scene, router, buses
+        self._loops: dict[Box, list[Point]] = {}
+        alike = defaultdict[Hashable, list[Wire]](list)
+        for wire in scene.wires:
+            alike[self._likeness(wire)].append(wire)
+        for wires in sorted(alike.values(), key=self._urgency):
+            if wires[0] in buses:
+                self._route_bus(wires)
+            elif self._on_lane(wires[0]):
+                self._route_lane(wires)
+            else:
+                self._route_plain(wires)
+
+    def _on_lane(self, wire: Wire) -> bool:
+        """Whether a wire hands a state to the next step, and so enters it along the lane."""
+        a, b = wire.source, wire.target
+        if wire.carries is None or not wire.in_cell or wire.held or b.kind == "gap":
+            return False
+        assert b.column is not None
+        if a.column is None:
+            return True
+        frames = self.scene.frames
+        return abs(a.column - b.column) <= 1 or frames[a.column].phase != frames[b.column].phase
+
+    def _likeness(self, wire: Wire) -> Hashable:
+        a, b = wire.source, wire.target
+        if wire in self.buses:
+            return "bus", a.role, b.role, a.kind == "gap"
+        if self._on_lane(wire):
+            return "lane", wire.carries, b.role
+        return a.role, b.role, a.kind == "gap", b.kind == "gap", wire.carries, b.x - a.x, b.y - a.y
+
+    def _urgency(self, wires: list[Wire]) -> tuple[float, ...]:
+        """Straight wires go first, so that they stay straight; then short ones."""
+        wire = wires[len(wires) // 2]
+        a, b = wire.source, wire.target
+        bent = wire.held or (a.x != b.x and a.y != b.y)
+        if self._on_lane(wire):
+            bent = wire.lane != b.y
+        rare = bent and wire.source.column != wire.target.column and not self._on_lane(wire)
+        return wire in self.buses, rare, bent, math.dist((a.x, a.y), (b.x, b.y))
+
+    def _finish(self, wire: Wire, corners: list[Point], signal: Hashable) -> None:
+        self.router.occupy(corners, signal)
+        wire.curve, wire.tip = rounded(corners)
+
+    def _route_plain(self, wires: list[Wire]) -> None:
+        model = wires[len(wires) // 2]
+        ways = ANY_WAY
+        if (
+            model.carries is not None
+            and not model.held
+            and model.source.column != model.target.column
+        ):
+            ways = (LEFT if model.backwards else RIGHT,)
+        signal = model.source, model.carries
+        corners = self.router.between(model.source, model.target, signal, ways, ways)
+        for wire in wires:
+            copy = [(x + wire.source.x - model.source.x, y) for x, y in corners]
+            self._finish(wire, copy, (wire.source, wire.carries))
+
+    def _route_lane(self, wires: list[Wire]) -> None:
+        """Every step takes its state in at the same door, and the same way from there."""
+        model = wires[len(wires) // 2]
+        way = LEFT if model.backwards else RIGHT
+        door = self._door(model)
+        inside = self.router.between(door, model.target, (door.x, door.y), (way,), ANY_WAY)
+        for wire in wires:
+            own, source = self._door(wire), wire.source
+            signal = own.x, own.y
+            rest = [(x + own.x - door.x, y) for x, y in inside]
+            self.router.occupy(rest, signal)
+            if source.y == own.y and (own.x - source.x) * way[0] > 0:
+                lead = [(source.x + way[0] * source.width / 2, source.y)]
+            elif source.column == wire.target.column:  # the folded view's loop
+                if source not in self._loops:
+                    self._loops[source] = self.router.between(source, own, own, (way,), (UP, DOWN))
+                lead = self._loops[source]
+            else:
+                leave = ANY_WAY if source.column is None else (way, UP, DOWN)
+                lead = self.router.between(source, own, signal, leave, (way,))
+            self._finish(wire, lead + rest, signal)
+
+    def _door(self, wire: Wire) -> Box:
+        """A point on the lane, at the side of the step that a wire enters."""
+        assert wire.target.column is not None
+        frame = self.scene.frames[wire.target.column]
+        inset = 16 if self.scene.view == "folded" else 0
+        x = frame.left + (frame.width - inset if wire.backwards else inset)
+        return Box("door", "gap", x=x, y=wire.lane)
+
+    def _route_bus(self, wires: list[Wire]) -> None:
+        model = wires[len(wires) // 2]
+        inwards = model.target.column is None
+        hub, spoke = (model.target, model.source) if inwards else (model.source, model.target)
+        signal, level = (hub, inwards), self.buses[model]
+        if level == hub.y:
+            trunk = [(hub.x + math.copysign(hub.width / 2, spoke.x - hub.x), level)]
+        else:
+            trunk = self.router.to_level(hub, level, signal)
+        branch = self.router.to_level(spoke, level, (spoke, None) if inwards else signal)
+        self.router.occupy(trunk, signal)
+        ends = [trunk[-1][0]]
+        for wire in wires:
+            copy = [
+                (x + (wire.source if inwards else wire.target).x - spoke.x, y) for x, y in branch
+            ]
+            self.router.occupy(copy, signal)
+            ends.append(copy[-1][0])
+            wire.curve, wire.tip = rounded(copy + trunk[::-1] if inwards else trunk + copy[::-1])
+        self.router.occupy([(min(ends), level), (max(ends), level)], signal)
