@@ -94,7 +94,8 @@ def _is_even(beat: Beat) -> bool:
 def _keeps_time(beat: Beat, pulse: Beat) -> bool:
     """Whether two beats take turns from start to end."""
     early, late = sorted([beat, pulse])
-    return len(beat) == len(pulse) and all(map(int.__lt__, late, early[1:]))
+    alike = len(beat) == len(pulse) and 3 * _span(beat) >= 2 * _span(pulse)
+    return alike and all(map(int.__lt__, late, early[1:]))
 
 
 def _overlapping(beats: list[Beat]) -> list[list[Beat]]:
