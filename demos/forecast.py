@@ -51,14 +51,16 @@ def lesson(
     train_end, test_start = int(0.7 * n), int(0.85 * n)
     horizon = horizon or max(1, min(12, n // 24))
     season = season or find_season(values[:train_end])
-    steps = min(48, (train_end - season - horizon) // 3)
+    cycles = best_cycles(values[:train_end], season)
+    lead = season * cycles
+    steps = min(48, (train_end - lead - horizon) // 4)
     if known.sum() < MIN_VALUES or steps < 4 or horizon > test_start - train_end:
         raise kit.UserError(
             f"{source} has {known.sum()} values, too few to hold some out with a horizon of "
             f"{horizon} and a season of {season}. Give more ({MIN_VALUES} at the very least), or "
             "lower --horizon or --season."
         )
-    past, ahead = np.arange(1 - season - steps, 1), np.arange(1, horizon + 1)
+    past, ahead = np.arange(1 - lead - steps, 1), np.arange(1, horizon + 1)
 
     def origins(start: int, end: int, most: int) -> Array:
         """Moments to forecast from, such that every target lies between start and end."""
@@ -66,7 +68,7 @@ def lesson(
         return moments[:: 1 + len(moments) // most, None]
 
     def simple_forecasts(at: Array) -> tuple[Array, Array]:
-        return values[at + 0 * ahead], values[at + seasonal_lags(horizon, season)]
+        return values[at + 0 * ahead], values[at + seasonal_lags(horizon, season)[0]]
 
     def errors(forecast: Array, at: Array) -> Array:
         """The mean squared error for each step ahead. Gaps that were filled in do not count."""
@@ -79,15 +81,13 @@ def lesson(
     # In these units, the better simple forecast has a loss of about 1.
     scale = float(np.sqrt(max(min(by_value, by_season), 1e-4 * by_value))) or 1.0
 
-    model = models.Forecaster(kit.CELLS[cell], hidden, horizon, season, rng=run.seed)
-    model.calibrate(
-        values[training[:: 1 + len(training) // 1000] + past] / scale,
-        trust=float(by_season < by_value),
-    )
-    run.keep(horizon=horizon, season=season, history=len(past), scale=scale)
+    model = models.Forecaster(kit.CELLS[cell], hidden, horizon, season, cycles, rng=run.seed)
+    some = training[:: 1 + len(training) // 1000]
+    model.calibrate(*((values[some + at] - values[some]) / scale for at in (past, ahead)))
+    run.keep(horizon=horizon, season=season, cycles=cycles, history=len(past), scale=scale)
 
     def loss_from(at: Array, reduction: str = "mean", window: Array = past) -> tr.Tensor:
-        targets = (at + window[season:])[..., None] + ahead  # (B, T, horizon)
+        targets = (at + window[lead:])[..., None] + ahead  # (B, T, horizon)
         predictions = model((values[at + window] - values[at]) / scale)
         truth = (values[targets] - values[at, None]) / scale
         return nn.mse(predictions, truth, known[targets], reduction)
@@ -95,6 +95,7 @@ def lesson(
     def model_errors(at: Array) -> Array:
         return errors(forecast_after(model, values[at + past], scale), at)
 
+    blend = forecast_after(model, values[test + past], scale)  # before the cell has learned
     batches = kit.Batches(training[:, 0], 32, run.seed)
     history = kit.train(
         run,
@@ -102,7 +103,8 @@ def lesson(
         lambda update: loss_from(batches[update.number][:, None]),
         validate=lambda: model_errors(validation).mean() / scale**2,
         updates=batches.updates_for(epochs=10, least=400, most=1500),
-        lr=0.01,
+        lr=0.005,
+        check_start=True,
         checks=30,
         patience=12,
         average=0.98,
@@ -124,11 +126,12 @@ def lesson(
     )
     page.text(
         """The input x_t holds four differences, such as the change since the last step and since
-        the last season. s_t is what happened next in that season. With W_hy and c at zero, a
-        trust of 0 repeats the last value and a trust of 1 repeats the last season. Training starts
-        near the better of the two, and the cell's job is to correct it."""
+        the last season. s_t is what came next at this point of the last {} season(s), on average.
+        With W_hy and c at zero, a trust of 0 repeats the last value and a trust of 1 repeats the
+        seasons. Training starts from the best such blend, and the cell's job is to correct it.""",
+        cycles,
     )
-    L = loss_from(test[:1], "sum", past[-season - 4 :]).named("L")
+    L = loss_from(test[:1], "sum", past[-lead - 4 :]).named("L")
     page.figure(viz.draw(L, "cells"), "graph", "The trained model on four steps.")
 
     page.heading("Split by time")
@@ -152,15 +155,15 @@ def lesson(
     predicted = forecast_after(model, values[test + past], scale)
     last_value, last_season = simple_forecasts(test)
     forecasts = {cell.upper(): predicted, "Last value": last_value}
-    forecasts |= {"Last season": last_season} if season > 1 else {}
+    forecasts |= {"Last season": last_season, "Untrained blend": blend} if season > 1 else {}
     by_step = {name: errors(forecast, test) for name, forecast in forecasts.items()}
     scores = {name: float(error.mean()) for name, error in by_step.items()}
-    ours, *others = scores.values()
+    ours, *others = list(scores.values())[:3]
     page.scores(f"Held-out mean squared error, 1 to {horizon} steps ahead", scores, ".4g")
     page.text(
-        "The model beats the simple forecasts here."
+        "The model beats repeating the past here."
         if ours < min(others)
-        else """A simple forecast is as good here. That is common: the next move of a price, say,
+        else """Repeating the past is as good here. That is common: the next move of a price, say,
         has little to do with its past, and a short series gives a model little to learn from."""
     )
     if horizon > 1:
@@ -187,7 +190,7 @@ def lesson(
         ax.plot(shown, values[test[i] + shown], "-", color="#bbb", lw=3, zorder=1, label="Truth")
         ax.set(title=title, xlabel="steps from now")
     axes[0].set_ylabel(series.name)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     page.figure(figure, "examples", "Three held-out moments, chosen by the model's error.")
 
     page.heading("Past the end of the data")
@@ -217,6 +220,16 @@ def find_season(values: Array) -> int:
     dips = 1 - spread / np.maximum.accumulate(spread)
     first = int(np.argmax(dips >= 0.9 * dips.max()))
     return first + int(spread[first : first * 4 // 3 + 1].argmin()) + 1 if dips.max() > 0.3 else 1
+
+
+def best_cycles(values: Array, season: int) -> int:
+    """How many past seasons to average. More cancel more noise, but are more out of date."""
+    most = min(6, len(values) // (3 * season)) if season > 1 else 0
+    t = np.arange(most * season, len(values))[-5000:]
+    averages = (
+        values[t[:, None] - season * np.arange(1, k + 1)].mean(1) for k in range(1, most + 1)
+    )
+    return 1 + int(np.argmin([np.var(values[t] - average) for average in averages] or [0]))
 
 
 @tr.no_grad()
@@ -251,7 +264,7 @@ def horizon_plot(by_step: dict[str, Array]) -> plots.Plot:
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
     """A line holds the latest values, oldest first. Its answer holds the values that follow."""
-    sizes = (saved["hidden"], saved["horizon"], saved["season"])
+    sizes = (saved["hidden"], saved["horizon"], saved["season"], saved["cycles"])
     model = saved.load(models.Forecaster(kit.CELLS[saved["cell"]], *sizes))
     windows, length = {}, saved["history"]
     for i, line in enumerate(lines):

@@ -1,6 +1,7 @@
 """Train a model to predict the next character of a text, then let it write."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -23,10 +24,10 @@ Window = Annotated[int, kit.option("Steps that the gradient flows back.", min=1,
 def build(
     cell: str, vocabulary: kit.Vocabulary, hidden: int, dropout: float = 0.0, seed: int = 0
 ) -> models.LanguageModel:
+    # The next token depends most on the last few, so the LSTM starts with no bias to remember.
+    make_cell = partial(nn.LSTMCell, forget_bias=0) if cell == "lstm" else kit.CELLS[cell]
     width = 32 if len(vocabulary) < 500 else 64
-    return models.LanguageModel(
-        kit.CELLS[cell], len(vocabulary), hidden, width, dropout=dropout, rng=seed
-    )
+    return models.LanguageModel(make_cell, len(vocabulary), hidden, width, 1, dropout, rng=seed)
 
 
 def lesson(
@@ -130,7 +131,7 @@ def lesson(
     page.figure(
         kit.learning_curve(history, loss=f"nats per {unit}"),
         "learning-curve",
-        "Validation uses the stretch just before the last tenth. The best weights are kept.",
+        "Validation uses passages set aside from the first nine tenths. The best weights are kept.",
     )
     page.record(
         validation_loss=held_out * per_character,

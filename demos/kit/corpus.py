@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,13 @@ from .vocabulary import Vocabulary, tokenise
 MIN_TOKENS = 100
 MAX_CHARACTERS = 20_000_000
 MAX_VALIDATION = 16_000  # tokens, since it is scored many times
+PASSAGE = 500  # tokens
 MAX_TEST = 250_000  # characters
 
 
 @dataclass
 class Corpus:
-    """In the text's own order: training, a little for validation, and the last tenth as test."""
+    """The last tenth is the test. The rest is for training, but for a little validation."""
 
     source: str  # for the page
     text: str
@@ -51,8 +53,7 @@ class Corpus:
                 f"{source} has {len(before) + len(test)} {tokens}. Give at least {MIN_TOKENS}, "
                 "some of them in its last tenth; a model needs many thousands to write well."
             )
-        cut = len(before) - min(len(before) // 10, MAX_VALIDATION)
-        train, validation = before[:cut], before[cut:]
+        train, validation = _set_aside_passages(before)
         # Rare words become <unk>, so that the model learns how often to expect an unknown one.
         vocabulary = Vocabulary.build([train], 2 if tokens == "words" else 1, max_size=5000)
         if not vocabulary.ids:
@@ -79,13 +80,25 @@ class Corpus:
         return float(-np.log(unigram).mean()), float(-np.log(bigram).mean())
 
 
+def _set_aside_passages(tokens: list[str]) -> tuple[list[str], list[str]]:
+    """Validation takes short passages from all through the text, so training sees every part."""
+    size = min(len(tokens) // 10, MAX_VALIDATION)
+    count = max(1, size // PASSAGE)
+    train, validation, length = list[str](), list[str](), size // count
+    for start, end in pairwise(len(tokens) * i // count for i in range(count + 1)):
+        middle = (start + end) // 2
+        train += tokens[start:middle] + tokens[middle + length : end]
+        validation += tokens[middle : middle + length]
+    return train, validation
+
+
 @tr.no_grad()
 def stream_loss(
     model: Callable[[Array, Any], tuple[tr.Tensor, Any]], ids: Array, steps: int = 64
 ) -> float:
     """The mean loss on every token but the first, reading stretches of the text side by side."""
     count = len(ids) - 1
-    streams = int(np.clip(count // 500, 1, 32))
+    streams = int(np.clip((count + 1) // PASSAGE, 1, 32))
     length = -(-count // streams)
     positions = np.arange(streams * length).reshape(streams, length)
     total, state = 0.0, None

@@ -68,6 +68,7 @@ def train(
     share: float = 1.0,
     most_updates: int | None = None,
     checks: int = 20,
+    check_start: bool = False,
     patience: int | None = 5,
     good_enough: float = -math.inf,
     clip: float = 1.0,
@@ -84,6 +85,7 @@ def train(
     label         Its name on the progress bar and the learning curve, if not `name`.
     share         This model's part of --seconds.
     most_updates  Where more training stops helping, however many --seconds are left.
+    check_start   Validate before the first update too, for a model that starts out useful.
     patience      Stop after this many checks with no new best, or at a score of `good_enough`.
                   With --updates, all of them run.
     average       Validate and keep a moving average of the weights, with this decay, such as 0.99.
@@ -131,6 +133,8 @@ def train(
     with _deferred_interrupt() as interrupted:
         with _advice_on_divergence(learner, lr), progress_bar() as bar:
             task = bar.add_task(history.name, total=1, status="")
+            if validate and check_start and not history.checks:
+                learner.check(validate)
             while not (reason := stop_reason()) and not interrupted.is_set():
                 with stopwatch.timing("update"):
                     step()
