@@ -6,7 +6,8 @@ differentiate  let the engine's rules add the backward step
 lower          turn ops into statements about arrays
 schedule       move work out of the loop, and merge the inner loops
 write          print the Python that Numba compiles    (language, products, cache)
-runtime        run it, as one node of the graph        (loop, standin)
+kernel         run it                                  (memory, cores)
+node           as one node of the graph                (loop, standin)
 """
 
 from collections.abc import Callable

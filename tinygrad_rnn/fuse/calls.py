@@ -31,7 +31,7 @@ def _data(builder: Any, call: Any, index: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def timetable(context: Any, call: Any) -> Any:
-    """The sizes and the row numbers that `runtime._timetable` describes."""
+    """The sizes and the row numbers that `memory._timetable` describes."""
 
     def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         table = builder.inttoptr(_data(builder, values[0], INT64(1)), INT64.as_pointer())
@@ -40,6 +40,19 @@ def timetable(context: Any, call: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, head[:3] + lists)
 
     return types.Tuple([types.int64] * 3 + [types.CPointer(types.int64)] * 3)(call), code
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def sizes(context: Any, call: Any, count: Any) -> Any:
+    """The numbers in the last array of a call."""
+
+    def code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        length = _word(builder, values[0], INT64(object.__basicsize__))
+        table = _data(builder, values[0], builder.sub(length, INT64(1)))
+        numbers = [_word(builder, table, INT64(8 * i)) for i in range(count.literal_value)]
+        return cgutils.pack_array(builder, numbers)
+
+    return types.UniTuple(types.int64, count.literal_value)(call, count), code
 
 
 def _call(builder: Any, name: str, bits: int, *arguments: Any) -> None:
@@ -155,5 +168,5 @@ def words(bits: int) -> dict[str, Any]:
         "filled": intrinsic(filled),
         "product": _product(add=False),
         "add_product": _product(add=True),
-        **{f.__name__: f for f in (timetable, view, with_rows_of, pack, add_outer_products)},
+        **{f.__name__: f for f in (timetable, sizes, view, with_rows_of, pack, add_outer_products)},
     }

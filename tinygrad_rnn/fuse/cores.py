@@ -2,8 +2,9 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import numba
@@ -19,24 +20,46 @@ def available() -> int:
     return max(1, min(most, int(limit))) if limit.isdigit() else most
 
 
-def worth_using(most: int, batch: int, work: int) -> int:
-    return max(1, min(most, batch, work // _LEAST_WORK))
+def worth_using(batch: int, work: int) -> int:
+    return max(1, min(available(), batch, work // _LEAST_WORK))
+
+
+class _Job:
+    """Whoever comes first does it: a helper, or the caller if the other cores are busy."""
+
+    def __init__(self, function: Callable[[int, bool], None], call: Any, flag: bool) -> None:
+        self.work, self.lock = [(function, call, flag)], threading.Lock()
+
+    def finish(self) -> None:
+        with self.lock:
+            while self.work:
+                function, call, flag = self.work.pop()
+                function(id(call), flag)
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked process inherits no threads, so each process has its own pool."""
-    return ThreadPoolExecutor(thread_name_prefix="tr.fuse")
+def _helpers(process: int, count: int) -> SimpleQueue[_Job]:
+    """A forked process inherits no threads, so each process starts its own.
+
+    A ThreadPoolExecutor takes longer to hand over a job than many loops take to run.
+    """
+    jobs = SimpleQueue[_Job]()
+
+    def serve() -> None:
+        while True:
+            jobs.get().finish()
+
+    for _ in range(count):
+        threading.Thread(target=serve, name="tr.fuse", daemon=True).start()
+    return jobs
 
 
 def run(function: Callable[[int, bool], None], calls: Sequence[Any], flag: bool) -> None:
-    if len(calls) == 1:
-        return function(id(calls[0]), flag)
-
-    def work(call: Any) -> None:  # holds the call's arrays, even if the caller is interrupted
-        function(id(call), flag)
-
-    others = [_pool(os.getpid()).submit(work, call) for call in calls[1:]]
-    work(calls[0])
-    for other in others:
-        other.result()
+    jobs, queue = (
+        [_Job(function, call, flag) for call in calls],
+        _helpers(os.getpid(), available() - 1),
+    )
+    for job in jobs[:0:-1]:
+        queue.put(job)
+    for job in jobs:
+        job.finish()

@@ -38,6 +38,10 @@ class RowStep:
     seeds: list[Node]  # their gradients
     dtype: np.dtype[Any]
 
+    @property
+    def y_count(self) -> int:
+        return len(self.outputs) - sum(x.role == "state" for x in self.inputs)
+
 
 def differentiate(step: Step, batching: Batching, adjustable: Collection[int]) -> RowStep:
     """`adjustable` are the places of numbers to take as inputs, not to write into the code."""
@@ -47,7 +51,7 @@ def differentiate(step: Step, batching: Batching, adjustable: Collection[int]) -
         outputs = replay.run()
         seeds = [recorder.symbol(y.shape, replay.dtype, "d_y") for y in outputs]
         named = [tensor for tensor in recorder.node_of if tensor.name and tensor.requires_grad]
-        named = [tensor for tensor in named if tensor.op or tensor.name.endswith("_prev")]
+        named = [tensor for tensor in named if tensor.op]
         wanted = [tensor for tensor in replay.leaves.values() if tensor.requires_grad] + named
         end = _ENDS.apply(tuple(outputs), {"seeds": seeds})
         gradients = walk(end, None, wanted, create_graph=True) if end.requires_grad else {}
@@ -55,6 +59,9 @@ def differentiate(step: Step, batching: Batching, adjustable: Collection[int]) -
     find = recorder.find
     for tensor in filter(gradients.__contains__, named):
         find(gradients[tensor]).name = find(gradients[tensor]).name or f"d_{tensor.name}"
+    for (role, _), leaf in replay.leaves.items():
+        if role == "state" and leaf in gradients:
+            find(gradients[leaf]).name = find(gradients[leaf]).name or f"d_{leaf.name}_prev"
     inputs = [
         Input(role, origin, find(leaf), find(gradients[leaf]) if leaf in gradients else None)
         for (role, origin), leaf in replay.leaves.items()
@@ -80,11 +87,11 @@ class _Replay:
             name = "x" if node is step.x else "mask" if node.op is MASK else "embedded"
             self.made[node] = self._leaf("sequence", node, name)
         for node, new in zip(step.states, step.new_states, strict=True):
-            self.made[node] = self._leaf("state", node, f"{new.name or 'state'}_prev")
+            self.made[node] = self._leaf("state", node, new.name or new.variable or "state")
         for node in step.body:
             per_row = [(node, slot) in self.batching.per_row for slot in range(len(node.inputs))]
             out = self.made[node] = self._apply(node, [*map(self._operand, node.inputs, per_row)])
-            out.name = out.name or node.name
+            out.name = out.name or node.name or node.variable
         return [self._operand(node, bool(self.batching.size)) for node in step.ys + step.new_states]
 
     def _leaf(self, role: str, node: Node, name: str | None) -> Tensor:
@@ -102,13 +109,13 @@ class _Replay:
             return node.value
         # A slice or transpose of a weight is read in place. The plain engine does all other work
         # that does not vary, once, before the loop.
-        is_view = (
-            node.op is ops.transpose or (node.op is ops.getitem and is_basic(node.args["index"]))
+        is_view = node.op is ops.transpose or (
+            node.op is ops.getitem and is_basic(node.args["index"])
         )
         if is_view and node.op and not per_row:
             self.made[node] = node.op(self._operand(node.inputs[0]), **node.args)
             return self.made[node]
-        return self._leaf("row" if per_row else "shared", node, node.name)
+        return self._leaf("row" if per_row else "shared", node, node.name or node.variable)
 
     def _apply(self, node: Node, operands: list[Any]) -> Any:
         assert node.op is not None

@@ -15,10 +15,8 @@ from ..context import Watcher
 from ..tensor import Array, Op, Tensor
 
 BUILT_IN = frozenset(op for op in vars(ops).values() if isinstance(op, Op))
-_PACKAGE = __name__.partition(".")[0]
-_ENGINE = {
-    f"{_PACKAGE}.{m}" for m in ["tensor", "operators", "functions", "interop", "walk", "shares", "zeros"]
-}
+_ENGINE_FILES = "tensor", "operators", "functions", "interop", "walk", "shares", "zeros"
+ENGINE = {f"{__name__.partition('.')[0]}.{file}" for file in _ENGINE_FILES}
 
 
 class CannotFuse(NotImplementedError):
@@ -36,6 +34,7 @@ class Node:
     inputs: tuple[Node, ...] = ()
     args: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
+    variable: str | None = None  # what the cell's own code calls it
     varies: bool = False  # from one time step to the next
     value: Any = None  # of a leaf that the step brought along: a Tensor or a number
 
@@ -78,7 +77,7 @@ class Traced(Tensor):
     @property
     def value(self) -> Array:
         reader = sys._getframe(1).f_globals.get("__name__", "")
-        if reader not in _ENGINE and not reader.startswith(__package__):
+        if reader not in ENGINE and not reader.startswith(__package__):
             self._report_read()
         return self._value
 

@@ -120,17 +120,17 @@ class Guard:
         )
         return [type(thing), *self._watch_dict(vars(thing))]
 
-    def _watch(self, items: Any, labels: Iterable[Any], whole: str) -> Iterable[Any]:
+    def _watch(self, items: Any, labels: Iterable[Any], whole: str) -> list[Any]:
         if len(items) > _MOST_ITEMS:
             self.is_complete = False
             self._lengths.append((items, len(items)))
-            return ()
+            return []
         if not isinstance(items, tuple):
             self._groups += [items, _END]
             self._labels[0] += [*map(str, labels), whole]
         return list(items)
 
-    def _watch_dict(self, items: Any) -> Iterable[Any]:
+    def _watch_dict(self, items: Any) -> list[Any]:
         return self._watch(items.values(), (f"`{key}`" for key in items), "an attribute or dict")
 
     def _visit_class(self, cls: type) -> Iterable[Any]:
@@ -168,7 +168,9 @@ class Guard:
                 found.append(thing := space[name])
                 if isinstance(thing, ModuleType) and not any(vars(thing) is s for s in spaces):
                     spaces.append(vars(thing))
-        return [x for x in found if not isinstance(x, ModuleType)] + list(vars(function).values())
+        return [x for x in found if not isinstance(x, ModuleType)] + self._watch_dict(
+            vars(function)
+        )
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Hashable
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import functions, unrolling
 from ..context import now
@@ -14,93 +14,108 @@ from .graph import CannotFuse
 from .guard import Guard
 from .node import Loop
 from .plan import plan_for
-from .trace import Unsettled, signature, tensors_in, trace
+from .trace import Unsettled, has_constant_start, signature, tensors_in, trace
 
 _MOST_PLAIN_STEPS = 4
 _MOST_TRACES = 16  # for each cell
-_traces: dict[int, dict[Hashable, tuple[Guard, Loop]]] = {}
+
+
+class _Known(NamedTuple):
+    guard: Guard
+    loop: Loop
+    start: list[Tensor] | None  # the cell's own first state, if that is always the same
+
+
+_known: dict[int, dict[Hashable, _Known]] = {}
 
 
 def run_loop(
     sources: dict[str, str], cell: Cell, xs: Tensor, state: Any, active: Array | None,
-    reverse: bool, axis: int, settled: int = 0,
-) -> tuple[Any, Any]:  # fmt: skip
+    reverse: bool, axis: int, plain_steps: int = 0,
+) -> Any:  # fmt: skip
     """`unrolling.run_loop`, compiled. The generated code is noted in `sources`."""
     cell = getattr(cell, "_plain", cell)
     # Whoever watches, such as `detect_anomaly` or the trace of an outer loop, wants every op.
-    if now.watcher is not None or not xs.size:
+    if now.watcher is not None or not xs._value.size:
         return unrolling.run_loop(cell, xs, state, active, reverse, axis)
-    try:
-        loop = _loop_for(cell, xs, state, axis)
-    except Unsettled as unsettled:
-        returned = unsettled.args[0]
-        loop = None
-    if loop is None:
-        return _settle(sources, cell, xs, state, active, reverse, axis, settled, returned)
-    if active is not None and active.ndim > 1 + loop.time_axis:
-        raise CannotFuse(
-            "`lengths` for a step that mixes the sequences of its batch, or for a batch of "
-            "several axes. Give the batch one axis, first, and keep its rows apart."
+    shape = xs._value.shape
+    x_looks = shape[:axis] + shape[axis + 1 :], xs._value.dtype
+    if state is None and (found := _recall(cell, x_looks)):
+        states: Any = found.start
+    else:
+        is_own, state = (
+            state is None,
+            getattr(unrolling, "first_state", lambda *a: a[2])(cell, xs, state, reverse, axis),
         )
-    if active is not None and active.ndim == loop.time_axis:  # one length for all
-        active = active[:, None].repeat(loop.plan.batch or 1, axis=1)
+        key, states = (x_looks, signature(state)), tensors_in(state)
+        if not (found := _recall(cell, key)):
+            try:
+                found = _learn(cell, xs, state, axis, is_own)
+            except Unsettled as unsettled:
+                returned = unsettled.args[0]
+            if not found:
+                return _settle(
+                    sources, cell, xs, state, active, reverse, axis, plain_steps, returned
+                )
+            _remember(cell, key, found)
+            if found.start is not None:
+                _remember(cell, x_looks, found)
+    loop = found.loop
     sources[loop.kernel.source] = loop.title
-    return loop(xs, tensors_in(state), active, reverse, axis)
+    return loop(xs, states, active, reverse, axis)
 
 
-def _loop_for(cell: Cell, xs: Tensor, state: Any, axis: int) -> Loop:
-    owner, method = (cell.__self__, cell.__func__) if type(cell) is MethodType else (cell, None)
-    shape = xs.shape
-    key = method, shape[:axis] + shape[axis + 1 :], xs.dtype, signature(state)
-    known = _traces.get(id(owner))
-    if known and (found := known.get(key)) and found[0].holds() and found[1].fits():
-        return found[1]
+def _recall(cell: Any, key: Hashable) -> _Known | None:
+    if type(cell) is MethodType:
+        cell, key = cell.__self__, (cell.__func__, key)
+    found = (traces := _known.get(id(cell))) and traces.get(key)
+    return found if found and found.guard.holds() and found.loop.fits() else None
 
+
+def _remember(cell: Any, key: Hashable, found: _Known) -> None:
+    if type(cell) is MethodType:
+        cell, key = cell.__self__, (cell.__func__, key)
+    if id(cell) not in _known:
+        try:
+            weakref.finalize(cell, _known.pop, id(cell), None)
+        except TypeError:  # there is no telling when this cell goes, and another takes its id
+            return
+    traces = _known.setdefault(id(cell), {})
+    if len(traces) >= _MOST_TRACES:
+        traces.clear()
+    traces[key] = found
+
+
+def _learn(cell: Cell, xs: Tensor, state: Any, axis: int, is_own_start: bool) -> _Known:
     examples = [Tensor(xs.value.take(t, axis)) for t in (0, -1)]
     step, guard = trace(cell, examples, state)
     title = getattr(cell, "__name__", type(cell).__name__)
     loop = Loop(step, plan_for(step, getattr(cell, "__code__", type(cell)), title), title)
-    if guard.is_complete:
-        if known is None:
-            try:
-                weakref.finalize(owner, _traces.pop, id(owner), None)
-            except TypeError:  # there is no telling when this cell goes
-                return loop
-            known = _traces[id(owner)] = {}
-        if len(known) >= _MOST_TRACES:
-            known.clear()
-        known[key] = guard, loop
-    return loop
+    is_constant = is_own_start and has_constant_start(cell, examples[0], state, guard)
+    return _Known(guard, loop, tensors_in(state) if is_constant else None)
 
 
 def _settle(
     sources: dict[str, str], cell: Cell, xs: Tensor, state: Any, active: Array | None,
-    reverse: bool, axis: int, settled: int, returned: Any,
+    reverse: bool, axis: int, plain_steps: int, returned: Any,
 ) -> tuple[Any, Any]:  # fmt: skip
     """Run one step on the plain engine, as when a first state of shape (H,) becomes (B, H)."""
-    if settled == _MOST_PLAIN_STEPS:
+    if plain_steps == _MOST_PLAIN_STEPS:
         raise CannotFuse(
             "the state changes its shape, its dtype or a Python value from step to step. Make "
             "each part of it a Tensor of one shape, a counter too."
         )
 
-    def piece(steps: slice) -> tuple[Any, ...]:
-        return (
-            xs[(slice(None),) * axis + (steps,)],
-            state,
-            None if active is None else active[steps],
-            reverse,
-            axis,
-        )
+    def piece(steps: slice) -> tuple[Tensor, Any, Array | None, bool, int]:
+        running = None if active is None else active[steps]
+        return xs[(slice(None),) * axis + (steps,)], state, running, reverse, axis
 
     first, rest = (slice(-1, None), slice(-1)) if reverse else (slice(1), slice(1, None))
     ys, state = unrolling.run_loop(cell, *piece(first))
     if xs.shape[axis] == 1:
         return ys, state
     if active is not None:  # padding has kept parts of the old state, and so its dtype
-        state = map_leaves(
-            lambda x, like: functions.astype(x, as_tensor(like).dtype), state, returned
-        )
-    more, state = run_loop(sources, cell, *piece(rest), settled=settled + 1)  # type: ignore[misc]
+        state = map_leaves(lambda x, y: functions.astype(x, as_tensor(y).dtype), state, returned)
+    more, state = run_loop(sources, cell, *piece(rest), plain_steps + 1)
     pieces = (more, ys) if reverse else (ys, more)
     return map_leaves(lambda *y: functions.concatenate(y, min(axis, y[0].ndim - 1)), *pieces), state

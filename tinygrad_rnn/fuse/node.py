@@ -1,25 +1,34 @@
-"""A compiled loop as one node of the engine's graph."""
+"""A compiled loop as one node of the engine's graph.
+
+The node's value is all the loop's results in one flat array, and each result is a part of it.
+Python's own time counts here: a small loop runs in less than it takes to record three ops.
+"""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import functions, ops, unrolling
-from ..context import setting
+from ..context import now, setting
 from ..nested import map_leaves
-from ..nn.layers import checked_ids
-from ..tensor import Array, Op, Tensor, as_tensor
+from ..tensor import Array, Op, Tensor
 from ..walk import walk
-from . import cores
 from .graph import CannotFuse, Node, ancestors
+from .memory import Sizes
 from .plan import Plan
-from .trace import LOOKUP, MASK, Leaf, Step
+from .sequences import make_sequences
+from .trace import LOOKUP, Leaf, Step
 
 _INSTEAD = (
     "A loop compiled by tr.fuse is one node, with no steps to look at: run the plain model "
     "(`fused.plain`), which shares its parameters."
 )
+_MOST_LENGTHS = 32
+_looks = attrgetter("_value.shape", "_value.dtype")
+_requires_grad = attrgetter("requires_grad")
 
 
 class Loop:
@@ -29,167 +38,179 @@ class Loop:
         self.step, self.plan, self.kernel, self.title = step, plan, plan.kernel, title
         self.time_axis = 0 if plan.batch is None else 1
         self.inputs = [step.nodes[origin] for _, origin in plan.inputs]
-        self.sequences = step.sequences
+        self.sequences, self.outputs = step.sequences, step.ys + step.new_states
         self.fixed = self.inputs[len(self.sequences) + len(step.states) :]
         tables = [node.inputs[0] for node in self.sequences if node.op is LOOKUP]
         before = ancestors(self.fixed + tables, step.nodes)
         self.prelude = [node for node in before if node.op]
         self.leaves = {node: node.value for node in before if not node.op}
         self.tensors = [x for x in self.leaves.values() if isinstance(x, Tensor)]
-        self.looks = [(x.shape, x.dtype) for x in self.tensors]
-        self.outputs = step.ys + step.new_states
+        self.looks = [*map(_looks, self.tensors)]
+        self.weights = [node.value for node in self.fixed]
+        # Usually the inputs are ready for the kernel, and its outputs for the caller.
+        self.is_direct = len(self.sequences) == 1 and all(
+            isinstance(x, Tensor) for x in self.weights
+        )
+        self.is_direct &= all(n.dtype == self.kernel.dtype for n in self.inputs + self.outputs)
+        self.nest = _builder((step.y_tree, _shifted(step.state_tree, len(step.ys))))
+        self.unpadded: dict[tuple[int, bool], _Shapes] = {}
 
     def fits(self) -> bool:
-        return [(x._value.shape, x._value.dtype) for x in self.tensors] == self.looks
+        return [*map(_looks, self.tensors)] == self.looks
 
     def __call__(
         self, xs: Tensor, states: list[Tensor], active: Array | None, reverse: bool, axis: int
-    ) -> tuple[Any, Any]:
-        step, dtype, time_axis = self.step, self.kernel.dtype, self.time_axis
-        known = self.leaves.copy() if self.prelude else self.leaves
+    ) -> Any:
+        if self.is_direct and axis == self.time_axis:
+            return self.nest(self._run((xs, *states, *self.weights), active, reverse))
+        known = self.leaves.copy()
         for node in self.prelude:
             known[node] = _apply(node, known)
-        if axis != time_axis:
-            xs = _move(xs, axis, time_axis)
-        steps = xs.shape[time_axis]
-        operands = [xs, *self._other_sequences(xs, known, reverse), *states]
-        operands += [known[node] for node in self.fixed]
-        operands = [
-            x if isinstance(x, Tensor) and x._value.dtype == dtype else functions.astype(x, dtype)
-            for x in operands
-        ]
-        run = _Run(self, steps, active, reverse, operands[0].requires_grad)
-        flat = fused_loop.apply(tuple(operands), {"run": run, "instead": _INSTEAD})
+        xs = _move(xs, axis, self.time_axis)
+        made = make_sequences(self.sequences[1:], xs, known, self.time_axis, reverse)
+        operands = [xs, *made, *states, *map(known.get, self.fixed)]
+        results = self._run(
+            tuple(functions.astype(x, self.kernel.dtype) for x in operands), active, reverse
+        )
+        for i, node in enumerate(self.outputs):
+            results[i] = functions.astype(results[i], node.dtype)
+            if i < len(self.step.ys):
+                results[i] = _move(results[i], self.time_axis, min(axis, len(node.shape)))
+        return self.nest(results)
 
+    def _run(
+        self, operands: tuple[Tensor, ...], active: Array | None, reverse: bool
+    ) -> list[Tensor]:
+        values = [x._value if x._loan is None else x.value for x in operands]
+        steps = values[0].shape[self.time_axis]
+        shapes = self.unpadded.get((steps, reverse)) if active is None else None
+        sizes, parts = shapes or self._shapes(steps, active, reverse)
+        arrays = [*map(np.ascontiguousarray, values), *self.kernel.extras]
+        flat = (np.empty if active is None else np.zeros)(sizes.output_size, self.kernel.dtype)
+        kept = self.kernel.forward(sizes, arrays, flat)
+
+        wanted = [*map(_requires_grad, operands)]
+        records = now.recording and True in wanted
+        run = _Run(self, sizes, arrays, kept, wanted, active, reverse)
+        whole = _node(
+            fused_loop, flat, operands, values, {"run": run, "instead": _INSTEAD}, records
+        )
         results = []
-        for i, (node, span) in enumerate(zip(self.outputs, run.sizes.outputs, strict=True)):
-            shape = node.shape
-            if is_y := i < len(step.ys):
-                shape = (*shape[:time_axis], steps, *shape[time_axis:])
-            result = part.apply((flat,), {"span": span, "shape": shape})
-            if node.dtype != dtype:
-                result = functions.astype(result, node.dtype)
-            if not is_y:
-                result.name = node.name
-            elif (wanted := min(axis, len(node.shape))) != time_axis:
-                result = _move(result, time_axis, wanted)
-            results.append(result)
-        return _fill(step.y_tree, results), _fill(step.state_tree, results[len(step.ys) :])
+        for name, args in parts:
+            value = flat[args["span"]].reshape(args["shape"])
+            results.append(result := _node(part, value, (whole,), (flat,), args, records))
+            result.name = name
+        return results
 
-    def _other_sequences(self, xs: Tensor, known: dict[Node, Any], reverse: bool) -> list[Any]:
-        """Embeddings of the ids in xs, and dropout's masks, for all the steps at once."""
-        if len(self.sequences) == 1:
-            return []
-        made = _masks([n for n in self.sequences if n.op is MASK], xs.shape[self.time_axis])
-        for node, masks in made.items():
-            made[node] = np.moveaxis(masks[::-1] if reverse else masks, 0, self.time_axis)
-        for node in self.sequences:
-            if node.op is LOOKUP:
-                table = known[node.inputs[0]]
-                made[node] = table[
-                    checked_ids(xs, len(table), "token") if node.args["checked"] else xs
-                ]
-        return [made[node] for node in self.sequences[1:]]
+    def _shapes(self, steps: int, active: Array | None, reverse: bool) -> "_Shapes":
+        if active is not None and active.ndim > 1 + self.time_axis:
+            raise CannotFuse(
+                "`lengths` for a step that mixes the sequences of its batch, or for a batch of "
+                "several axes. Give the batch one axis, first, and keep its rows apart."
+            )
+        lengths = np.full(self.plan.batch or 1, steps if active is None else active.sum(0))
+        sizes, parts = self.kernel.sizes(lengths, steps, reverse), []
+        for i, (node, span) in enumerate(zip(self.outputs, sizes.outputs, strict=True)):
+            shape, is_y = node.shape, i < len(self.step.ys)
+            shape = (*shape[: self.time_axis], *[steps] * is_y, *shape[self.time_axis :])
+            parts.append((None if is_y else node.name, {"span": span, "shape": shape}))
+        if active is None:
+            if len(self.unpadded) >= _MOST_LENGTHS:
+                self.unpadded.clear()
+            self.unpadded[steps, reverse] = sizes, parts
+        return sizes, parts
 
 
-class _Run:
-    """One call of a loop. It owns what the forward pass keeps, so calls share nothing."""
+_Shapes = tuple[Sizes, list[tuple[str | None, dict[str, Any]]]]
 
-    __slots__ = ("active", "kept", "loop", "reverse", "sizes", "steps", "wants_d_x")
 
-    def __init__(
-        self, loop: Loop, steps: int, active: Array | None, reverse: bool, wants_d_x: bool
-    ) -> None:
-        self.loop, self.steps, self.active, self.reverse, self.wants_d_x = (
-            loop,
-            steps,
-            active,
-            reverse,
-            wants_d_x,
-        )
-        lengths = None if active is None else active.sum(0, dtype=np.int64).tobytes()
-        self.sizes = loop.kernel.sizes(
-            loop.plan.batch or 1, steps, reverse, lengths, cores.available()
-        )
+class _Run(NamedTuple):
+    """One call of a loop. It owns what the forward pass kept, so calls share nothing."""
+
+    loop: Loop
+    sizes: Sizes
+    arrays: list[Array]
+    kept: list[Array]
+    wanted: list[bool]
+    active: Array | None
+    reverse: bool
 
     def __repr__(self) -> str:
-        return f"{self.steps} steps"
+        return self.loop.title
 
 
-def _forward(*inputs: Array, run: _Run, instead: str) -> Array:
-    arrays = [*map(np.ascontiguousarray, inputs)]
-    out, run.kept = run.loop.kernel.forward(run.sizes, arrays, run.active is not None)
+def _node(op: Op, value: Array, inputs: Any, seen: Any, args: Any, records: bool) -> Tensor:
+    """What `Op.apply` does, for a value that has been computed already."""
+    out = object.__new__(Tensor)
+    out._begin(value, records)
+    if records:
+        out.op, out.inputs, out.args, out.seen = op, inputs, args, (value, *seen)
     return out
 
 
+def _forward(*inputs: Array, run: _Run, instead: str) -> Array:
+    kernel = run.loop.kernel
+    flat = np.zeros(run.sizes.output_size, kernel.dtype)
+    kernel.forward(run.sizes, [*map(np.ascontiguousarray, inputs), *kernel.extras], flat)
+    return flat
+
+
 def _backward(g: Any, out: Any, *inputs: Any, run: _Run, instead: str) -> list[Any]:
-    _refuse_graph(g)
-    arrays, g = [*map(np.ascontiguousarray, inputs)], np.ascontiguousarray(g)
-    flat = run.loop.kernel.backward(run.sizes, arrays, run.kept, g, run.wants_d_x)
-    if math.isnan(flat.dot(flat) if flat.size < 8192 else flat.max()):
+    loop, sizes, arrays, kept, wanted, _, _ = run
+    if isinstance(g, Tensor):
+        raise _second_derivative()
+    flat = loop.kernel.backward(sizes, arrays, kept, np.ascontiguousarray(g), wanted[0])
+    if math.isnan(np.vdot(flat, flat) if flat.size < 8192 else flat.max()):
         return _plain_backward(g, inputs, run)
     return [
-        span and flat[span[0] : span[1]].reshape(x.shape)
-        for span, x in zip(run.sizes.gradients, inputs, strict=True)
+        flat[span].reshape(x.shape) if span and wants else None
+        for span, x, wants in zip(sizes.gradients, inputs, wanted)  # noqa: B905
     ]
+
+
+def _spread(g: Any, out: Any, flat: Any, span: slice, shape: tuple[int, ...]) -> Array:
+    if isinstance(g, Tensor):
+        raise _second_derivative()
+    whole = np.zeros(flat.size, flat.dtype)
+    whole[span].reshape(shape)[...] = g
+    return whole
+
+
+fused_loop = Op("fused_loop", _forward, (), _backward, "fused loop")
+part = Op("part", lambda flat, span, shape: flat[span].reshape(shape), (_spread,), None, "[ ]")
 
 
 def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]:
     """Replay the loop on the plain engine, which knows when 0 × ∞ is 0 and when it is NaN."""
     loop, step = run.loop, run.loop.step
-    leaves = [
-        Tensor(x, requires_grad=span is not None)
-        for x, span in zip(inputs, run.sizes.gradients, strict=True)
-    ]
-    given = dict(zip(loop.inputs[::-1], leaves[::-1], strict=True))
-    fixed = {n: n.value for n in step.nodes if n.is_number} | {n: given[n] for n in loop.fixed}
-
-    def typed(node: Node, x: Any) -> Any:
-        return x if node.is_number else functions.astype(x, node.dtype)
+    leaves = [Tensor(x, wants) for x, wants in zip(inputs, run.wanted, strict=True)]
+    given = dict(zip(loop.inputs, leaves, strict=True))
+    fixed = {n: functions.astype(given[n], n.dtype) for n in loop.fixed}
+    fixed |= {n: n.value for n in step.nodes if n.is_number}
 
     def cell(t: Tensor, state: list[Tensor]) -> tuple[Any, Any]:
         index = (slice(None),) * loop.time_axis + (t.item(),)
-        known = {n: given[n][index] for n in loop.sequences} | dict(
-            zip(step.states, state, strict=True)
-        )
-        known = {node: typed(node, x) for node, x in (known | fixed).items()}
+        varying = [given[node][index] for node in loop.sequences] + state
+        known = fixed | {n: x.astype(n.dtype) for n, x in zip(loop.inputs, varying, strict=False)}
         for node in step.nodes:
             if node.op and node not in known and all(x in known for x in node.inputs):
                 known[node] = _apply(node, known)
         return [known[node] for node in step.ys], [known[node] for node in step.new_states]
 
     with setting(recording=True, watcher=None, step=None):
-        times, state = Tensor(np.arange(run.steps)), [given[node] for node in step.states]
+        times = Tensor(np.arange(inputs[0].shape[loop.time_axis]))
+        state = [given[node] for node in step.states]
         ys, state = unrolling.run_loop(cell, times, state, run.active, run.reverse, 0)
-        outputs = [_move(y, 0, loop.time_axis) for y in ys] + state
-        flat = functions.concatenate(outputs, axis=None)
-        found = walk(flat, g, [leaf for leaf in leaves if leaf.requires_grad])
+        flat = functions.concatenate([_move(y, 0, loop.time_axis) for y in ys] + state, axis=None)
+        found = walk(flat, g, filter(_requires_grad, leaves)) if flat.requires_grad else {}
     return [found.get(leaf) for leaf in leaves]
 
 
-def _spread(g: Any, out: Any, flat: Any, span: tuple[int, int], shape: tuple[int, ...]) -> Array:
-    _refuse_graph(g)
-    whole = np.zeros(flat.size, flat.dtype)
-    whole[span[0] : span[1]].reshape(shape)[...] = g
-    return whole
-
-
-fused_loop = Op("fused_loop", _forward, (), _backward, "fused loop")
-part = Op(
-    "part",
-    lambda flat, span, shape: flat[span[0] : span[1]].reshape(shape),
-    (_spread,),
-    None,
-    "[ ]",
-)
-
-
-def _refuse_graph(g: Any) -> None:
-    if isinstance(g, Tensor):
-        raise CannotFuse(
-            "a second derivative (create_graph=True) through a compiled loop. Take it through "
-            "`fused.plain`, which shares its parameters."
-        )
+def _second_derivative() -> Exception:
+    return CannotFuse(
+        "a second derivative (create_graph=True) through a compiled loop. Take it through "
+        "`fused.plain`, which shares its parameters."
+    )
 
 
 def _apply(node: Node, known: dict[Node, Any]) -> Tensor:
@@ -197,32 +218,21 @@ def _apply(node: Node, known: dict[Node, Any]) -> Tensor:
     return node.op.apply(tuple([known[x] for x in node.inputs]), node.args)
 
 
-def _move(x: Any, source: int, destination: int) -> Tensor:
+def _move(x: Tensor, source: int, destination: int) -> Tensor:
     axes = [axis for axis in range(x.ndim) if axis != source]
-    return ops.transpose(as_tensor(x), axes=(*axes[:destination], source, *axes[destination:]))
+    axes.insert(destination, source)
+    return x if source == destination else ops.transpose(x, axes=tuple(axes))
 
 
-def _fill(tree: Any, tensors: list[Tensor]) -> Any:
+def _shifted(tree: Any, by: int) -> Any:
+    return map_leaves(lambda leaf: Leaf(leaf + by) if type(leaf) is Leaf else leaf, tree)
+
+
+def _builder(tree: Any) -> Callable[[list[Tensor]], Any]:
+    """A function that nests tensors as the tree does its leaves, quicker than `map_leaves`."""
     if type(tree) is Leaf:
-        return tensors[tree]
-    return map_leaves(lambda leaf: tensors[leaf] if type(leaf) is Leaf else leaf, tree)
-
-
-class _Drawn:
-    """Stands in for a generator whose numbers have been drawn already."""
-
-    def __init__(self, numbers: Array) -> None:
-        self.random = lambda shape, dtype: numbers.reshape(shape)
-
-
-def _masks(nodes: list[Node], steps: int) -> dict[Node, Any]:
-    """Each generator gives the numbers it would have given step by step, in the same order."""
-    masks = {}
-    for rng in dict.fromkeys(node.args["rng"] for node in nodes):
-        users = [node for node in nodes if node.args["rng"] is rng]
-        ends = np.cumsum([node.size for node in users])
-        numbers = np.split(rng.random((steps, ends[-1]), dtype=np.float32), ends[:-1], axis=1)
-        for node, own in zip(users, numbers, strict=True):
-            like = np.empty((steps, *node.shape), node.dtype)
-            masks[node] = MASK.forward(like, node.args["rate"], _Drawn(own))
-    return masks
+        return itemgetter(tree)
+    if not isinstance(tree, (tuple, list)):
+        return lambda xs: map_leaves(lambda x: xs[x] if type(x) is Leaf else x, tree)
+    make, parts = getattr(tree, "_make", type(tree)), [*map(_builder, tree)]
+    return lambda xs: make([build(xs) for build in parts])

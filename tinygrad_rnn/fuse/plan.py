@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .. import ops
 from .batching import find_batch
 from .differentiate import differentiate
-from .runtime import Kernel
+from .kernel import Kernel
 from .trace import Step, has_own_ops
 
 _MOST_PLANS = 128

@@ -55,8 +55,8 @@ def multiply(
                 panel = ahead(panels, (v * depth + 2 * k) * LANES)
                 i = top
                 while i < bottom:
-                    left = bottom - i  # a tile of under four rows would leave the CPU waiting
-                    rows = left if left <= 6 else 4 if left <= 9 or left == 13 else 6
+                    left = bottom - i  # a tile of few rows would leave the CPU waiting
+                    rows = left if left <= 6 else 4 if left <= 9 else 5 if left % 6 > 0 else 6
                     target = ahead(c, i * c_row + v * LANES)
                     source = ahead(a, i * a_row + k * a_column)
                     size = 2 * LANES * depth

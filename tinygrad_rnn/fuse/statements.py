@@ -11,6 +11,8 @@ import numpy as np
 
 from ..tensor import Array
 
+INPUT_ROWS = {"sequence": "step", "state": "sequence", "row": "sequence", "shared": "shared"}
+
 
 @dataclass(eq=False)
 class Buffer:

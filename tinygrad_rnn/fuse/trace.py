@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..nested import leaves, map_leaves
 from ..nn.layers import checked_ids
 from ..tensor import Op, Tensor, _snapshot, as_tensor
 from ..unrolling import Cell
-from .graph import BUILT_IN, CannotFuse, Node, Recorder, Traced, ancestors
+from .graph import BUILT_IN, ENGINE, CannotFuse, Node, Recorder, Traced, ancestors
 from .guard import Guard
 
 # Stand for inputs that are made for all the steps at once, before the loop.
@@ -88,10 +89,24 @@ def trace(cell: Cell, xs: Sequence[Tensor], state: Any) -> tuple[Step, Guard]:
     return step, guard
 
 
+def has_constant_start(cell: Any, x: Tensor, state: Any, guard: Guard) -> bool:
+    """Whether `initial_state` gives this state whatever x holds: no op, no look, no chance."""
+    tracer = _Tracer()
+    try:
+        with setting(watcher=tracer):
+            again = leaves(cell.initial_state(tracer.example(x)))
+    except CannotFuse:
+        return False
+    if len(tracer.nodes) > 1 or tracer.looked or tracer.ids or guard.change():
+        return False
+    pairs = zip(leaves(state), again, strict=False)
+    return not any(isinstance(part, Traced) for part in again) and all(_same(*p) for p in pairs)
+
+
 def signature(state: Any) -> Any:
     """All that a compiled loop takes for granted about a state, but for its kinds of tuple."""
     if isinstance(state, Tensor):
-        return state.shape, state.dtype
+        return state._value.shape, state._value.dtype
     if isinstance(state, (tuple, list)):
         return tuple([signature(part) for part in state])
     if isinstance(state, dict):
@@ -114,6 +129,7 @@ class _Tracer(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.looked = False
+        self.frames: dict[FrameType, None] = {}  # of the code that called the ops
         self.ids: tuple[Tensor, bool] | None = None  # token ids on their way into an index
 
     def example(self, like: Any) -> Any:
@@ -136,6 +152,19 @@ class _Tracer(Recorder):
         self.note(out, op=op, inputs=operands, args=args, varies=varies)
         if varies:
             out.__class__ = Traced
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__") in ENGINE:
+            frame = frame.f_back
+        self.frames[frame] = None
+
+    def collect_variables(self) -> None:
+        """Borrow the names of the cell's own variables, for the generated code."""
+        for frame in self.frames:
+            named = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
+            for name, tensor in (*frame.f_locals.items(), *named.items()):
+                if isinstance(tensor, Tensor) and (node := self.node_of.get(tensor)):
+                    node.variable = node.variable or name
+        self.frames.clear()
 
     def read(self, tensor: Tensor) -> None:
         node = self.node_of.get(tensor)
@@ -170,6 +199,7 @@ def _run(cell: Cell, x: Tensor, state: Any) -> tuple[Step, Any]:
     given = [tracer.find(tensor) for tensor in (x, *tensors_in(state))]
     ys, new_states = ([tracer.find(t) for t in ts] for ts in (leaves(y), tensors_in(after)))
     tracer.collect_names()
+    tracer.collect_variables()
     # A mask that nothing uses stays, since drawing it moves its generator on.
     masks = [node for node in tracer.nodes if node.op is MASK]
     nodes = given + ancestors([*ys, *new_states, *masks], tracer.nodes[len(given) :])

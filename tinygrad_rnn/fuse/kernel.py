@@ -1,0 +1,98 @@
+"""The machine code for one step, and the calls that run it forward and backward."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Array
+from . import cache, cores
+from .differentiate import RowStep
+from .lower import lower
+from .memory import TOTALS, Memory, Sizes
+from .schedule import schedule
+from .simd import vector_of
+from .write import Writer
+
+_MOST_SPARE_BYTES = 2**27
+
+
+class _Spare(threading.local):
+    """Scratch memory, reused from call to call. Nothing in it outlives a call."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[int, Array] = {}
+
+    def take(self, core: int, size: int) -> Array:
+        array = self.arrays.pop(core, None)
+        if array is None or array.size < size:
+            array = np.empty(size, np.uint8)
+        if size <= _MOST_SPARE_BYTES:
+            self.arrays[core] = array
+        return array
+
+    def forget(self) -> None:
+        self.arrays.clear()
+
+
+_spare = _Spare()
+
+
+class Kernel:
+    def __init__(self, step: RowStep, title: str) -> None:
+        self.dtype, bits = step.dtype, step.dtype.itemsize * 8
+        lanes = vector_of(bits).count
+        program = lower(step, lanes)
+        # An attention memory (B, S, H) is as long as its source, which changes with every batch.
+        elastic = any(
+            x.role == "row" and np.count_nonzero(np.array(x.node.shape) > 1) > 1
+            for x in step.inputs
+        )
+        writer = Writer(schedule(program), lanes, cache.words(bits), elastic)
+        self.source = writer.source
+        self.extras = [*program.constants, np.array(list(writer.sizes), np.int64)]
+        self._forward, self._backward = cache.compile_loop(self.source, bits, title)
+        self._memory = Memory(step, writer.arrays, lanes)
+        self._work = sum(  # multiply-adds for each row, or their like
+            s.target.size * (s.reads[0].shape[1] if s.is_product else 32) for s in program.forward
+        )
+
+    def sizes(self, lengths: Array, steps: int, reverse: bool) -> Sizes:
+        count = cores.worth_using(len(lengths), int(lengths.sum()) * self._work)
+        return self._memory.sizes(lengths, steps, reverse, count)
+
+    def forward(self, sizes: Sizes, inputs: Sequence[Array], out: Array) -> list[Array]:
+        """Fill in the outputs, and return what each core keeps for the backward pass."""
+        dtype, calls, kept = self.dtype, [], []
+        for timetable, layout, _, kept_size, scratch_size in sizes.shares:
+            scratch = _spare.take(len(kept), scratch_size * dtype.itemsize)
+            kept.append(own := np.empty(kept_size, dtype))
+            calls.append((layout, timetable, own, scratch, out, out, out, *inputs))
+        self._run(self._forward, calls, False)
+        return kept
+
+    def backward(
+        self, sizes: Sizes, inputs: Sequence[Array], kept: list[Array], g: Array, wants_d_x: bool
+    ) -> Array:
+        """The gradients, flat. Each core sums its own for the weights."""
+        dtype = self.dtype
+        calls: list[tuple[Array, ...]] = []
+        gradients = np.zeros(sizes.gradient_size, dtype)
+        for timetable, _, layout, _, scratch_size in sizes.shares:
+            scratch = _spare.take(core := len(calls), scratch_size * dtype.itemsize)
+            totals = np.zeros(sizes.totals_size, dtype) if core else gradients
+            calls.append((layout, timetable, kept[core], scratch, g, gradients, totals, *inputs))
+        self._run(self._backward, calls, wants_d_x)
+        for call in calls[1:]:
+            gradients[: sizes.totals_size] += call[TOTALS]
+        return gradients
+
+    def _run(self, function: Any, calls: list[tuple[Array, ...]], flag: bool) -> None:
+        if len(calls) == 1:
+            return function(id(calls[0]), flag)  # type: ignore[no-any-return]
+        try:
+            cores.run(function, calls, flag)
+        except BaseException:  # after Ctrl-C, another core may still be writing there
+            _spare.forget()
+            raise
