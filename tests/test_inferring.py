@@ -185,6 +185,7 @@ def test_a_head_in_a_later_loop_joins_the_steps_it_reads():
         lambda x, w: (x * w + 1) * (x * w - 1),
         lambda x, w: tr.tanh(w * x) + tr.sin(w * x),
         lambda x, w: x * x * x,
+        lambda x, w: tr.stack([x * W for W in weights(3)]),
         lambda x, w: tr.tanh(weights(1)[0] @ tr.tanh(x * weights(1)[0]).named("h")).named("h"),
         lambda x, w: (3 * x + 2) * x + 1,
         lambda x, w: nn.Linear(1, 1)(tr.tanh(nn.Linear(1, 1)(x[None]))),

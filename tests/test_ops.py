@@ -107,6 +107,19 @@ def test_functions_made_of_other_ops(function):
     tr.check_grads(function, x, order=2)
 
 
+@pytest.mark.parametrize("axis", [-1, (2,), (0, 1), 1, None])
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_large_sums_follow_numpy(axis, keepdims):
+    x = np.random.default_rng(0).random((9, 20, 17), np.float32)
+    expected = x.sum(axis, keepdims=keepdims)
+    assert_allclose(tr.sum(x, axis, keepdims).data, expected, rtol=1e-5, strict=True)
+
+
+def test_a_rule_with_too_few_arguments_is_refused_at_once():
+    with pytest.raises(TypeError, match="g, out, x"):
+        tr.op("twice", lambda x: 2 * x, lambda g, x: 2 * g)
+
+
 def test_broadcast_gradients_are_summed():
     a, b = variable([[1], [2]]), variable([[3, 4, 5]])
     (a * b).sum().backward()

@@ -4,7 +4,7 @@ import importlib
 import os
 from types import ModuleType
 
-from . import context, interop, nn, ops, optim
+from . import context, interop, nn, ops, optim, walk
 from .anomaly import detect_anomaly
 from .checking import check_grads
 from .context import no_grad
@@ -116,7 +116,7 @@ __all__ = [
     "transpose",
     "unroll",
     "var",
-    "where",
+    "walk", "where",
 ]
 # fmt: on
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from inspect import CO_VARARGS
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,9 +87,31 @@ def operand_count(op: Op, operands: Sequence[Any]) -> Exception:
     )
 
 
-def rules_missing(name: str) -> Exception:
+def require_rules(name: str, rules: Sequence[Any], joint: Any) -> None:
+    if bool(rules) == bool(joint):
+        raise TypeError(
+            f"Op {name!r} needs either one rule per input (None for no derivative) or one "
+            "`joint` rule."
+        )
+    for rule in rules:
+        code = rule.__code__ if isinstance(rule, FunctionType) else None
+        if code and code.co_argcount < 2 + len(rules) and not code.co_flags & CO_VARARGS:
+            raise TypeError(
+                f"Each rule of {name!r} must take the gradient, the output and all {len(rules)} "
+                "input(s), as in `lambda g, out, x: …`."
+            )
+
+
+def require_result(op: Op, value: Any) -> Array:
+    if value is None:
+        raise TypeError(f"The forward function of {op.name} returned None. Return its result.")
+    return np.asarray(value)
+
+
+def whole_numbers(value: Array) -> Exception:
     return TypeError(
-        f"Op {name!r} needs either one rule per input (None for no derivative) or one `joint` rule."
+        f"A tensor of {value.dtype} cannot hold a gradient. Give it a floating-point dtype, or "
+        "make it with `Tensor(data, requires_grad=True)`, which chooses one."
     )
 
 
@@ -135,11 +159,13 @@ def rule_returned_none(node: Tensor, slot: int) -> Exception:
     )
 
 
-def require_floating(value: Array) -> None:
-    if value.dtype.kind != "f":
+def require_floating(x: Tensor) -> None:
+    if x.dtype.kind != "f" and x.op is None:
+        raise whole_numbers(x.value)
+    if x.dtype.kind != "f" and x.op is not None:
         raise TypeError(
-            f"A tensor of {value.dtype} cannot hold a gradient. Make it with "
-            "`Tensor(data, requires_grad=True)`, which turns it into floating point."
+            f"{x.op.name} gave {x.dtype}, which cannot hold a gradient. Return floating point "
+            "from its forward function."
         )
 
 

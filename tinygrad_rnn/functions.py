@@ -14,7 +14,7 @@ from .tensor import Tensor, as_tensor
 
 
 def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    return ops.sum(x, axis=axis, keepdims=keepdims)
+    return ops.sum.apply((as_tensor(x),), {"axis": axis, "keepdims": keepdims})
 
 
 def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:

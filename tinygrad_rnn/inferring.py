@@ -40,7 +40,7 @@ def steps_of(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
 
     # What still repeats is a head on those steps, or a loop whose weights never meet its state.
     rest = [beat for beat in weight_beats if not any(ops[i] in inferred for i in beat)]
-    for beats in _overlapping(rest):
+    for beats in _overlapping([beat for beat in rest if not _is_fan_out(ops, beat)]):
         steady = [beat for beat in beats if _keeps_time(beat, beats[0])]
         following = _follow_inputs(ops, steady, marked | inferred)
         if not following and len(steady[0]) > 2 and _is_even(steady[0]):
@@ -81,6 +81,12 @@ def _name_beats(ops: Sequence[Tensor], uses: dict[Hashable, Beat]) -> list[Beat]
 def _is_chained(ops: Sequence[Tensor], beat: Beat) -> bool:
     """Whether one of the last repeats depends on the one before it."""
     return any(ops[j] in _descendants(ops[i : j + 1]) for i, j in pairwise(beat[-4:]))
+
+
+def _is_fan_out(ops: Sequence[Tensor], beat: Beat) -> bool:
+    """Whether this is one input meeting several weights, as x does for query, key and value."""
+    whole_weights = ([x for x in ops[i].inputs if _is_weight(x) and not x.op] for i in beat)
+    return all(len(weights) > 1 for weights in whole_weights)
 
 
 def _span(beat: Beat) -> int:

@@ -41,9 +41,20 @@ def normal_cdf(x: Array) -> Any:
     return np.where(x < 0, tail, 1 - tail)
 
 
+def sum(x: Any, axis: Any, keepdims: bool) -> Any:
+    """x.sum. NumPy is slow to add along short rows, or down them; a product with ones is not."""
+    if type(x) is ndarray and x.size > 2048 and x.dtype.char in "fd" and x.flags.c_contiguous:
+        if axis in (-1, (x.ndim - 1,)) and x.shape[-1] <= 1024:
+            total = rows(x) @ np.ones(x.shape[-1], x.dtype)
+            return total.reshape(x.shape[:-1] + (1,) * keepdims)
+        if axis == tuple(range(x.ndim - 1)) and not keepdims:
+            return np.ones(x.size // x.shape[-1], x.dtype) @ rows(x)
+    return x.sum(axis, keepdims=keepdims)
+
+
 def mean(x: Array, axis: Any, keepdims: bool) -> Any:
     """np.mean without its several microseconds of preparation."""
-    total = np.asarray(x).sum(axis, keepdims=keepdims)
+    total = sum(np.asarray(x), axis, keepdims)
     return total / (np.size(x) // (total.size or 1))
 
 
@@ -59,19 +70,20 @@ def broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
 def _shifted(x: Array, axis: Any) -> Any:
     """Softmax ignores a shift, and exp cannot overflow once the largest entry is 0."""
     x = x if x.dtype.kind == "f" else x.astype(np.float64)
-    return x - x.max(axis, keepdims=True, initial=-np.inf)
+    return np.asarray(x - x.max(axis, keepdims=True, initial=-np.inf))
 
 
 def softmax(x: Array, axis: Any) -> Any:
-    weights = np.exp(_shifted(x, axis))
-    weights /= weights.sum(axis, keepdims=True)
+    weights = _shifted(x, axis)
+    np.exp(weights, out=weights)
+    weights /= sum(weights, axis, keepdims=True)
     return weights
 
 
 def log_softmax(x: Array, axis: Any) -> Any:
     shifted = _shifted(x, axis)
     if shifted.size:
-        shifted -= np.log(np.exp(shifted).sum(axis, keepdims=True))
+        shifted -= np.log(sum(np.exp(shifted), axis, keepdims=True))
     return shifted
 
 

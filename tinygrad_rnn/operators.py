@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,6 +23,10 @@ _PLAIN = (np.ndarray, np.generic, float)
 def _method(name: str) -> Callable[..., Tensor]:
     """`x.name(…)` is `tr.name(x, …)`. It is looked up late, because ops are built on Tensor."""
     return lambda self, *others, **args: getattr(tr, name)(self, *others, **args)
+
+
+def _of_value(name: str) -> Any:
+    return property(attrgetter(f"_value.{name}"))
 
 
 def _question(name: str) -> Callable[..., Any]:
@@ -129,21 +134,10 @@ class Operators:
     def __len__(self) -> int:
         return len(self._value)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._value.shape
-
-    @property
-    def ndim(self) -> int:
-        return self._value.ndim
-
-    @property
-    def size(self) -> int:
-        return self._value.size
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._value.dtype
+    shape: tuple[int, ...] = _of_value("shape")
+    ndim: int = _of_value("ndim")
+    size: int = _of_value("size")
+    dtype: np.dtype[Any] = _of_value("dtype")
 
     # The ways for numbers to leave the graph.
 

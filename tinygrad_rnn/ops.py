@@ -113,14 +113,14 @@ def _extreme_rule(g: Any, out: Any, x: Any, **axes: Any) -> Any:
 
 
 # fmt: off
-sum   = op("sum",  np.add.reduce, lambda g, out, x, **axes: _spread(g, x, **axes), symbol="Σ")
+sum   = op("sum",  kernels.sum,   lambda g, out, x, **axes: _spread(g, x, **axes), symbol="Σ")
 mean  = op("mean", kernels.mean,  _mean_rule)
 max   = op("max",  np.max,        _extreme_rule)
 min   = op("min",  np.min,        _extreme_rule)
 softmax      = op("softmax", kernels.softmax,
-                  lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True)))
+                  lambda g, out, x, axis: out * (g - kernels.sum(g * out, axis, True)))
 log_softmax  = op("log_softmax", kernels.log_softmax,
-                  lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True))
+                  lambda g, out, x, axis: g - np.exp(out) * kernels.sum(g, axis, True))
 # fmt: on
 
 

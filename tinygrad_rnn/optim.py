@@ -14,10 +14,11 @@ class Optimizer:
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         self.parameters = _distinct(parameters)
-        if not self.parameters or not all(p.op is None for p in self.parameters):
+        trainable = any(p.requires_grad for p in self.parameters)
+        if not trainable or not all(p.op is None for p in self.parameters):
             raise ValueError(
-                "An optimiser needs one or more leaf tensors, such as model.parameters(). "
-                "A tensor computed from others cannot be updated."
+                "An optimiser needs leaf tensors with requires_grad=True, such as "
+                "model.parameters(). A tensor computed from others cannot be updated."
             )
         _require_range(math.inf, lr=lr, weight_decay=weight_decay)
         self.lr, self.weight_decay = lr, weight_decay
@@ -173,9 +174,11 @@ def _blocks(w: Array) -> list[Any]:
 
 
 def _distinct(parameters: Iterable[Tensor]) -> list[Tensor]:
-    if hasattr(parameters, "named_parameters"):
-        raise TypeError("Pass the module's parameters, as in `model.parameters()`.")
-    return [parameters] if isinstance(parameters, Tensor) else list(dict.fromkeys(parameters))
+    alone = isinstance(parameters, Tensor) or not isinstance(parameters, Iterable)
+    listed: list[Any] = [parameters] if alone else list(parameters)
+    if not all(isinstance(p, Tensor) for p in listed):
+        raise TypeError("Pass a plain list of tensors, such as `model.parameters()`.")
+    return list(dict.fromkeys(listed))
 
 
 def _require_range(limit: float, **settings: float) -> None:

@@ -21,12 +21,13 @@ def fit(share: Any, g: Any, node: Tensor, slot: int) -> Any:
     if type(share) is not type(g):
         share = as_tensor(share) if isinstance(g, Tensor) else as_tensor(share).value
     if (extra := share.ndim - value.ndim) > 0:
-        share = share.sum(tuple(range(extra)))
+        share = kernels.sum(share, tuple(range(extra)), keepdims=False)
     if share.shape != value.shape:
         errors.require_fit(share, value, node, slot)
-        share = share.sum(tuple(i for i, n in enumerate(value.shape) if n == 1), keepdims=True)
+        copied = tuple(i for i, n in enumerate(value.shape) if n != share.shape[i])
+        share = kernels.sum(share, copied, keepdims=True)
     if share.dtype != value.dtype:
-        errors.require_floating(value)
+        errors.require_floating(node.inputs[slot])
         share = share.astype(value.dtype)
     return share
 
@@ -37,9 +38,6 @@ class Bulk(defaultdict[Tensor, list[Any]]):
     An entry is a Patch from indexing, or a pair (node, g) for a use of a weight in `… @ W` or
     `… + b`. Over all the steps, Σₜ xₜᵀ·gₜ is one product of their rows, so W's rule runs once.
     """
-
-    def __init__(self) -> None:
-        super().__init__(list)
 
     def settle(self, x: Tensor, total: Any) -> Any:
         """`total`, which may be None, plus all that waits for x."""

@@ -14,6 +14,8 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
+import tinygrad_rnn as tr
+
 from . import errors
 from .context import Call, Step, now
 from .kernels import Array as Array
@@ -45,6 +47,8 @@ class Tensor(Operators):
     ) -> None:
         value = np.array(errors.require_numbers(data), dtype=dtype)
         if requires_grad and value.dtype.kind != "f":
+            if dtype is not None:
+                raise errors.whole_numbers(value)
             value = value.astype(np.float64)
         self._begin(value, requires_grad)
         self.name: str | None = name
@@ -119,9 +123,7 @@ class Tensor(Operators):
 
     def backward(self, grad: Any = None) -> None:
         """Add ∂self/∂leaf to every leaf's `.grad`. A non-scalar needs its own gradient, `grad`."""
-        from .walk import backward  # the walk is built on Tensor, so it loads after this file
-
-        backward(self, grad)
+        tr.walk.backward(self, grad)
 
     def _report_read(self) -> None:
         if now.watcher is not None:
@@ -147,7 +149,8 @@ class Op:
         if self.joint is None and len(operands) != len(self.rules):
             raise errors.operand_count(self, operands)
         for key, arg in args.items():
-            args[key] = _snapshot(arg)
+            if isinstance(arg, _CHANGEABLE):
+                args[key] = _snapshot(arg)
         return self.apply(operands, args)
 
     def apply(self, operands: tuple[Any, ...], args: Mapping[str, Any] = _NO_ARGS) -> Tensor:
@@ -170,7 +173,8 @@ class Op:
 
         out, recording = object.__new__(Tensor), now.recording
         out._begin(
-            value if type(value) is ndarray else np.asarray(value), requires_grad and recording
+            value if type(value) is ndarray else errors.require_result(self, value),
+            requires_grad and recording,
         )
         if recording and (requires_grad or _is_short_history(out, inputs)):
             out.op, out.inputs, out.args = self, inputs, args
@@ -205,9 +209,11 @@ def op(
     of the output, the output, and the inputs, and returns that input's gradient. Or give one
     `joint` rule that returns them all. Keywords of a call go to `forward` and to the rules.
     """
-    if bool(rules) == bool(joint):
-        raise errors.rules_missing(name)
+    errors.require_rules(name, rules, joint)
     return Op(name, forward, rules, joint, symbol or name)
+
+
+_CHANGEABLE = (tuple, list, ndarray, Tensor)
 
 
 def as_tensor(x: Any) -> Tensor:

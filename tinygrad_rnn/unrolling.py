@@ -53,20 +53,13 @@ def unroll(
     its state stands still and its outputs are zero.
     """
     xs = as_tensor(xs)
-    time_first, axis = axis == 0, _time_axis(xs, axis)
-    batch = xs.shape[1 : 1 + np.ndim(lengths)] if time_first else xs.shape[:axis]
-    active = None if lengths is None else _active_steps(lengths, batch, xs.shape[axis])
+    time_first, axis, active = axis == 0, _time_axis(xs, axis), None
+    if lengths is not None:
+        batch = xs.shape[1 : 1 + np.ndim(lengths)] if time_first else xs.shape[:axis]
+        active = _active_steps(lengths, batch, xs.shape[axis])
     if active is not None:  # zeros in place of the padding, which may be anything, even NaN
         mask = np.moveaxis(_align(active, xs.ndim), 0, axis)
         xs = ops.where(mask, xs, xs.dtype.type(0))
-    if state is None:
-        if not hasattr(cell, "initial_state"):
-            raise ValueError(
-                "This cell has no `initial_state(x)` method, so unroll needs the state to start "
-                "from. Pass it: tr.unroll(cell, xs, state)."
-            )
-        state = cell.initial_state(xs[(slice(None),) * axis + (-1 if reverse else 0,)])
-    state = map_leaves(lambda part: Tensor(part) if isinstance(part, np.ndarray) else part, state)
     run = getattr(cell, "run_loop", None) or now.run_loop or run_loop
     return run(cell, xs, state, active, reverse, axis)
 
@@ -77,6 +70,7 @@ def run_loop(
     """The loop itself. `active[t]` says which sequences of the batch have a step t."""
     ys: list[Any] = [None] * xs.shape[axis]
     leading = (slice(None),) * axis
+    state = first_state(cell, xs, state, reverse, axis)
     for t in steps(range(len(ys)), loop_name(cell), reverse):
         x = ops.getitem.apply((xs,), {"index": (*leading, t)}).named("x")
         result = cell(x, state)
@@ -91,6 +85,18 @@ def run_loop(
             ys[t] = _choose(active[t], result[0], map_leaves(lambda _: 0, result[0]))
             state = _choose(active[t], result[1], state)
     return map_leaves(lambda *y: functions.stack(y, min(axis, np.ndim(y[0]))), *ys), state
+
+
+def first_state(cell: Cell, xs: Tensor, state: Any, reverse: bool, axis: int) -> Any:
+    """The state that a loop starts from: the caller's, or else the cell's own."""
+    if state is None:
+        if not hasattr(cell, "initial_state"):
+            raise ValueError(
+                "This cell has no `initial_state(x)` method, so unroll needs the state to start "
+                "from. Pass it: tr.unroll(cell, xs, state)."
+            )
+        state = cell.initial_state(xs[(slice(None),) * axis + (-1 if reverse else 0,)])
+    return map_leaves(lambda part: Tensor(part) if isinstance(part, np.ndarray) else part, state)
 
 
 def detach(state: Any) -> Any:

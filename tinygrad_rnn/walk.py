@@ -34,17 +34,18 @@ class Edge(NamedTuple):
     share: Any  # shaped like the input, or a Patch of it
 
 
-def ancestors(y: Tensor) -> list[Tensor]:
+def ancestors(y: Tensor, constants: bool = True) -> list[Tensor]:
     """y and every tensor it was computed from, oldest first: each comes after its inputs."""
     found, todo = {y}, [y]
     while todo:
         for x in todo.pop().inputs:
-            if x not in found:
+            if x not in found and (constants or x.requires_grad):
                 found.add(x)
                 todo.append(x)
     return sorted(found, key=attrgetter("order"))
 
 
+@np.errstate(all="ignore")
 def walk(
     y: Tensor,
     seed: Any = None,
@@ -57,41 +58,44 @@ def walk(
     Gradients are arrays that may share memory, or tensors with `create_graph`. No `.grad` changes.
     """
     seed = _seed(y, seed, create_graph)
-    nodes = [node for node in ancestors(y) if node.requires_grad]
-    if wanted is None:
-        keep = {node for node in nodes if node.op is None or node.name}
-    else:
-        keep = set(wanted)
-        nodes = _leading_to(keep, nodes)
-    observers = [f for f in (observe, now.watcher and now.watcher.passed) if f]
-    with np.errstate(all="ignore"), setting(recording=create_graph, step=now.step):
+    nodes = ancestors(y, constants=False)
+    if wanted is not None:
+        wanted = set(wanted)
+        nodes = _leading_to(wanted, nodes)
+    observers = [observe] if observe else []
+    if now.watcher:
+        observers.append(now.watcher.passed)
+    if create_graph:
+        with setting(recording=True, step=now.step):
+            return _sweep(nodes, {y: seed}, wanted, observers, careful=True, create_graph=True)
+    if not observers:
         # Looking for 0 × ∞ on every edge is slow, so only look once a NaN has turned up.
-        if not observers:
-            found = _sweep(nodes, {y: seed}, keep, [], careful=False)
-            if not any(has_nan(g) for x, g in found.items() if wanted is not None or not x.op):
-                return found
-        return _sweep(nodes, {y: seed}, keep, observers, careful=True)
+        found = _sweep(nodes, {y: seed}, wanted, observers, careful=False)
+        if not any(map(has_nan, [g for x, g in found.items() if wanted or x.op is None])):
+            return found
+    return _sweep(nodes, {y: seed}, wanted, observers, careful=True)
 
 
 def _sweep(
     nodes: list[Tensor],
     totals: dict[Tensor, Any],
-    keep: set[Tensor],
+    wanted: set[Tensor] | None,
     observers: list[Callable[[Edge], None]],
     careful: bool,
+    create_graph: bool = False,
 ) -> dict[Tensor, Any]:
     """Visit the nodes from last to first. Each pays its inputs their shares of its gradient."""
-    found, useful, create_graph = {}, set(nodes), now.recording
+    found, useful = {}, set(nodes)
     leaf_values: dict[Tensor, Array] = {}
-    bulk, bulk_ops = Bulk(), () if careful or create_graph else (ops.matmul, ops.add)
+    bulk, bulk_ops = Bulk(list), () if careful else (ops.matmul, ops.add)
     for node in reversed(nodes):
         # Every user of this node is younger and has had its turn, so its gradient is whole.
         g = totals.pop(node, None)
-        if node in bulk:
+        if bulk and node in bulk:
             g = bulk.settle(node, g)
         if g is None:
             continue
-        if node in keep:
+        if (node.op is None or node.name) if wanted is None else node in wanted:
             found[node] = g
         if (op := node.op) is None:
             continue
@@ -162,7 +166,10 @@ def _as_seen(x: Tensor, value: Any) -> Any:
 def _seed(y: Tensor, seed: Any, create_graph: bool) -> Any:
     """Where the walk starts: ∂y/∂y = 1, unless the caller gives y's gradient."""
     errors.require_start(y, seed)
-    seed = as_tensor(np.ones(y.shape, y.dtype) if seed is None else seed)
+    if seed is None:
+        seed = np.array(1, y.dtype, ndmin=y.ndim)
+        return Tensor(seed) if create_graph else seed
+    seed = as_tensor(seed)
     return seed.astype(y.dtype) if create_graph else seed.value.astype(y.dtype)
 
 

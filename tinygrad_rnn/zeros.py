@@ -4,6 +4,7 @@
 `sqrt(x) ** 2` has gradient 0 at 0. Finite slopes are left alone: second derivatives need them.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,12 @@ from .tensor import Array, Tensor
 
 
 def has_nan(share: Any) -> bool:
-    if isinstance(share, tuple) or share is None:  # a Patch only moves numbers
-        return False
-    return bool(np.isnan(_numbers(share)).any())
+    if type(share) is not np.ndarray:
+        if isinstance(share, tuple) or share is None:  # a Patch only moves numbers
+            return False
+        share = _numbers(share)
+    flat = share.ravel("K")
+    return math.isnan(flat.dot(flat))  # squares cannot cancel, so only a NaN gives NaN
 
 
 def mend(node: Tensor, slot: int, g: Any, operands: Sequence[Any]) -> Any:

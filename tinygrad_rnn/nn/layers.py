@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 import tinygrad_rnn as tr
 
 from ..context import now
-from ..errors import at_step
+from ..errors import at_step, require_numbers
 from ..tensor import Array, Tensor, as_tensor
 from . import init
 from .module import Module, Parameter, parameter_if
@@ -117,7 +117,7 @@ class Dropout(Module):
 
 def checked_ids(ids: Any, count: int, noun: str) -> Array:
     """Ids as an integer array. NumPy would read −1 as the last one, and hide the mistake."""
-    array: Array = np.asarray(ids)
+    array = np.asarray(ids) if isinstance(ids, str) else require_numbers(ids)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(
             f"A {noun} must be an integer id, but these are {array.dtype}. Look each {noun} up "
