@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.patches import Rectangle
 
 from tinygrad_rnn.nested import map_leaves
 from tinygrad_rnn.tensor import Array, Tensor
@@ -29,12 +30,14 @@ def attention_map(
     keys: Tokens = None,
     *,
     title: str | None = None,
+    titles: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Plot:
     """Heat maps with a row for each query and a column for each key, on one colour scale.
 
     `weights` is (queries, keys), (heads, queries, keys) or (layers, heads, queries, keys).
-    In self-attention, one list of tokens serves for both queries and keys.
+    In self-attention, one list of tokens serves for both queries and keys. `titles` names the
+    panels, if they are not heads.
     """
     maps = _weights(weights, 4)
     (layers, heads, Q, K), (rows, columns) = maps.shape, _labels(maps.shape, queries, keys)
@@ -45,10 +48,9 @@ def attention_map(
         )
     across = heads if layers > 1 else -(-heads // -(-heads // 4))  # one layer's heads wrap
     down = -(-layers * heads // across)
-    width = min(0.3 * K + 0.3, 10 / across, 7)  # of one map, in inches
+    width = min(0.22 * K + 1.2, 9 / across, 6)  # of one map, in inches
     height = float(np.clip(width * Q / K, min(0.2 * Q, 1), 9 / down))
     gap_x, gap_y = 0.08 * K / width, (0.08 if layers > 1 else 0.3) * Q / height  # in cells
-    own = ax is None
     ax = ax or figure(size=(max(across * (width + 0.08) + 2, 4.5), down * (height + 0.2) + 1.4))[1]
 
     top = maps[np.isfinite(maps)].max(initial=0) or 1
@@ -58,8 +60,10 @@ def attention_map(
         options = {"extent": (x, x + K, y + Q, y), "aspect": "auto", "vmin": 0, "vmax": top}
         sharp = "none" if max(Q, K) <= 500 else "antialiased"
         image = ax.imshow(values, "Blues", interpolation=sharp, **options)  # type: ignore[arg-type]
+        ax.add_patch(Rectangle((x, y), K, Q, fill=False, color="#c7ccd4", lw=0.6, clip_on=False))
         if heads > 1 and (layers == 1 or n < heads):
-            _note(ax, f"head {n % heads}", (x + K / 2, y), (0, 3), ha="center", va="bottom")
+            name = titles[n] if titles else f"head {n}"
+            _note(ax, name, (x + K / 2, y), (0, 3), ha="center", va="bottom")
         if layers > 1 and n % across == across - 1:
             place = (x + K, y + Q / 2)
             _note(ax, f"layer {n // heads}", place, (3, 0), va="center", rotation=-90)
@@ -73,7 +77,7 @@ def attention_map(
     _ticks(ax.xaxis, lefts, columns, K, width, rotation=90 * upright)
     _ticks(ax.yaxis, tops, rows, Q, height)
     ax.spines[:].set_visible(False)
-    ax.set_title(title or ("Attention weights" if own else ""), pad=18 if heads > 1 else 6)
+    ax.set_title(title or "", pad=18 if heads > 1 else 6)
     ax.figure.colorbar(image, ax=ax, pad=0.035, aspect=30, label="weight")
     return ax.figure  # type: ignore[return-value]
 
@@ -84,7 +88,7 @@ def attention_lines(
     keys: Tokens = None,
     *,
     focus: int | None = None,
-    titles: Sequence[str] | None = None,
+    ax: Axes | None = None,
 ) -> Plot:
     """A line from each query on the left to each key on the right, as strong as its weight.
 
@@ -102,13 +106,15 @@ def attention_lines(
         raise IndexError(f"There is no query {focus} among {Q}. Count from 0.")
     across, lines = min(count, 4), max(Q, K)
     size = (3.4 * across, -(-count // across) * (0.22 * lines + 0.5))
-    plot, axes = figure(-(-count // across), across, size, squeeze=False)
+    if ax is not None and count > 1:
+        raise ValueError(f"One `ax` holds one head, not {count}. Pick one: weights[0].")
+    axes = [ax] if ax else list(figure(-(-count // across), across, size, squeeze=False)[1].flat)
     left, right = np.arange(Q) + (lines - Q) / 2, np.arange(K) + (lines - K) / 2
     shown = list(range(Q)) if focus is None else [focus % Q]
-    for ax in axes.flat:
+    for ax in axes:
         ax.set(xlim=(-1, 2.2), ylim=(lines - 0.5, -0.5))
         ax.set_axis_off()
-    for n, (ax, values) in enumerate(zip(axes.flat, np.nan_to_num(panels), strict=False)):
+    for n, (ax, values) in enumerate(zip(axes, np.nan_to_num(panels), strict=False)):
         strength = values[shown].clip(0, 1).ravel()
         ends = [[(0, left[i]), (1, right[j])] for i in shown for j in range(K)]
         style = {"colors": COLOURS[1], "linewidths": 0.6 + 3 * strength, "alpha": strength**0.7}
@@ -120,10 +126,10 @@ def attention_lines(
         for j, y in enumerate(right):
             word = columns[j] if columns else str(j)
             if focus is not None and values[focus, j] >= 0.05:
-                word += f"  {values[focus, j]:.2f}"
+                word += f" ({values[focus, j]:.2f})"
             _note(ax, word, (1, y), (4, 0), va="center")
-        ax.set_title(titles[n] if titles else f"head {n}" if count > 1 else "", size=10)
-    return plot
+        ax.set_title(f"head {n}" if count > 1 else "", size=10)
+    return axes[0].figure  # type: ignore[return-value]
 
 
 @dataclass
@@ -157,36 +163,42 @@ def shaded_text(
     Tokens are joined by spaces, unless they are single characters or `separator` says otherwise.
     """
     if sentence_weights is None:
-        return ShadedText(
-            f'<span style="line-height:1.8">{_spans(tokens, weights, separator)}</span>'
-        )
+        values = _numbers(weights).reshape(-1)
+        spans = _spans(tokens, values, _parts(values), separator)
+        return ShadedText(f'<span style="line-height:1.8">{spans}</span>')
     sentences, shares = list(tokens), _numbers(sentence_weights).reshape(-1)
     if not len(sentences) == len(weights) == len(shares):
         raise ValueError(
             f"There are {len(sentences)} sentences, {len(weights)} lists of word weights and "
             f"{len(shares)} sentence weights. Give one of each per sentence."
         )
+    rows, bars = [_numbers(own).reshape(-1) for own in weights], _parts(shares)
+    # Times the length, an even spread is 1 in every sentence, so one scale serves them all.
+    lifts = [row * len(row) * np.sqrt(bar) for row, bar in zip(rows, bars, strict=True)]
+    shades = np.split(_parts(np.concatenate([*lifts, []])), np.cumsum([len(row) for row in rows]))
     lines = [
         '<div style="display:flex;gap:.7em;margin:.25em 0;line-height:1.7">'
         '<span style="flex:none;align-self:flex-start;width:4.5em;padding-left:.3em;background:'
-        f"linear-gradient(90deg,rgba({BLUE},.6) {part:.0%},rgba(128,128,128,.12) {part:.0%})"
-        f'">{share:.2f}</span><span>{_spans(words, own, separator, part**0.5)}</span></div>'
-        for words, own, share, part in zip(sentences, weights, shares, _parts(shares), strict=True)
+        f"linear-gradient(90deg,rgba({BLUE},.6) {bar:.0%},rgba(128,128,128,.12) {bar:.0%})"
+        f'">{share:.2f}</span><span>{_spans(words, row, shade, separator)}</span></div>'
+        for words, row, shade, share, bar in zip(
+            sentences, rows, shades, shares, bars, strict=False
+        )
     ]
     return ShadedText(f"<div>{''.join(lines)}</div>")
 
 
-def _spans(tokens: Iterable[Any], weights: Any, separator: str | None, most: float = 1) -> str:
-    words, values = [str(token) for token in tokens], _numbers(weights).reshape(-1)
+def _spans(tokens: Iterable[Any], values: Array, shades: Array, separator: str | None) -> str:
+    words = [str(token) for token in tokens]
     if len(words) != len(values):
         raise ValueError(f"There are {len(words)} tokens for {len(values)} weights. Give one each.")
     if separator is None:
         separator = "" if all(len(word) == 1 for word in words) else " "
     return html.escape(separator).join(
         f'<span title="{value:.3g}" style="white-space:pre-wrap;overflow-wrap:anywhere;'
-        f'border-radius:3px;background:rgba({BLUE if value < 0 else RED},{0.8 * most * part:.2f})">'
+        f'border-radius:3px;background:rgba({BLUE if value < 0 else RED},{0.8 * shade:.2f})">'
         f"{html.escape(word)}</span>"
-        for word, value, part in zip(words, values, _parts(values), strict=True)
+        for word, value, shade in zip(words, values, shades, strict=True)
     )
 
 
@@ -214,13 +226,18 @@ def _weights(weights: Any, ndim: int) -> Array:
 
 
 def _labels(shape: tuple[int, ...], queries: Tokens, keys: Tokens) -> list[list[str] | None]:
-    labels = [None if x is None else [visible(str(token)) for token in x] for x in (queries, keys)]
+    labels = [None if x is None else [_label(str(token)) for token in x] for x in (queries, keys)]
     if keys is None and shape[-2] == shape[-1]:
         labels[1] = labels[0]
     for found, count, noun in zip(labels, shape[-2:], ("queries", "keys"), strict=True):
         if found is not None and len(found) != count:
             raise ValueError(f"There are {len(found)} tokens for {count} {noun}. Give one each.")
     return labels
+
+
+def _label(token: str) -> str:
+    """A space inside a phrase is plain to see; one at its edge, or alone, needs a sign."""
+    return token if token == token.strip() and "\n" not in token else visible(token)
 
 
 def _ticks(

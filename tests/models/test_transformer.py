@@ -102,9 +102,8 @@ def test_it_learns_to_reverse_and_both_searches_find_the_answer():
         assert model.translate(source, 0, 1, 6, [3, 3], width) == [[4, 3, 2], [2, 5, 5]]
 
 
-def test_patches_are_squares_and_the_gradient_reaches_the_pixels():
+def test_the_gradient_reaches_the_pixels_of_every_patch():
     model = models.PatchClassifier((4, 6), 2, 3, activation=tr.tanh, num_layers=1, **SMALL)
-    assert model.patches(np.arange(24).reshape(1, 4, 6))[0, 4].tolist() == [14, 15, 20, 21]
     images = np.random.default_rng(0).normal(size=(2, 4, 6))
     tr.check_grads(lambda f, x: f(x), model, images, max_entries=1)
 

@@ -87,6 +87,7 @@ def test_a_lone_query_and_no_keys():
         (lambda x: nn.MultiHeadAttention(4, 3), "multiple of 3"),
         (lambda x: nn.MultiHeadAttention(6, 2, rotary=True), "multiple of 4"),
         (lambda x: nn.MultiHeadAttention(4, 2, window=2, linear=True), "not both"),
+        (lambda x: nn.MultiHeadAttention(6, 2)(x), "another size"),
         (lambda x: nn.MultiHeadAttention(4, 2).weights, "Call it"),
         (lambda x: nn.MultiHeadAttention(4, 2)(x, lengths=[3, 4]), "from 0 to 3"),
         (lambda x: nn.MultiHeadAttention(4, 2)(x, lengths=[3]), "one length per sequence"),

@@ -49,7 +49,7 @@ def test_shaded_text_in_a_browser(browser, tmp_path):
     assert words.all_inner_texts() == ODD
     colours = words.evaluate_all("all => all.map(e => getComputedStyle(e).backgroundColor)")
     page.close()
-    assert [float(c[:-1].split()[-1]) for c in colours] == [0, 0.2, 0.8, 0.4, 0.4, 0]
+    assert [float(c[:-1].split()[-1]) for c in colours] == [0, 0.2, 0.8, 0.25, 0.25, 0]
     assert colours[1].split()[0] != colours[2].split()[0]
 
 

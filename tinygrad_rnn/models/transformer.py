@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike
 
 from .. import nn
 from ..context import no_grad
-from ..functions import astype, transpose
 from ..nn.init import Seed
 from ..nn.masks import blank
 from ..nn.multihead import positions_seen
 from ..nn.transformer import BlockCache
 from ..tensor import Array, Tensor, as_tensor
 from .decoding import beam_search, greedy
+from .encoders import patches
 
 POSITIONS = ("sinusoidal", "learned", "rotary", None)
 
@@ -185,28 +185,20 @@ class PatchClassifier(nn.Module):
         **options: Any,
     ) -> None:
         nn.init.require_sizes(patch=patch)
-        if image_shape[0] % patch or image_shape[1] % patch:
-            raise ValueError(
-                f"Patches of {patch} × {patch} do not tile an image of {image_shape}. Pad the "
-                "images, or choose a patch that divides both sides."
-            )
         shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
-        self.patch, self.grid = patch, (image_shape[0] // patch, image_shape[1] // patch)
-        options = {"positions": "learned", "max_length": self.grid[0] * self.grid[1]} | options
+        self.shape, self.patch = tuple(image_shape), patch
+        options = {
+            "positions": "learned",
+            "max_length": len(patches(np.zeros(image_shape), patch)),
+        } | options
         embedding = nn.Linear(patch * patch, size, **shared)
         self.encoder = TransformerEncoder(embedding, size, *sizes, **options, **shared)
         self.head = nn.Linear(size, classes, **shared)
 
-    def patches(self, images: Any) -> Tensor:
-        """(B, height, width) to (B, patches, pixels), row by row."""
-        images, (rows, columns), P = astype(images, self.head.W.dtype), self.grid, self.patch
-        if images.shape[1:] != (rows * P, columns * P):
-            raise ValueError(
-                f"Give images as (batch, {rows * P}, {columns * P}), not {images.shape}."
-            )
-        tiles = transpose(images.reshape(-1, rows, P, columns, P), (0, 1, 3, 2, 4))
-        return tiles.reshape(-1, rows * columns, P * P).named("patches")
-
     def forward(self, images: Any) -> Tensor:
-        y: Tensor = self.head(self.encoder(self.patches(images)).mean(-2))
+        if np.shape(images)[-2:] != self.shape:
+            raise ValueError(
+                f"This model reads images of {self.shape}, not {np.shape(images)}. Resize them."
+            )
+        y: Tensor = self.head(self.encoder(patches(images, self.patch).named("patches")).mean(-2))
         return y.named("y")

@@ -54,20 +54,18 @@ def checked_inputs(
     q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False
 ) -> tuple[Tensor, Tensor, Tensor, Array | None]:
     """Floating-point q, k and v with the rows that nothing uses zeroed, and one joint mask."""
-    q, k, v = (x.astype(np.result_type(x.dtype, 1.0)) for x in map(as_tensor, (q, k, v)))
+    q, k, v = (x if x.dtype.kind == "f" else astype(x, float) for x in map(as_tensor, (q, k, v)))
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ValueError(
             f"Attention got queries {q.shape}, keys {k.shape} and values {v.shape}. Give them as "
             "rows, (…, positions, features): keys as wide as queries, and one value per key."
         )
     queries, keys = q.shape[-2], k.shape[-2]
-    if mask is not None:
-        batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
-        mask = checked_mask(mask, (*batch, queries, keys))
-    if causal and queries > 1:
-        mask = both(mask, causal_mask(queries, keys))
+    past = causal_mask(queries, keys) if causal else None
     if mask is None:
-        return q, k, v, None
+        return q, k, v, past
+    batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    mask = both(checked_mask(mask, (*batch, queries, keys)), past)
     seen = mask.any(-2)
     return blank(q, mask.any(-1)), blank(k, seen), blank(v, seen), mask
 
@@ -165,7 +163,7 @@ class AttentionPooling(Module):
         rng = np.random.default_rng(rng)
         self.W = Parameter(init.glorot(rng, size, size), dtype=dtype)
         self.b = Parameter(np.zeros(size), dtype=dtype)
-        self.u = Parameter(init.glorot(rng, size, 1)[:, 0], dtype=dtype)
+        self.u = Parameter(rng.normal(size=size), dtype=dtype)
 
     def forward(self, hs: Any, lengths: Any = None) -> tuple[Tensor, Tensor]:
         """(…, T, D) to the summary (…, D) and the weights (…, T)."""

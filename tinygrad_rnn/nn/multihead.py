@@ -104,10 +104,11 @@ class MultiHeadAttention(Module):
         is_self = key is None or key is query
         query = as_tensor(query)
         key = query if is_self else as_tensor(key)
-        if min(query.ndim, key.ndim) < 2:
+        if min(query.ndim, key.ndim) < 2 or query.shape[-1] != self.embed_dim:
             raise ValueError(
                 f"MultiHeadAttention reads (batch, time, {self.embed_dim}) or (time, "
-                f"{self.embed_dim}), but got {query.shape}. Put token ids through nn.Embedding."
+                f"{self.embed_dim}), but got {query.shape}. Put token ids through nn.Embedding, "
+                "and vectors of another size through nn.Linear."
             )
         real = padding_mask(lengths, key.shape[:-1])
         key = blank(key, real)
