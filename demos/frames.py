@@ -21,9 +21,17 @@ Data = Annotated[
 LABELS, FRAMES = list(MOVES), 12
 
 
+class FrameEncoder(models.ImageEncoder):
+    """Scales each frame first. With faint inputs, an LSTM long confuses left with right."""
+
+    def forward(self, images: Array) -> tr.Tensor:
+        centred = images - images.mean((-2, -1), keepdims=True)
+        return super().forward(centred / (centred.std((-2, -1), keepdims=True) + 1e-3))
+
+
 def build(cell: str, hidden: int, seed: int = 0) -> models.SequenceTagger:
     rng = np.random.default_rng(seed)
-    encoder = models.ImageEncoder(FRAME, FRAME, 32, patch=FRAME, channels=64, rng=rng)
+    encoder = FrameEncoder(FRAME, FRAME, 32, patch=FRAME, channels=64, rng=rng)
     return models.SequenceTagger(encoder, len(LABELS), hidden, kit.CELLS[cell], rng=rng)
 
 
@@ -63,7 +71,7 @@ def lesson(
             return nn.cross_entropy(logits(validation[0]), validation[1]).item()  # type: ignore[no-any-return]
 
         return kit.train(
-            run, model, loss, validate, updates=1500, lr=0.008, name=name, label=label, share=0.5,
+            run, model, loss, validate, updates=1200, lr=0.008, name=name, label=label, share=0.5,
             most_updates=5000, patience=None,
         )  # fmt: skip
 

@@ -1,6 +1,8 @@
 """Train a model to read a review and say whether it is positive, or any text and give its label."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +14,46 @@ from . import kit, sentiment_probes
 from .kit import evaluation, options
 
 MAX_TOKENS = 5000
+NUDGE = 0.05  # as a part of the size of a text's vectors
 
 
 def build(
     cell: str, words: int, labels: int, hidden: int, seed: int = 0
 ) -> models.SequenceClassifier:
-    # A few thousand examples are soon learned by heart, so training hides much of each one.
     return models.SequenceClassifier(
-        words,
-        labels,
-        64,
-        hidden,
-        kit.CELLS[cell],
+        *(words, labels, 64, hidden, kit.CELLS[cell]),
+        embedding=models.FeatureVectors,
         bidirectional=True,
-        dropout=0.4,
-        word_dropout=0.25,
+        dropout=0.2,
+        word_dropout=0.1,
         rng=seed,
     )
+
+
+def features(text: Sequence[str], tokens: str) -> list[str]:
+    """A word stands alone. A character says little, so it comes with the pair that it ends."""
+    if tokens == "words":
+        return list(text)
+    return [feature for a, b in pairwise([" ", *text]) for feature in (b, a + b)]
+
+
+def encode(text: Sequence[str], tokens: str, vocabulary: kit.Vocabulary) -> Array:
+    ids = vocabulary.encode(features(text, tokens))
+    return ids.reshape(len(text), 1 if tokens == "words" else 2)  # (T, features)
+
+
+def adversarial_loss(model: models.SequenceClassifier, x: Array, n: Array, y: Array) -> tr.Tensor:
+    """The loss once each text's vectors are nudged in the direction that raises it most."""
+
+    def loss(xs: tr.Tensor) -> tr.Tensor:
+        return nn.cross_entropy(model.classify(xs, n), y)
+
+    def size(xs: tr.Tensor) -> Any:
+        return np.linalg.norm(xs.value, axis=(1, 2), keepdims=True) + 1e-12
+
+    xs = model.embedding(x)  # (B, T, D)
+    [uphill] = tr.grad(loss(xs), [xs])
+    return loss(xs + uphill * (NUDGE * size(xs) / size(uphill)))
 
 
 def lesson(
@@ -52,8 +77,9 @@ def lesson(
     split = kit.split(pieces, run.seed, len(test_texts), most=200 if run.quick else 3000)
     distinct, y = np.unique(labels, return_inverse=True)
     names: list[str] = distinct.tolist()
-    vocabulary = kit.Vocabulary.build((pieces[i] for i in split.train), min_count=2)
-    ids = [vocabulary.encode(text) for text in pieces]
+    seen = (features(pieces[i], tokens) for i in split.train)
+    vocabulary = kit.Vocabulary.build(seen, min_count=1 if tokens == "words" else 2)
+    ids = [encode(text, tokens, vocabulary) for text in pieces]
     lengths = np.array([len(text) for text in ids])
 
     model = build(cell, len(vocabulary), len(names), hidden, run.seed)
@@ -62,24 +88,23 @@ def lesson(
 
     def loss(update: kit.Update) -> tr.Tensor:
         batch = batches[update.number]
-        padded, lengths = kit.pad([ids[i] for i in batch])
-        return nn.cross_entropy(model(padded, lengths), y[batch])
+        return adversarial_loss(model, *kit.pad([ids[i] for i in batch]), y[batch])
 
     def validate() -> float:
-        """The Brier score. Unlike accuracy it is smooth, so luck has less say in when to stop."""
+        """The probability given to wrong labels: like the error rate, but with less luck in it."""
         p = probabilities(model, [ids[i] for i in split.validation])
-        p[np.arange(len(p)), y[split.validation]] -= 1
-        return float((p**2).sum(-1).mean())
+        return 1 - float(p[np.arange(len(p)), y[split.validation]].mean())
 
-    affordable = int(4e6 / (batches.size * lengths[split.train].mean()))
+    affordable = int(2e6 / (batches.size * max(lengths[split.train].mean(), 1)))
     history = kit.train(
         run,
         model,
         loss,
         validate,
-        updates=batches.updates_for(10, least=min(300, affordable), most=min(3000, affordable)),
-        most_updates=batches.updates_for(10, least=300, most=10**9),
+        updates=batches.updates_for(4.5, least=min(300, affordable), most=min(1500, affordable)),
+        most_updates=batches.updates_for(4.5, least=300, most=10**9),
         lr=0.002 if cell == "rnn" else 0.004,
+        checks=12,
         average=0.99,
     )
 
@@ -116,7 +141,7 @@ def lesson(
     page.table(
         [*(f"Step {t + 1}" for t in range(padded.shape[1])), "Length", "In the batch", "Alone"],
         [
-            [*vocabulary.decode(row), count, f"{a:.4f}", f"{b:.4f}"]
+            [*vocabulary.decode(row[:, 0]), count, f"{a:.4f}", f"{b:.4f}"]
             for row, count, a, b in zip(padded, counts, together, alone, strict=True)
         ],
         f"The beginnings of some texts, and the probability of “{names[-1]}” for each.",
@@ -131,9 +156,11 @@ def lesson(
     commonest = np.mean(truth == counter.sizes.argmax())
     page.text(
         """The score comes from {:,} texts that had no part in training or in choosing when to stop.
-        With that many, the true accuracy may be anywhere from {}. Naive Bayes only counts {}s and
+        With that many, the true accuracy may be anywhere from {}. Naive Bayes only counts {} and
         ignores their order. On a small set of texts it is hard to beat.""",
-        *(len(truth), evaluation.chance_range(right), unit),
+        len(truth),
+        evaluation.chance_range(right),
+        "words" if tokens == "words" else "characters and their pairs",
     )
     page.scores(
         "Held-out accuracy",
@@ -141,9 +168,9 @@ def lesson(
         ".1%",
     )
     page.figure(
-        kit.learning_curve(history, validation="validation: squared error of probabilities"),
+        kit.learning_curve(history, validation="validation: probability of wrong labels"),
         "learning-curve",
-        "Training loss can go on falling after validation has turned. The best weights are kept.",
+        "The weights that do best on the validation texts are kept.",
     )
     page.record(
         accuracy=right.mean(),
@@ -170,6 +197,13 @@ def lesson(
         ["Held-out text", "Label", "Model", "Sure"],
         rows,
         "Orange speaks for the model's answer, and blue against it. Mistakes come last.",
+    )
+
+    page.text(
+        """Training used the same gradient. A few thousand texts are soon learned by heart, so each
+        text's vectors were first moved by {:.0%} in the direction that most raises its loss. That
+        is *adversarial training*.""",
+        NUDGE,
     )
 
     page.heading("No single unit holds the answer")
@@ -199,6 +233,8 @@ def lesson(
         unit=unit,
     )
     vectors, usage = model.embedding.W.value, counter.usage
+    if tokens == "chars":
+        page.text("Each step's input also adds a vector for the last two characters as a pair.")
     telling = sentiment_probes.telling_words(vectors, usage)
     if len(telling) > 3:
         page.table(
@@ -220,7 +256,8 @@ def probabilities(model: models.SequenceClassifier, texts: Sequence[Array]) -> A
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
     vocabulary, names = kit.Vocabulary(saved["vocabulary"]), saved["labels"]
     model = saved.load(build(saved["cell"], len(vocabulary), len(names), saved["hidden"]))
-    texts = [vocabulary.encode(kit.tokenise(line.strip(), saved["tokens"])) for line in lines]
+    tokens = saved["tokens"]
+    texts = [encode(kit.tokenise(line.strip(), tokens), tokens, vocabulary) for line in lines]
     kit.check_lengths(texts, MAX_TOKENS, "line")
     answers = zip(texts, probabilities(model, texts), strict=True)
     return [names[p.argmax()] if len(text) else "" for text, p in answers]

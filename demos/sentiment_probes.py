@@ -15,7 +15,7 @@ from . import kit
 def saliency(model: models.SequenceClassifier, text: Array) -> tuple[int, float, Array]:
     """The model's label, its probability, and each token's part in its lead over the next best."""
     xs = model.embedding(text)  # (T, D)
-    y = model.head(model.summarise(xs))
+    y = model.classify(xs)
     second, best = np.argsort(y.value, kind="stable")[-2:]
     [gradient] = tr.grad(y[best] - y[second], [xs])
     return int(best), tr.softmax(y).value[best], (xs.value * gradient.value).sum(-1)
@@ -105,4 +105,4 @@ def _uncrowded(points: Array, names: Sequence[str], most: int = 70) -> list[int]
 
 
 def _visible(tokens: Sequence[str]) -> list[str]:
-    return [token[:20] if token.strip() else "␣" for token in tokens]
+    return [token[:20].replace(" ", "␣") for token in tokens]

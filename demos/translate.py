@@ -31,7 +31,7 @@ def build(
     source: Language, target: Language, cell: str, hidden: int, attention: str, **more: Any
 ) -> models.Seq2Seq:
     sizes = len(source.tokens), len(target.tokens)
-    width = max(16, hidden // (2 if max(sizes) > 200 else 4))
+    width = max(16, 3 * hidden // 4 if max(sizes) > 200 else hidden // 4)  # words need more room
     more |= {"start": kit.START, "end": kit.END, "attention": attention}
     return models.Seq2Seq(*sizes, width, hidden, kit.CELLS[cell], **more)
 
@@ -47,7 +47,7 @@ def lesson(
     tokens: SourceUnit = None,
     target_tokens: TargetUnit = None,
     cell: options.Cell = "lstm",
-    hidden: options.AdaptedHidden = None,
+    hidden: options.Hidden = 128,
     attention: Attention = "dot",
     teacher_forcing: Ratio = 1.0,
     beam: Beam = 4,
@@ -63,8 +63,7 @@ def lesson(
     pairs = Pairs(run, rows, len(given), (tokens, target_tokens or (tokens if data else None)))
     source, target, split = pairs.source, pairs.target, pairs.split
 
-    hidden = hidden or (64 if run.quick else 128 if len(split.train) < 10_000 else 192)
-    run.keep(source=source.facts(), target=target.facts(), hidden=hidden)
+    run.keep(source=source.facts(), target=target.facts())
     lengths = pairs.source_lengths + 2 * pairs.target_lengths  # padding costs most in the target
     validation = [pairs.batch(b) for b in kit.in_batches(split.validation[:512], 128, lengths)]
     # The work that one example takes, in steps of a cell. A large vocabulary adds to it.
@@ -91,7 +90,7 @@ def lesson(
     pace, few = 0.4 if cell == "rnn" else 1, len(split.train) < 10_000
     model = build(source, target, cell, hidden, attention, dropout=0.2 * few, rng=run.seed)
     history = train(
-        model, 32 if few else 96, 2.4e6, lr=0.005 * pace, label="Main model", share=0.82
+        model, 32 if few else 96, 3.2e6, lr=0.007 * pace, label="Main model", share=0.82
     )
     small = {kind: build(source, target, cell, SMALL, kind, rng=run.seed) for kind in KINDS}
     rivals = [

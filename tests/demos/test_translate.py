@@ -17,7 +17,9 @@ RUN = SimpleNamespace(seed=0, quick=True)
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("translate")
     data = write(out / "numbers.tsv", numbers(400))
-    return out, run_lesson("translate", out, "--data", data, "--quick", "--updates", 120)
+    return out, run_lesson(
+        "translate", out, "--data", data, "--quick", "--updates", 120, "--hidden", 48
+    )
 
 
 def test_it_translates_unseen_sources(trained):
@@ -44,7 +46,9 @@ def test_predict_gives_bare_translations(trained, beam):
 
 
 def test_it_starts_to_learn_pronunciation(tmp_path):
-    metrics = run_lesson("translate", tmp_path, "--quick", "--attention", "none", "--cell", "gru")
+    metrics = run_lesson(
+        "translate", tmp_path, "--quick", "--attention", "none", "--cell", "gru", "--hidden", 32
+    )
     assert all(m["last_loss"] < 0.9 * m["first_loss"] for m in metrics["training"].values())
 
 

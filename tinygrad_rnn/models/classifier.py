@@ -15,7 +15,10 @@ from .encoders import WordVectors
 
 
 class SequenceClassifier(nn.Module):
-    """tokens (B, T) → logits (B, classes). It reads h, the first tensor of the cell's state."""
+    """tokens (B, T) → logits (B, classes). It reads h, the first tensor of the cell's state.
+
+    With `embedding=FeatureVectors`, each token is several ids: (B, T, features).
+    """
 
     def __init__(
         self,
@@ -25,6 +28,7 @@ class SequenceClassifier(nn.Module):
         hidden_size: int = 64,
         cell: Callable[..., Any] = nn.LSTMCell,
         *,
+        embedding: type[WordVectors] = WordVectors,
         bidirectional: bool = False,
         dropout: float = 0.0,
         word_dropout: float = 0.0,
@@ -33,7 +37,7 @@ class SequenceClassifier(nn.Module):
     ) -> None:
         rng = np.random.default_rng(rng)
         shared: dict[str, Any] = {"rng": rng, "dtype": dtype}
-        self.embedding = WordVectors(vocabulary_size, embedding_size, word_dropout, **shared)
+        self.embedding = embedding(vocabulary_size, embedding_size, word_dropout, **shared)
         self.rnn = nn.Recurrent(cell, embedding_size, hidden_size, 1, bidirectional, **shared)
         self.head = nn.Linear(self.rnn.output_size, classes, **shared)
         self.dropout = nn.Dropout(dropout, rng=rng)
@@ -44,7 +48,10 @@ class SequenceClassifier(nn.Module):
         last = [leaves(state)[0] for state in states]  # one per direction
         return concatenate(last, axis=-1).named("summary") if len(last) > 1 else last[0]
 
-    def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
-        h = self.summarise(self.embedding(tokens), lengths)
-        y: Tensor = self.head(self.dropout(h))
+    def classify(self, xs: Tensor, lengths: Any = None) -> Tensor:
+        """The logits, from word vectors."""
+        y: Tensor = self.head(self.dropout(self.summarise(xs, lengths)))
         return y.named("y")
+
+    def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
+        return self.classify(self.embedding(tokens), lengths)
