@@ -114,9 +114,9 @@ function fillPanel() {
     const close = Object.assign(make("button", "", "Close"), { id: "close", onclick: () => choose() });
     top = [close, make("h2", "", ...typeset(looks[chosen][0]))];
     body = Object.entries(looks[chosen][1]).map(([name, i]) => section(name, "large", largeMap(i)));
-  } else if (!body.length && !beats[at].boxes) {
-    top.push(make("p", "", "Press Play, or step with ← and →. Click a box, an arrow or a dot to " +
-      "see its numbers: blue is positive, red negative. Drag to pan; + and − zoom."));
+  } else if (at === 0) {
+    top.push($("welcome").content.cloneNode(true));
+    top.at(-1).getElementById("start").onclick = buttons.play;
   }
   $("panel").replaceChildren(...top, make("div", "sections", ...body));
   $("panel").scrollTop = 0;
@@ -210,8 +210,8 @@ function place(glide) {
 function aim(glide) {
   const box = parts.get(beats[at].boxes?.[0])?.getBBox(), fitting = fittingScale();
   const { width, height } = current().viewBox.baseVal;
-  const tooSmall = fitting < em() / 24 && (box || fitting < em() / 60) && current() === picture;
-  const close = clamp(stage.clientHeight / height, em() / 24, em() / 14);
+  const tooSmall = fitting < em() / 21 && (box || fitting < em() / 60) && current() === picture;
+  const close = clamp(stage.clientHeight / height, em() / 16, em() / 13);
   const scale = (current() === picture && camera.chosenScale) || (tooSmall ? close : fitting);
   const follow = (offset, room, size, middle) => {
     const seen = Math.abs(offset + middle * scale - room / 2) < 0.3 * room;

@@ -6,6 +6,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from string import Template
@@ -74,14 +75,14 @@ class Player:
     def _detailed(self) -> Figure:
         """The player can pan, so it affords the unrolled view where `draw` would not."""
         positions = {step.position for step in steps_of(ancestors(self._y)).values()}
-        if positions:
-            ends = ENDS if len(positions) > MOST_STEPS else None
-            try:
-                figure = self._draw("unrolled", ends if self._steps is None else self._steps)
+        choices = (
+            [None, ENDS][len(positions) > MOST_STEPS :] if self._steps is None else [self._steps]
+        )
+        for steps in choices if positions else ():
+            with suppress(ValueError):  # too large; any other fault is raised again below
+                figure = self._draw("unrolled", steps)
                 if len(figure.scene.boxes) <= COMFORTABLE_BOXES:
                     return figure
-            except ValueError:
-                pass  # too large for that view; any other fault is raised again below
         return self._draw("auto", self._steps)
 
     def _folded(self) -> Figure | None:
@@ -165,7 +166,8 @@ class Player:
         """A frame of its own keeps each player's keys and styles apart from the notebook's."""
         return (
             f'<iframe srcdoc="{html.escape(self.html)}" title="Player" allowfullscreen '
-            'style="width:100%;height:760px;border:1px solid #d3d9e4"></iframe>'
+            'style="width:100%;height:660px;border:1px solid #d3d9e4">'
+            "Run this cell again, or trust the notebook, to see the player.</iframe>"
         )
 
     def __repr__(self) -> str:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from PIL import Image
 
-from . import text
+from . import style, text
 from .backend import render
 from .dot import to_dot
 from .labels import GAP
 from .player_story import Beat, Story
 from .scene import Box, Line, Scene, Tap, Wire
 
-WIDTH = 1100  # pixels, unless that would make the text too small
+WIDTH = 1200  # pixels, unless that would make the text too small
 ZOOMS = 0.8, 1.6  # pixels to a point, least and most
 CAPTION_HEIGHT = 76
 MOST_BEATS, MOST_PIXELS = 300, 500e6
@@ -37,11 +37,7 @@ def to_gif(story: Story, folded: Scene | None, title: str) -> bytes:
         canvas.paste(_image(_caption(beat, size[0], title), 1), (0, size[1]))
         return canvas
 
-    # One palette for all the frames, so that each stores only what has changed.
-    ending = frame(
-        replace(scene, boxes=[replace(b, marked=True) for b in scene.boxes]), story.beats[-1]
-    )
-    palette = ending.quantize(128, Image.Quantize.MAXCOVERAGE)
+    palette = _palette(frame(scene, story.beats[-1]))
     frames, durations = [], []
     for shown, beat, milliseconds in _scenes(story, folded):
         frames.append(frame(shown, beat).quantize(palette=palette, dither=Image.Dither.NONE))
@@ -63,7 +59,9 @@ def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Beat, i
         sums |= beat.sums
         shown = scene if beat.stage == "done" else _so_far(scene, beat, pending, graded, sums)
         if beat.stage == "folded" and folded:
-            shown = replace(_so_far(folded, beat, (), (), {}), captions=[], legend=None)
+            shown = replace(
+                _so_far(folded, beat, (), (), {}), captions=[], legend=None, scale=_Plain()
+            )
         elif beat.stage == "unrolled" and folded:
             yield from ((_fanned(shown, part), beat, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
         yield shown, beat, MILLISECONDS[beat.stage]
@@ -138,3 +136,22 @@ def _caption(beat: Beat, width: int, title: str) -> Scene:
 
 def _image(scene: Scene, zoom: float) -> Image.Image:
     return Image.open(io.BytesIO(render(to_dot(scene), "png", dpi=72 * zoom))).convert("RGB")
+
+
+def _palette(ending: Image.Image) -> Image.Image:
+    """One palette for all the frames, so that each stores only what has changed."""
+    exact = ["#ffffff", style.FRAME_FILL, style.INK, style.ALARM, *style.FILLS.values()]
+    palette = ending.quantize(64 - len(exact), Image.Quantize.MAXCOVERAGE)
+    blends = bytes(palette.getpalette() or [])
+    palette.putpalette(bytes.fromhex("".join(exact).replace("#", "")) + blends)
+    return palette
+
+
+class _Plain(style.Scale):
+    """For wires that carry no gradient yet, where pale grey would be hard to follow."""
+
+    def colour(self, norm: float | None) -> str:
+        return style.MUTED
+
+    def width(self, norm: float | None) -> float:
+        return 1.8

@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_rnn import ops
 from tinygrad_rnn.context import setting
 from tinygrad_rnn.ops import Patch
 from tinygrad_rnn.tensor import Array, Tensor
 from tinygrad_rnn.walk import Edge
 
 from . import formulas, text
-from .formulas import PRODUCT, SUM, Term
+from .axes import is_lookup
+from .formulas import ATOM, PRODUCT, SUM, Term
 
 LONGEST = 34  # letters in an operand; a longer one loses its innermost parts
 _UNSEEN = ("astype", "reshape", "broadcast_to")  # they change no number
@@ -44,7 +46,7 @@ def links(
             continue
         else:
             terms, sources, given = zip(*arrived[node], strict=True)
-            g = " + ".join(term.within(SUM) for term in terms)
+            g = " + ".join(term.within(SUM) for term in terms) if terms[1:] else terms[0].text
             if g != given[0]:  # a sum, for one, passes its gradient on as it is
                 yield Link(g, list(sources), given[0], defines=(letter := next(letters)))
                 g = letter
@@ -72,7 +74,8 @@ def rule(edge: Edge, g: str, names: Mapping[Tensor, Term]) -> Term:
     except Exception:  # a user's rule need only work on arrays
         share = None
     if isinstance(share, Patch):
-        return Term(f"{g} at [{formulas.indices(node)}], 0 elsewhere", formulas.COMPARISON)
+        index = "target" if node.inputs[0].op is ops.log_softmax and is_lookup(node) else None
+        return Term(f"{g} at [{formulas.indices(node, index)}], 0 elsewhere", formulas.COMPARISON)
     if not isinstance(share, Tensor):
         return Term(f"the rule of {text.literal(node.op.name)}, given {g}", formulas.COMPARISON)
     term = _term(share, known, depth=12)
@@ -138,7 +141,9 @@ def _term(node: Tensor, names: Mapping[Tensor, Term], depth: int) -> Term:
         return Term("…")
     operands = [_term(x, names, depth - 1) for x in node.inputs]
     if name == "multiply" and first is last:
-        return Term(operands[0].within(formulas.ATOM) + "²", formulas.POWER)
+        return Term(operands[0].within(ATOM) + "²", formulas.POWER)
+    if name == "exp" and operands[0].binding == ATOM and operands[0].text.startswith("log soft"):
+        return Term(operands[0].text.removeprefix("log "))
     if name == "power" and operands[1].text == "1":
         return operands[0]
     return formulas.written(node, operands)

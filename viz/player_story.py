@@ -14,7 +14,7 @@ from tinygrad_rnn.timeline import dense_share
 from tinygrad_rnn.walk import Edge, walk
 
 from . import text
-from .formulas import ATOM, SUM, Term
+from .formulas import ATOM, Term
 from .player_rules import Link, expression, links, slope
 from .scene import Box, Rail, Scene, Tap, Wire
 
@@ -102,7 +102,7 @@ class Story:
         if box.tensor is None:
             return Term(self._where(box) or "the ops left out")
         if box.name or box.kind == "module":
-            return Term(box.name or box.lines[0].text, SUM if ", " in box.name else ATOM)
+            return Term(box.name or box.lines[0].text)
         return expression(box.tensor, self._names_at(box))
 
     def _names_at(self, box: Box) -> dict[Tensor, Term]:
@@ -127,7 +127,7 @@ class Story:
         return f"{name} = {expression(box.tensor, names).text}"
 
     def _derivative(self, of: Term) -> str:
-        return f"∂{self.loss}/∂{of.within(ATOM)}"
+        return f"∂{self.loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
 
     def _opening(self) -> Iterator[Beat]:
         steps = sum(len(frame.positions) for frame in self.scene.frames)
@@ -194,28 +194,36 @@ class Story:
         name, remark = self.term(box).text, ""
         if box is self.order[-1]:
             remark = "The backward pass starts here, at the result."
+        elif meeting := self._meeting(arrivals):
+            own, later = (part.caption for part in meeting)
+            remark = f"Two gradients meet at {name}: one {own}, and one back through time {later}."
         elif len(arrivals) > 1:
-            own, later = (
-                [self.term(w.target).text for w in arrivals if (w.carries is None) == same]
-                for same in (True, False)
-            )
             remark = f"{name} was used in {len(arrivals)} places, so their gradients add."
-            if len(own) == len(later) == 1:
-                remark = (
-                    f"Two gradients meet at {name}: one from {own[0]}, and one back through time "
-                    f"from {later[0]}."
-                )
         if any(wire.cut for wire in self.into[box]):
             remark += " No gradient crosses the cut ✂."
         return remark.strip()
 
+    def _arriving(self, wires: Sequence[Wire]) -> Shown:
+        """What these wires bring, together."""
+        users, place = [wire.target for wire in wires], self._where(wires[0].target)
+        source = self.term(users[0]).text
+        if wires[0].carries is not None and place and (users[1:] or not users[0].name):
+            source = place
+        elif users[1:]:
+            source = f"{len(users)} uses"
+        arrays = [wire.gradient for wire in wires if wire.gradient is not None]
+        with np.errstate(all="ignore"):
+            return Shown("+", f"from {source}", sum(arrays[1:], arrays[0]))
+
+    def _meeting(self, arrivals: list[Wire]) -> list[Shown]:
+        """At a state: the gradient from its own step's output, and the one from the next step."""
+        sides = [[w for w in arrivals if (w.carries is None) == own] for own in (True, False)]
+        alike = all(len({np.shape(w.gradient) for w in side}) == 1 for side in sides)  # type: ignore[arg-type]
+        return list(map(self._arriving, sides)) if alike else []
+
     def _incoming(self, box: Box, arrivals: list[Wire]) -> list[Row]:
         assert box.gradient is not None
-        parts = [
-            Shown("+" * bool(i), f"from {self.term(wire.target).text}", wire.gradient)
-            for i, wire in enumerate(arrivals)
-            if wire.gradient is not None
-        ]
+        parts = self._meeting(arrivals) or [self._arriving([wire]) for wire in arrivals]
         own = self.term(box) if _is_one(box) or not box.name else Term(box.name.split(", ")[0])
         formula = "g = " * bool(self.into[box] or box.formula) + self._derivative(own)
         if _add_up([part.array for part in parts], box.gradient):
@@ -228,7 +236,7 @@ class Story:
         """The working: a row for each inner gradient, each wire and each shared weight."""
         inner, leaving = [], dict[tuple[Tensor, int], Link]()
         whole = all(self._boxes_with[node] == 1 for node in box.members[:1])  # not one step of it
-        if box.formula and box.tensor is not None:
+        if box.tensor is not None and (box.formula or box.kind not in ("state", "module")):
             ops = [n for n in box.members if n in self._edges and n.order <= box.tensor.order]
             for link in links(box.tensor, {n: self._edges[n] for n in ops}, self._names_at(box)):
                 if link.defines:

@@ -25,6 +25,9 @@ from tinygrad_rnn.inferring import steps_of
 from tinygrad_rnn.tensor import Array, Tensor
 from tinygrad_rnn.walk import ancestors, walk
 
+from . import text
+from .text import norm as norm
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes serve greyscale.
 COLOURS = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"]
 DASHES = ["-", "--", "-.", (0, (1, 1)), (0, (6, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2))]
@@ -69,9 +72,9 @@ class Plot(Figure):
                 axis.set_major_formatter(lambda value, _: _power_of_ten(value))
                 axis.set_minor_formatter(ticker.LogFormatter())
         with mpl.rc_context(_style()):
-            for text in self.findobj(Text):
-                text.set_parse_math(False)
-                text.set_fontfamily(_style()["font.family"])
+            for label in self.findobj(Text):
+                label.set_parse_math(False)
+                label.set_fontfamily(_style()["font.family"])
             for legend in self.findobj(Legend):
                 legend.get_frame().set_edgecolor("none")
             super().draw(renderer)
@@ -129,7 +132,7 @@ def gradient_flow(
     lines = [line for label, y in losses.items() for line in _lines(str(label), y, name, loop)]
     ax = ax or figure()[1]
     ax.set_yscale("log")
-    ax.set_ylabel(f"‖∂L/∂{symbol(name)}ₜ‖")
+    ax.set_ylabel(f"‖∂L/∂{_symbol(name)}ₜ‖")
     ax.set_title(title or "The gradient that reaches each step")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.grid(axis="y")
@@ -192,7 +195,7 @@ def gates(
         image = ax.imshow(values, aspect="auto", interpolation="nearest", extent=extent, **colours)
         ax.set_facecolor("black")  # it shows through NaN
         ax.set_ylabel(
-            symbol(history[0].name or ""), rotation=0, fontsize=13, ha="right", va="center"
+            _symbol(history[0].name or ""), rotation=0, fontsize=13, ha="right", va="center"
         )
         ax.set_yticks(sorted({1, len(values)}))
         ax.tick_params(axis="y", labelsize=8)
@@ -251,16 +254,13 @@ def _power_of_ten(value: float) -> str:
     exponent = math.log10(value) if value > 0 else 0
     if abs(exponent) <= 3 or abs(exponent - round(exponent)) > 1e-9:
         return f"{value:g}"
-    return "10" + str(round(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-
-
-def symbol(name: str) -> str:
-    return name.replace("_tilde", "\u0303")
+    return "10" + text.superscript(round(exponent))
 
 
 def visible(token: str) -> str:
-    return token.replace(" ", "␣").replace("\n", "↵")
+    """A token for a label, with signs for what would be blank."""
+    return text.literal(token.replace(" ", "␣").replace("\n", "↵"))
 
 
-def norm(g: Any) -> float:
-    return float(np.hypot.reduce(np.ravel(g).astype(float), initial=0))
+def _symbol(name: str) -> str:
+    return text.plain(text.symbol(name))
