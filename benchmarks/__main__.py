@@ -22,7 +22,9 @@ def main() -> int:
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--cores", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     parser.add_argument("--seed", type=int, default=0, help="draws the random sizes")
-    parser.add_argument("--quick", action="store_true", help="loops: fused only, at the fixed sizes")
+    parser.add_argument(
+        "--quick", action="store_true", help="loops: fused only, at the fixed sizes"
+    )
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section is called {unknown.pop()!r}")

@@ -175,14 +175,14 @@ def test_dropout_draws_the_plain_masks_afresh_at_every_step_and_call():
         return drop(x), drop(h) + x
 
     xs, h, fused = tensor(3, 4, H), tensor(3, H), tr.fuse(cell)
-    runs = []
-    for runner in (cell, fused):
+
+    def twice(runner):
         drop.rng = np.random.default_rng(1)
-        runs.append(
-            [outcome(lambda: tr.unroll(runner, xs, h, reverse=True), [xs, h]) for _ in "ab"]
-        )
-    assert_same(runs[1][0] + runs[1][1], runs[0][0] + runs[0][1])
-    assert not np.array_equal(runs[1][0][0], runs[1][1][0])
+        return [outcome(lambda: tr.unroll(runner, xs, h, reverse=True), [xs, h]) for _ in "ab"]
+
+    (first, second), expected = twice(fused), twice(cell)
+    assert_same(first + second, expected[0] + expected[1])
+    assert not np.array_equal(first[0], second[0])
     drop.eval()
     np.testing.assert_array_equal(tr.unroll(fused, xs, h)[0].value, xs.value)
 
@@ -201,3 +201,19 @@ def test_users_own_ops_compile():
 
     check_cell(cell, tensor(3, 4, H), tensor(3, H))
     check_cell(lambda x, h: (h, centre(h * x)), tensor(3, 4, H), tensor(3, H))
+
+
+def test_a_memory_of_another_length_needs_no_new_code():
+    def decode(memory):
+        def cell(x, h):
+            weights = tr.softmax((memory * h[:, None]).sum(-1))
+            h = tr.tanh((weights[..., None] * memory).sum(1) + x)
+            return h, h
+
+        return tr.unroll(cell, tensor(len(memory), 3, H), tensor(len(memory), H))
+
+    fused = tr.fuse(decode)
+    for memory in (tensor(2, 3, H), tensor(5, 16, H), tensor(1, 23, H)):
+        runs = [outcome(lambda f=f, m=memory: f(m), [memory]) for f in (fused, decode)]
+        assert_same(*runs)
+    assert fused.source.count("def forward") == 1

@@ -64,7 +64,7 @@ def words(bits: int) -> dict[str, Any]:
 def _link_products(bits: int) -> list[Any]:
     """Compile products.py and publish its functions. The cache of results keeps them alive."""
     module = _module("products", (_HERE / "products.py").read_text(encoding="utf-8"), bits)
-    vars(module)["LANES"] = simd.vector_of(bits).count
+    vars(module)["LANES"] = simd.register_of(bits).count
     address, size = types.CPointer(types.Float(f"float{bits}")), types.int64
     signatures = {
         "pack": types.void(address, address, *[size] * 4),

@@ -129,8 +129,7 @@ class _Replay:
             if not node.inputs[1].varies and b.ndim == 2:
                 return self._times_weights(a, b)
             if not node.inputs[0].varies and a.ndim == 2:  # W·v is (vᵀ·Wᵀ)ᵀ
-                flip = (lambda v: v) if b.ndim == 1 else (lambda v: v.swapaxes(-1, -2))
-                return flip(self._times_weights(flip(b), a.T))
+                return _flipped(self._times_weights(_flipped(b), a.T))
         return node.op(*operands, **node.args)
 
     def _times_weights(self, a: Any, W: Any) -> Any:
@@ -144,6 +143,10 @@ class _Replay:
         if a.ndim == 2:
             return a @ W
         return (a.reshape(-1, a.shape[-1]) @ W).reshape(*a.shape[:-1], W.shape[1])
+
+
+def _flipped(x: Any) -> Any:
+    return x if x.ndim == 1 else x.swapaxes(-1, -2)
 
 
 def _working_dtype(step: Step) -> np.dtype[Any]:
@@ -195,7 +198,7 @@ class _RowRecorder(Recorder):
             )
 
     def _look_inside(self, op: Op, out: Tensor, given: list[Any], args: Mapping[str, Any]) -> Any:
-        """Trace a user's op through its forward function, and see to it that its rules are named."""
+        """Trace a user's op through its forward function. If its code fails, name the op."""
         if out.op is not None:
             rules = tuple(rule and _blaming(op, "rule", rule) for rule in op.rules)
             out.op = Op(op.name, op.forward, rules, op.joint and _blaming(op, "rule", op.joint), "")

@@ -87,6 +87,8 @@ def _power(x: Any, n: Any) -> Any:
         return 1 / _power(x, -n) if n else np.ones(x.shape, x.dtype)
     if n <= 1:
         return x if n == 1 else ops.sqrt(x)
+    if n % 1:  # as in C, −∞ to such a power is ∞
+        return ops.where(x == -math.inf, math.inf, ops.sqrt(x) * _power(x, n - 0.5))
     return _power(x, n - 1) * x
 
 

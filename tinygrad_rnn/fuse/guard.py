@@ -38,8 +38,8 @@ class Guard:
         self._arrays: list[tuple[Any, bytes]] = []
         self._lengths: list[tuple[Any, int]] = []
         self._generators: dict[Any, Any] = {}
-        self._labels: list[list[str]] = [[], [], []]
-        seen, todo = {}, deque([cell])
+        self._labels: list[list[Any]] = [[], [], []]
+        seen, todo = dict[int, Any](), deque([cell])
         while todo and len(seen) < _MOST_OBJECTS:
             if id(thing := todo.popleft()) not in seen:
                 seen[id(thing)] = thing
@@ -62,7 +62,7 @@ class Guard:
             chain(*self._labels), self._current(), self._expected, strict=False
         ):
             if new is not old:
-                return label
+                return label if isinstance(label, str) else f"`{[None, *label][-1]}`"
         if any(len(items) != length for items, length in self._lengths):
             return "a list or dict"
         if any(array.tobytes() != old for array, old in self._arrays):
@@ -120,7 +120,7 @@ class Guard:
         )
         return [type(thing), *self._watch_dict(vars(thing))]
 
-    def _watch(self, items: Any, labels: Iterable[Any], whole: str) -> list[Any]:
+    def _watch(self, items: Any, labels: Iterable[Any], whole: Any) -> list[Any]:
         if len(items) > _MOST_ITEMS:
             self.is_complete = False
             self._lengths.append((items, len(items)))
@@ -131,7 +131,7 @@ class Guard:
         return list(items)
 
     def _watch_dict(self, items: Any) -> list[Any]:
-        return self._watch(items.values(), (f"`{key}`" for key in items), "an attribute or dict")
+        return self._watch(items.values(), (f"`{key}`" for key in items), items)
 
     def _visit_class(self, cls: type) -> Iterable[Any]:
         if _is_library(cls):

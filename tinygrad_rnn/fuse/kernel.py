@@ -12,7 +12,7 @@ from .differentiate import RowStep
 from .lower import lower
 from .memory import TOTALS, Memory, Sizes
 from .schedule import schedule
-from .simd import vector_of
+from .simd import register_of, vector_of
 from .write import Writer
 
 _MOST_SPARE_BYTES = 2**27
@@ -42,14 +42,14 @@ _spare = _Spare()
 class Kernel:
     def __init__(self, step: RowStep, title: str) -> None:
         self.dtype, bits = step.dtype, step.dtype.itemsize * 8
-        lanes = vector_of(bits).count
+        lanes = register_of(bits).count
         program = lower(step, lanes)
         # An attention memory (B, S, H) is as long as its source, which changes with every batch.
         elastic = any(
             x.role == "row" and np.count_nonzero(np.array(x.node.shape) > 1) > 1
             for x in step.inputs
         )
-        writer = Writer(schedule(program), lanes, cache.words(bits), elastic)
+        writer = Writer(schedule(program), vector_of(bits).count, cache.words(bits), elastic)
         self.source = writer.source
         self.extras = [*program.constants, np.array(list(writer.sizes), np.int64)]
         self._forward, self._backward = cache.compile_loop(self.source, bits, title)
@@ -64,7 +64,8 @@ class Kernel:
 
     def forward(self, sizes: Sizes, inputs: Sequence[Array], out: Array) -> list[Array]:
         """Fill in the outputs, and return what each core keeps for the backward pass."""
-        dtype, calls, kept = self.dtype, [], []
+        dtype, calls = self.dtype, []
+        kept: list[Array] = []
         for timetable, layout, _, kept_size, scratch_size in sizes.shares:
             scratch = _spare.take(len(kept), scratch_size * dtype.itemsize)
             kept.append(own := np.empty(kept_size, dtype))
@@ -78,7 +79,8 @@ class Kernel:
         """The gradients, flat. Each core sums its own for the weights."""
         dtype = self.dtype
         calls: list[tuple[Array, ...]] = []
-        gradients = np.zeros(sizes.gradient_size, dtype)
+        of_x = sizes.gradients[0]
+        gradients = np.zeros(of_x.start if of_x and not wants_d_x else sizes.gradient_size, dtype)
         for timetable, _, layout, _, scratch_size in sizes.shares:
             scratch = _spare.take(core := len(calls), scratch_size * dtype.itemsize)
             totals = np.zeros(sizes.totals_size, dtype) if core else gradients

@@ -45,7 +45,7 @@ def run_loop(
     else:
         is_own, state = (
             state is None,
-            getattr(unrolling, "first_state", lambda *a: a[2])(cell, xs, state, reverse, axis),
+            unrolling.first_state(cell, xs, state, reverse, axis),
         )
         key, states = (x_looks, signature(state)), tensors_in(state)
         if not (found := _recall(cell, key)):

@@ -33,30 +33,33 @@ def _two_to(n: Simd) -> Simd:
     return (n + (2.0**mantissa + _BIAS[n.bits])).on_bits("shl", mantissa)
 
 
-def _split_exp(x: Simd) -> tuple[Simd, Simd]:
-    """n and p such that eˣ = 2ⁿ·(1 + p)."""
-    n = (x * (1 / math.log(2))).llvm("rint")
+def _split_exp(x: Simd) -> tuple[Simd, Simd, Simd]:
+    """n, 2ⁿ and p such that eˣ = 2ⁿ·(1 + p)."""
+    huge = 2.0 ** _MANTISSA[x.bits] * 1.5 + _BIAS[x.bits]
+    rounded = x * (1 / math.log(2)) + huge
+    n = rounded - huge
     r = x - n * _LN2_HIGH - n * _LN2_LOW
     terms = [1 / math.factorial(k) for k in range(2, 8 if x.bits == 32 else 14)]
-    return n, r + r * r * _series(r, terms)
+    square = r * r  # two short series, of even and odd powers, run side by side
+    p = r + square * (_series(square, terms[::2]) + r * _series(square, terms[1::2]))
+    return n, rounded.on_bits("shl", _MANTISSA[x.bits]), p
 
 
 def exp(x: Simd) -> Simd:
     limit = 105 if x.bits == 32 else 750
-    n, p = _split_exp(_clamp(x, -limit, limit))
+    n, _, p = _split_exp(_clamp(x, -limit, limit))
     half = (n * 0.5).llvm("floor")  # in two factors, 2ⁿ overflows and underflows as it should
     return (p + 1) * _two_to(half) * _two_to(n - half)
 
 
 def sigmoid(x: Simd) -> Simd:
     bound = _BIAS[x.bits] * math.log(2)
-    n, p = _split_exp(_clamp(-x, -40, bound + 0.7))  # at the top 2ⁿ is ∞, and the result 0
-    return 1 / ((p + 1) * _two_to(n) + 1)
+    _, scale, p = _split_exp(_clamp(-x, -40, bound + 0.7))  # at the top 2ⁿ is ∞, and the result 0
+    return 1 / ((p + 1) * scale + 1)
 
 
 def tanh(x: Simd) -> Simd:
-    n, p = _split_exp(_clamp(x + x, -40, 40))
-    scale = _two_to(n)
+    _, scale, p = _split_exp(_clamp(x + x, -40, 40))
     grown = scale * p + (scale - 1)  # e²ˣ − 1, with no digits lost near 0
     return grown / (grown + 2)
 
@@ -85,7 +88,7 @@ def log1p(x: Simd) -> Simd:
 
 
 def expm1(x: Simd) -> Simd:
-    n, p = _split_exp(x)
+    n, _, p = _split_exp(x)
     return x.choose(n.test("==", 0), p, exp(x) - 1)
 
 

@@ -29,7 +29,7 @@ class Share(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """The outputs lie in one flat array. So do the gradients, those of the weights first."""
+    """The outputs lie in one flat array. So do the gradients, the weights' first and x's last."""
 
     shares: list[Share]
     outputs: list[slice]
@@ -47,7 +47,7 @@ class Memory:
         for i, y in enumerate(step.outputs):
             self._take(("output", i), "out", "step" if i < step.y_count else "sequence", y.size)
         for shared in (True, False):
-            for i, x in enumerate(step.inputs):
+            for i, x in reversed(list(enumerate(step.inputs))):
                 if (x.role == "shared") == shared and (x.gradient or x.role == "state"):
                     self._take(("gradient", i), "grad", INPUT_ROWS[x.role], x.node.size)
             if shared:

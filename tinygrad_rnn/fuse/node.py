@@ -160,7 +160,7 @@ def _backward(g: Any, out: Any, *inputs: Any, run: _Run, instead: str) -> list[A
     if isinstance(g, Tensor):
         raise _second_derivative()
     flat = loop.kernel.backward(sizes, arrays, kept, np.ascontiguousarray(g), wanted[0])
-    if math.isnan(np.vdot(flat, flat) if flat.size < 8192 else flat.max()):
+    if math.isnan(flat.dot(flat)):
         return _plain_backward(g, inputs, run)
     return [
         flat[span].reshape(x.shape) if span and wants else None

@@ -14,11 +14,16 @@ REGISTER_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 
-def vector_of(bits: int) -> Any:
+def register_of(bits: int) -> Any:
     """LLVM's type for a register full of floats."""
-    return ir.VectorType(
-        ir.FloatType() if bits == 32 else ir.DoubleType(), REGISTER_BYTES * 8 // bits
-    )
+    number = ir.FloatType() if bits == 32 else ir.DoubleType()
+    return ir.VectorType(number, REGISTER_BYTES * 8 // bits)
+
+
+def vector_of(bits: int) -> Any:
+    """The vectors of generated loops fill two registers. While one waits, the other computes."""
+    register = register_of(bits)
+    return ir.VectorType(register.element, register.count * (2 if REGISTER_BYTES < 64 else 1))
 
 
 def splat(builder: Any, number: Any, count: int) -> Any:

@@ -45,7 +45,7 @@ class Fused:
     plain = _Extra(lambda fused: fused._plain)
     source = _Extra(_source)
 
-    def run_loop(self, *loop: Any) -> tuple[Any, Any]:
+    def run_loop(self, *loop: Any) -> Any:
         return run_loop(self._sources, *loop)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -99,7 +99,8 @@ def stand_in(plain: Any) -> Any:
         )
     if not isinstance(plain, Module):
         return FusedCallable(plain)
-    fused: Any = object.__new__(_fused_class(type(plain)))
+    cls: Any = type(plain)
+    fused: Any = object.__new__(_fused_class(cls))
     # The two share one dict of attributes, so neither can fall out of step with the other.
     for name, value in (("__dict__", vars(plain)), ("_plain", plain), ("_sources", {})):
         object.__setattr__(fused, name, value)

@@ -60,7 +60,7 @@ def tile(context: Any, rows: Any, vectors: Any, operands: Any) -> Any:
             block = builder.append_basic_block()
             switch.add_case(INT64(shape[0] * 16 + shape[1]), block)
             builder.position_at_end(block)
-            vector = simd.vector_of(operands[0].dtype.bitwidth)
+            vector = simd.register_of(operands[0].dtype.bitwidth)
             _tile(builder, vector, *shape, cgutils.unpack_tuple(builder, values[2]))
             builder.branch(done)
         builder.position_at_end(done)
@@ -77,7 +77,9 @@ def ahead(context: Any, address: Any, count: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def copy_vector(context: Any, target: Any, source: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        simd.store(simd.load(builder, values[1], simd.vector_of(source.dtype.bitwidth)), values[0])
+        simd.store(
+            simd.load(builder, values[1], simd.register_of(source.dtype.bitwidth)), values[0]
+        )
 
     return types.none(target, source), code
 
@@ -87,7 +89,7 @@ def transpose_square(context: Any, target: Any, source: Any, source_row: Any) ->
     """Transpose as many vectors as a vector has lanes, into half a panel."""
 
     def code(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = simd.vector_of(source.dtype.bitwidth)
+        vector = simd.register_of(source.dtype.bitwidth)
         n = vector.count
         starts = [builder.gep(values[1], [builder.mul(INT64(i), values[2])]) for i in range(n)]
         rows = [simd.load(builder, start, vector) for start in starts]

@@ -76,7 +76,7 @@ def trace(cell: Cell, xs: Sequence[Tensor], state: Any) -> tuple[Step, Guard]:
     if changed := guard.change():
         raise CannotFuse(
             f"the step changes {changed}, but a compiled loop runs no Python between steps. Carry "
-            "such things in the state, return them in y, and take noise from nn.Dropout or the input."
+            "such things in the state or return them in y. Take noise from nn.Dropout or the input."
         )
     pairs = zip(step.nodes, again.nodes, strict=False)
     if step.structure() != again.structure() or not all(_same(a.value, b.value) for a, b in pairs):
