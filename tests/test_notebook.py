@@ -95,15 +95,13 @@ def test_jupyterlab_shows_pictures_plots_and_players(page):
     assert page.locator(".jp-OutputArea-executeResult").count() == len(CODE) - 1
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_inner_texts() == []
 
-    for output in outputs(page, "viz.draw"):
-        assert "∇" in output.inner_text()
-        box = output.locator("svg").first.bounding_box()
+    plots = ("viz.gates", "viz.gradient_flow", "viz.attention_map")
+    for output in outputs(page, "viz.draw") + outputs(page, plots):
+        assert output.locator("..").locator("img").count() == 1  # not shown twice
+        assert output.locator("img").evaluate("i => i.decode().then(() => i.naturalWidth)") > 300
+        box = output.locator("img").bounding_box()
         assert box["height"] > 80
         assert box["x"] + box["width"] <= 1200  # the widest has to be scaled down to fit
-
-    for output in outputs(page, ("viz.gates", "viz.gradient_flow", "viz.attention_map")):
-        assert output.locator("img").evaluate("image => image.naturalWidth") > 300
-        assert output.locator("..").locator("img").count() == 1
 
     first, second = (out.locator("iframe").content_frame for out in outputs(page, "viz.animate"))
     first.get_by_role("button", name="Result").click()

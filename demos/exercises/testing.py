@@ -36,7 +36,7 @@ number = st.integers(-4, 4).map(lambda n: n / 2)
 
 @st.composite
 def sized(
-    draw: st.DrawFn, shapes: Callable[..., Mapping[str, tuple[int, ...]]], **largest: int
+    draw: st.DrawFn, /, shapes: Callable[..., Mapping[str, tuple[int, ...]]], **largest: int
 ) -> Case:
     """Arrays with the shapes `shapes(**sizes)`, for random sizes from 1 up to the largest.
 

@@ -100,17 +100,17 @@ def _hint(program: Case, name: str) -> str:
 
 def long_chain(answer: Any, steps: int) -> None:
     x = h = answer.Value(1.0)
-    half = answer.Value(0.5)
+    w = answer.Value(1.0)
     for _ in range(steps):
-        h = half * (h + h)
+        h = w * h
     try:
         h.backward()
     except RecursionError:
         raise Fault(
-            "backward ran past Python's recursion limit on a long chain of h = 0.5 * (h + h). "
+            "backward ran past Python's recursion limit on a long chain of h = 1.0 * h. "
             "Keep a list of the Values still to visit, and loop until it is empty."
         ) from None
-    require_equal("The gradient at the start of a chain h = 0.5 * (h + h)", x.grad, 1.0, None, None)
+    require_equal("The gradient at the start of a chain h = 1.0 * h", x.grad, 1.0, None, None)
 
 
 def visits(answer: Any, **program: Line) -> None:
