@@ -4,7 +4,6 @@ Both sides run in float32 on the same weights and the same threads, and their gr
 before anything is timed. PyTorch uses its own fused kernels.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +13,8 @@ import torch.nn.functional as F
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, optim
+
+from .measure import heading, ms, race, row, summary
 
 Pass = Callable[[], Any]  # runs once, and returns a gradient to compare
 Case = tuple[str, str, Pass, Pass]
@@ -106,32 +107,21 @@ def cases() -> Iterator[Case]:
     yield training_step(8, 128, 256, 4)
 
 
-def best_times(passes: tuple[Pass, Pass], rounds: int = 3, seconds: float = 0.2) -> list[float]:
-    """The two sides take turns, so that a busy moment does not fall on one alone."""
-    times: list[list[float]] = [[], []]
-    for _ in range(rounds):
-        for own, run in zip(times, passes, strict=True):
-            deadline = time.perf_counter() + seconds
-            while (began := time.perf_counter()) < deadline:
-                run()
-                own.append(time.perf_counter() - began)
-    return [min(own) for own in times]
-
-
 def main() -> None:
-    print(f"Forward and backward, in milliseconds, on {torch.get_num_threads()} thread(s).\n")
-    print("| Case | Batch, length, width, heads | Ours | PyTorch | Our speed ÷ PyTorch's |")
-    print("|---|---|--:|--:|--:|")
-    ratios = []
+    print("Forward and backward, in milliseconds. Above 1×, ours is the faster.\n")
+    heading("Case", "Batch, length, width, heads", "Ours", "PyTorch", "Speed")
+    ratios: dict[str, list[float]] = {}
     for name, sizes, ours, theirs in cases():
         found, expected = ours(), theirs()
         np.testing.assert_allclose(
             found, expected, atol=2e-3 * np.abs(expected).max(), err_msg=name
         )
-        mine, peer = best_times((ours, theirs))
-        ratios.append(peer / mine)
-        print(f"| {name} | {sizes} | {mine * 1e3:.3g} | {peer * 1e3:.3g} | {peer / mine:.2f}× |")
-    print(f"| Geometric mean | | | | {np.exp(np.log(ratios).mean()):.2f}× |")
+        mine, peer = race({"ours": ours, "theirs": theirs}, seconds=0.6).values()
+        ratios.setdefault(name, []).append(peer / mine)
+        row(name, sizes, ms(mine), ms(peer), f"{peer / mine:.2f}×")
+    print("\nGeometric means:\n")
+    for name, own in ratios.items():
+        print(f"- {name}: {summary(own)}")
 
 
 if __name__ == "__main__":

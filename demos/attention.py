@@ -36,31 +36,31 @@ def one_query(page: kit.Page) -> None:
     )
 
     page.heading("One query, a stage at a time")
-    q = tr.Tensor([[1.0, 0.5]], requires_grad=True, name="q")
+    q = tr.Tensor([1.0, 0.5], requires_grad=True, name="q")
     K = tr.Tensor([[2.0, 0.0], [0.0, 2.0], [-1.0, 1.0]], requires_grad=True, name="K")
-    V = tr.Tensor([[1.0], [2.0], [4.0]], requires_grad=True, name="V")
-    scores = (q @ K.T).named("scores")
+    V = tr.Tensor([1.0, 2.0, 4.0], requires_grad=True, name="V")
+    scores = (K @ q).named("scores")
     weights = tr.softmax(scores).named("weights")
     output = (weights @ V).named("output")
-    L = ((output - 2) ** 2).sum().named("L")
+    L = ((output - 2) ** 2).named("L")
     L.backward()
 
     assert scores.grad is not None
-    stages = [scores.value[0], weights.value[0], V.value[:, 0], weights.value[0] * V.value[:, 0]]
+    stages = [scores.value, weights.value, V.value, weights.value * V.value, scores.grad]
     page.table(
         ["Key", "Score", "Weight", "Value", "Weight × value", "∂L/∂score"],
-        zip(map(str, K.tolist()), *stages, scores.grad[0], strict=True),
-        f"The query is {q.tolist()[0]}. The weights add up to 1, and the output is "
+        zip(map(str, K.tolist()), *stages, strict=True),
+        f"The query is {q.tolist()}. The weights add up to 1, and the output is "
         f"{output.item():.4g}.",
     )
     page.text(
         """The loss asks for an output of 2. Step forward to build the output, and then back: a
         score is pushed up if its value would pull the output towards 2, and down if not.
-        `nn.attention` is these three lines, with the scores divided by √d, so that long vectors
+        `nn.attention` is these three steps, with the scores divided by √d, so that long vectors
         do not saturate the softmax."""
     )
     page.player(viz.animate(L, title="Query, keys, scores, softmax, weighted sum"))
-    page.record(scores=scores.value[0], weights=weights.value[0], output=output.item())
+    page.record(scores=scores.value, weights=weights.value, output=output.item())
 
 
 class Lookup(nn.Module):
@@ -156,15 +156,12 @@ def soft_and_hard(run: kit.Training, size: int) -> None:
         "In training the hard models draw their pick. In validation they take the best score.",
     )
     query, keys, values, _ = (part[0] for part in test)
-    page.figure(
-        viz.attention_map(
-            [model(test, method)[1].value[0, 0] for method, model in trained.items()],
-            METHODS.values(),
-            [f"{KEYS[key]}: {value}" for key, value in zip(keys, values, strict=True)],
-            title=f"Where each model looks for “{KEYS[query[0]]}”",
-        ),
-        "lookup",
-    )
+    looks = [model(test, method)[1].value[0, 0] for method, model in trained.items()]
+    table = [f"{KEYS[key]}:{value}" for key, value in zip(keys, values, strict=True)]
+    figure, ax = plots.figure(size=(6.5, 2.2))
+    viz.attention_map(looks, METHODS.values(), table, ax=ax)
+    ax.set(xlabel="key:value", ylabel="")
+    page.figure(figure, "lookup", f"Where each model looks for “{KEYS[query[0]]}” in one table.")
     page.record(
         accuracy=scores, commonest_accuracy=blind, plain_pick_gradient=plots.norm(picked.value)
     )
@@ -232,7 +229,7 @@ def direct_path(run: kit.Training, size: int, distance: int) -> None:
         """In a recurrent network, the gradient from the last output to an input {} steps back
         crosses every step between, and is multiplied by a Jacobian at each. With attention it
         crosses one weighted sum, however far back the input lies. It is shared among all the
-        positions, so it starts lower, but distance does not wear it down.""",
+        positions, but distance does not wear it down.""",
         distance,
     )
     run.page.figure(

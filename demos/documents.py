@@ -95,7 +95,7 @@ def lesson(
 
         def validate() -> float:
             found = logits(model, [view(document(i)) for i in validation])
-            return nn.cross_entropy(found, y[validation]).item()
+            return float(nn.cross_entropy(found, y[validation]))
 
         history = kit.train(
             run,

@@ -1,7 +1,7 @@
 """Train a model to predict the next character of a text, then let it write."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated
 
 import numpy as np
@@ -19,6 +19,8 @@ Prompt = Annotated[str, kit.option("Text to continue. Uses a trained model if th
 Temperature = Annotated[float, kit.option("0 takes the likeliest token; above 1 is wild.", min=0)]
 Length = Annotated[int, kit.option("How many tokens to write.", min=1, max=100_000)]
 Window = Annotated[int, kit.option("Steps that the gradient flows back.", min=1, max=1000)]
+
+SPECIAL = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)  # never written
 
 
 def build(
@@ -46,8 +48,9 @@ def lesson(
     unit = "character" if tokens == "chars" else "word"
 
     # Less text gets a smaller model, smaller batches and more dropout.
-    hidden = hidden or (64 if size < 20_000 or run.quick else 128 if size < 200_000 else 256)
-    streams, dropout = (16, 0.3) if size < 200_000 else (32, 0.0)
+    hidden = hidden or (64 if size < 20_000 or run.quick else 128 if size < 100_000 else 256)
+    streams = 16 if size < 100_000 else 32
+    dropout = 0.3 if size < 100_000 else 0.15 if size < 700_000 else 0.0
     model = build(cell, vocabulary, hidden, dropout, run.seed)
     run.keep(vocabulary=vocabulary.tokens, hidden=hidden)
 
@@ -64,9 +67,9 @@ def lesson(
         model,
         loss,
         validate=lambda: kit.stream_loss(model, corpus.validation),
-        updates=int(np.clip(20 * epoch, 200, 1200)),
+        updates=int(np.clip(20 * epoch, 200, 1500)),
         most_updates=max(400, int(40 * epoch)),
-        lr=0.003 if cell == "rnn" else 0.008,
+        lr=0.003 if cell == "rnn" else 0.01,
         weight_decay=0.05,
         checks=10,
     )
@@ -107,7 +110,6 @@ def lesson(
     )
 
     page.heading("How well it predicts")
-    per_character = len(corpus.test) / corpus.test_characters
     held_out = kit.stream_loss(kit.fast(run, model), corpus.test)
     unigram, bigram = corpus.counting_losses()
     unknown = float(np.mean(corpus.test == kit.UNKNOWN))
@@ -119,14 +121,13 @@ def lesson(
     )
     if unknown >= 0.001:
         page.text(
-            """{:.1%} of those {}s are outside the vocabulary. They all count as one token, `<unk>`,
-            which is easier to predict than each would be.""",
-            *(unknown, unit),
+            "{:.1%} of those {}s are outside the vocabulary, and count as one token, `<unk>`. {}",
+            *(unknown, unit, "The scores add the cost of spelling them." * (tokens == "words")),
         )
     scores = {cell.upper(): held_out, "Bigram counts": bigram, "Unigram counts": unigram}
     page.scores(
         "Held-out loss in nats per character (lower is better)",
-        {name: score * per_character for name, score in scores.items()},
+        {name: corpus.per_character(score) for name, score in scores.items()},
     )
     page.figure(
         kit.learning_curve(history, loss=f"nats per {unit}"),
@@ -134,9 +135,9 @@ def lesson(
         "Validation uses passages set aside from the first nine tenths. The best weights are kept.",
     )
     page.record(
-        validation_loss=held_out * per_character,
-        bigram_loss=bigram * per_character,
-        unigram_loss=unigram * per_character,
+        validation_loss=corpus.per_character(held_out),
+        bigram_loss=corpus.per_character(bigram),
+        unigram_loss=corpus.per_character(unigram),
         loss_per_token=held_out,
         unknown_rate=unknown,
         vocabulary_size=len(vocabulary),
@@ -146,13 +147,13 @@ def lesson(
     page.text(
         """In training, each input is the true token, whatever the model predicted a step before.
         That is *teacher forcing*, and it makes a mistake cost one step only. When the model writes,
-        its own guess is its next input, and after one wrong guess it is in another text."""
+        its own guess is its next input, so one wrong guess can lead it into another text."""
     )
     start = max(cut, len(passage) - 12)
     page.table(
         ["True next", "Its probability", "Guess from true inputs", "Guess from its own guesses"],
         guesses(model, vocabulary, passage, start),
-        f"Held-out text, after “{kit.join(vocabulary.decode(passage[:start]), tokens)}”.",
+        f"Held-out text, after “…{kit.join(vocabulary.decode(passage[:start]), tokens)}”.",
     )
 
     page.heading("Writing")
@@ -204,16 +205,22 @@ class Writer:
         model = saved.load(build(saved["cell"], vocabulary, saved["hidden"]))
         return cls(model, vocabulary, saved["tokens"])
 
+    @cached_property
+    def warm_up(self) -> list[int]:
+        """A few tokens of its own up to a line's end, since a state of zeros writes badly."""
+        known = self.vocabulary.ids
+        end = known[next((mark for mark in "\n. " if mark in known), self.vocabulary.tokens[-1])]
+        drawn = models.sample(self.model, [end], 40, 0.5, never=SPECIAL, until=end, rng=0)
+        return [end, *drawn, end]
+
     def write(
         self, prompt: str, length: int, temperature: float, rng: Seed, until: str = ""
     ) -> str:
-        """The prompt and what follows. The model reads it as the start of a line or sentence."""
-        known = self.vocabulary.ids
-        opening = next((mark for mark in "\n. " if mark in known), self.vocabulary.tokens[-1])
-        ids = self.vocabulary.encode([opening, *kit.tokenise(prompt, self.tokens)])
-        never = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)
+        """The prompt and what follows it."""
+        ids = [*self.warm_up, *self.vocabulary.encode(kit.tokenise(prompt, self.tokens))]
+        end = self.vocabulary.ids.get(until)
         drawn = models.sample(
-            self.model, ids, length, temperature, never=never, until=known.get(until), rng=rng
+            self.model, ids, length, temperature, never=SPECIAL, until=end, rng=rng
         )
         return kit.join([prompt] * bool(prompt) + self.vocabulary.decode(drawn), self.tokens)
 

@@ -81,4 +81,4 @@ def section(run: kit.Training, share: float) -> None:
 
 
 def centred(images: Array) -> Array:
-    return 3 * images - 1
+    return np.asarray(3 * images - 1)

@@ -1,4 +1,4 @@
-"""Graphs of every arrangement, for the pictures' tests. `python tests/graph_gallery.py DIR` draws them."""
+"""Graphs of every arrangement. `python tests/graph_gallery.py DIR [NAME[:VIEW] …]` draws them."""
 
 import sys
 
@@ -311,6 +311,118 @@ class LayerNormLSTM(nn.LSTMCell):
 @graph
 def peephole_layer_norm():
     return char_loss(LayerNormLSTM, 2)
+
+
+class Coupled(nn.Module):
+    """coRNN: a position and a velocity, like a row of damped oscillators."""
+
+    def __init__(self, inputs, size, rng=None):
+        self.V, self.W, self.U = (nn.Parameter(data(n, size) / 3) for n in (inputs, size, size))
+        self.size = size
+
+    def initial_state(self, x):
+        return np.zeros(self.size, np.float32), np.zeros(self.size, np.float32)
+
+    def forward(self, x, state):
+        y, z = state
+        force = tr.tanh(x @ self.V + y @ self.W + z @ self.U).named("a")
+        z = (z + 0.1 * (force - y - z)).named("z")
+        y = (y + 0.1 * z).named("p")
+        return y, (y, z)
+
+
+class Highway(nn.Module):
+    """The SRU: gates that see only the input, and a path that skips the state."""
+
+    def __init__(self, inputs, size, rng=None):
+        self.forget, self.reset, self.value, self.skip = (
+            nn.Linear(inputs, size, rng=i) for i in range(4)
+        )
+
+    def initial_state(self, x):
+        return np.zeros(self.skip.b.shape, np.float32)
+
+    def forward(self, x, c):
+        f, r = tr.sigmoid(self.forget(x)).named("f"), tr.sigmoid(self.reset(x)).named("r")
+        c = (f * c + (1 - f) * self.value(x)).named("c")
+        return (r * tr.tanh(c) + (1 - r) * self.skip(x)).named("h"), c
+
+
+class FastWeights(nn.Module):
+    """Three states, one of them a matrix, and hardly a name among them."""
+
+    def __init__(self, inputs, size, rng=None):
+        self.mix, self.norm = nn.Linear(inputs + size, 3 * size, rng=0), nn.LayerNorm(size)
+        self.size = size
+
+    def initial_state(self, x):
+        size = self.size
+        return [np.zeros(shape, np.float32) for shape in (size, (size, size), size)]
+
+    def forward(self, x, state):
+        (h, memory, total), size = state, self.size
+        q, k, v = self.mix(tr.concatenate([h, x])).reshape(3, size)
+        memory = (0.9 * memory + tr.exp(k)[:, None] * v).named("A")
+        total = 0.9 * total + tr.exp(k)
+        h = self.norm(q @ memory / (1 + (q @ total) ** 2))
+        return h, [h, memory, total]
+
+
+@graph
+def coupled():
+    return char_loss(Coupled, 3)
+
+
+@graph
+def highway():
+    return char_loss(Highway, 3)
+
+
+@graph
+def fast_weights():
+    return char_loss(FastWeights, 2)
+
+
+@graph
+def own_outputs():
+    """One to many, with each output as the next input."""
+    cell, head = nn.RNNCell(2, 4, rng=0), nn.Linear(4, 2, rng=0)
+    h = tr.tanh(nn.Linear(3, 4, rng=0)(tr.Tensor(data(3), name="image"))).named("h")
+    y, ys = np.zeros(2, np.float32), []
+    for _ in tr.steps(range(3)):
+        _, h = cell(y, h)
+        ys.append(y := head(h).named("y"))
+    return nn.mse(tr.stack(ys), data(3, 2))
+
+
+@graph
+def skip_and_context():
+    """Each step reads two steps back, and one vector that is the same for all."""
+    U, V, W = weight("U", 4, 4), weight("V", 4, 4), weight("W", 3, 4)
+    context = tr.tanh(data(3) @ W).named("c")
+    hs = [tr.Tensor(data(4)), tr.Tensor(data(4, seed=1))]
+    for _ in tr.steps(range(5)):
+        hs.append(tr.tanh(hs[-1] @ U + hs[-2] @ V + context).named("h"))
+    return hs[-1].sum()
+
+
+@graph
+def nested():
+    words, sentences, state = nn.GRUCell(3, 4, rng=0), nn.RNNCell(4, 4, rng=0), None
+    for sentence in tr.steps(data(3, 5, 3)):
+        _, state = sentences(tr.unroll(words, sentence)[1], state)
+    return state.sum()
+
+
+@graph
+def one_step():
+    return char_loss(nn.LSTMCell, 1)
+
+
+@graph
+def hierarchical():
+    model = models.HierarchicalAttention(5, 2, 4, 3, rng=0)
+    return nn.cross_entropy(model([[[1, 2, 3], [4, 2, 1]]]).logits, [1])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Small layouts by Graphviz's `dot`: the inside of one cell, or a graph that has no steps."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import graphviz
@@ -87,7 +88,7 @@ def arrange(
         for end, rank in ((path[0], "source"), (path[-1], "sink")):
             with graph.subgraph(graph_attr={"rank": rank}) as side:
                 side.node(end, group=str(i), **_size(1, 1))
-        for pair in zip(path, path[1:], strict=False):
+        for pair in pairwise(path):
             graph.edge(*pair, weight="100")
             along.add(pair)
     graph.edges((f"in{i}", str(role)) for i, role in entries if role != lanes[i][0])
@@ -140,8 +141,11 @@ def _main_inputs(nodes: Sequence[int], edges: Sequence[tuple[int, int]]) -> dict
     """
     order = {node: i for i, node in enumerate(nodes)}
     main, computed = dict[int, int](), {b for _, b in edges}
+    sources = Counter(a for a, _ in edges)
+    targets = Counter(b for a, b in edges if a in computed)
     for a, b in sorted(edges, key=lambda e: (e[0] not in computed, order[e[1]] - order[e[0]])):
-        if b not in main and a not in main.values():
+        forks = max(sources[a], targets[b]) > 2  # three alike, as Q, K and V are, stay centred
+        if b not in main and a not in main.values() and not forks:
             main[b] = a
     return main
 

@@ -73,7 +73,7 @@ def attention_map(
             ax.text(j + 0.5, i + 0.5, f"{value:.2f}", ha="center", va="center", color=ink, size=7)
 
     ax.set(xlim=(0, lefts[-1] + K), ylim=(tops[-1] + Q, 0), xlabel="key", ylabel="query")
-    upright = columns is not None and max(map(len, columns)) > 2
+    upright = columns is not None and max(map(len, columns)) > max(2, 9 * width / K)
     _ticks(ax.xaxis, lefts, columns, K, width, rotation=90 * upright)
     _ticks(ax.yaxis, tops, rows, Q, height)
     ax.spines[:].set_visible(False)

@@ -32,10 +32,14 @@ class TimeAxis:
             found.setdefault(label, []).append(i)
         return found
 
-    def take(self, array: Any, label: int, keep_axis: bool = False) -> Array:
+    def take(self, array: Any, label: int) -> Array:
+        """One step's part of an array."""
         at = self.entries[label]
-        index = at if len(at) > 1 else slice(at[0], at[0] + 1) if keep_axis else at[0]
-        return np.asarray(array[(slice(None),) * self.axis + (index,)])
+        return np.asarray(array[(slice(None),) * self.axis + (at if len(at) > 1 else at[0],)])
+
+    def only(self, array: Array, labels: list[int]) -> Array:
+        """An array with every step but these set to zero."""
+        return np.where(_along(np.isin(self.labels, labels), self.axis, array.ndim), array, 0)
 
     def on(self, axis: int) -> "TimeAxis":
         return TimeAxis(self.loop, axis, self.labels)
@@ -55,6 +59,15 @@ def is_lookup(node: Tensor) -> bool:
     return op_name(node) == "getitem" and any(
         isinstance(part, (np.ndarray, list)) for part in index_parts(node)
     )
+
+
+def is_raw(x: Tensor) -> bool:
+    """Whether x is data as it was given, at most cut up, cast or masked."""
+    while x.requires_grad and x.op is not None and not is_lookup(x):
+        if x.op.name not in (*REARRANGEMENTS, "where"):
+            return False
+        x = x.inputs[x.op.name == "where"]
+    return not x.requires_grad or (x.op is None and not x.is_parameter)
 
 
 def picked(node: Tensor) -> tuple[int, int] | None:

@@ -1,8 +1,8 @@
 """The whole way from a tensor to a laid-out scene. Start reading the pictures' source here."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def compose(
         grouping = Grouping(fold, "unrolled" if view == "folded" else view, marks)
 
     frames = choosing.columns(phases, shown, folded=view == "folded")
-    stage = Stage(pieces, grouping, grouping.view if view == "auto" else view, frames)
+    stage = Stage(pieces, grouping, grouping.view if view == "auto" else view, frames, marks)
     scene = stage.scene
     stage.add_boxes(shorten=view == "auto")
     crowd = max(Counter(box.column for box in scene.boxes).values())
@@ -64,7 +64,7 @@ def compose(
     tokens = token_labels(stage.naming, phases, inputs, targets)
     stage.add_wires()
     stage.measure(y, _seed(y, seed))
-    stage.label(tokens, marks)
+    stage.label(tokens)
 
     if not fold.has_steps and view != "ops":
         scene.frames = _module_frames(stage.groups, grouping)
@@ -100,7 +100,7 @@ def _headings(pieces: Pieces, count: int) -> list[str]:
     shared = [
         min(names[i], key=lambda parts: (-len(parts), parts), default=("",)) for i in range(count)
     ]
-    fork = len(os.path.commonprefix(shared))
+    fork = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*shared, strict=False))))
     return [text.literal(parts[min(fork, len(parts) - 1)]) for parts in shared]
 
 
@@ -146,9 +146,11 @@ def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> 
         notes.append("● is one step's share of a weight's gradient. The shares add up to the total")
         vectors = any(np.size(rail.box.value) > 1 for rail in scene.rails)
         notes[-1] += "; their norms, shown here, do not." if vectors else "."
+    if any(tap.column is None for rail in scene.rails for tap in rail.taps):
+        notes.append("◆ is the share of a use outside the steps.")
     if any(wire.cut for wire in scene.wires):
         notes.append("✂ is a cut: the value goes on, and no gradient comes back.")
-    if pieces.masked or any(piece.holds for piece in pieces.all):
+    if pieces.masked:
         notes.append("The masks for padding are not drawn.")
     if any(wire.held for wire in scene.wires):
         notes.append("A dashed wire is a state that passes a padded step unchanged.")

@@ -3,56 +3,47 @@
 import html
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
 
-import graphviz
-
-from . import style, text
-from .labels import GAP, LEADING, SMALL, height
+from . import labels, style, text
+from .labels import GAP, LEADING, SMALL
 from .scene import Box, Frame, Line, Point, Rail, Scene, Wire
 from .tiling import FRAME_TITLE
 
 
 def to_dot(scene: Scene, labels: bool = True) -> str:
     """Without `labels` the boxes are left empty, for a caller that sets their text itself."""
-    return _Writer(scene, labels).graph.source  # type: ignore[no-any-return]
+    return "digraph {\n" + "".join(f"  {line}\n" for line in _Writer(scene, labels).lines) + "}\n"
 
 
 def ink(box: Box, line: Line) -> str:
     if box.alarm:
         return "#ffffff"
     if line.part == "note":
-        return style.ALARM
+        return style.MARK
     return style.INK if line.part in ("title", "formula") else style.MUTED
 
 
 class _Writer:
+    """A user's text only ever goes into HTML labels, through `_markup`."""
+
     def __init__(self, scene: Scene, labels: bool) -> None:
         self.scene, self.labels = scene, labels
-        font = {"fontname": style.FONT, "fontcolor": style.MUTED, "fontsize": str(SMALL)}
-        self.graph = graphviz.Digraph(
-            graph_attr={
-                **font,
-                "bb": f"0,0,{scene.width},{scene.height}",
-                "bgcolor": "white",
-                "layout": "nop2",
-                "notranslate": "true",
-                "outputorder": "edgesfirst",
-                "pad": "0",
-            },
-            node_attr={**font, "shape": "box", "fixedsize": "true", "margin": "0", "label": ""},
-            edge_attr=font,
-        )
+        font = f'fontname="{style.FONT}" fontcolor="{style.MUTED}" fontsize={SMALL:g}'
+        self.lines = [
+            f'graph [{font} bb="0,0,{scene.width},{scene.height}" bgcolor=white layout=nop2',
+            "  notranslate=true outputorder=edgesfirst pad=0]",
+            f'node [{font} shape=box fixedsize=true margin=0 label=""]',
+        ]
         for frame in scene.frames:
             self._frame(frame)
-        self._point("top left", (0, 0))
-        self._point("bottom right", (scene.width, scene.height))
+        self._point("top_left", (0, 0))
+        self._point("bottom_right", (scene.width, scene.height))
         # Graphviz draws wires in the order of their boxes. Where they overlap, strong must win.
         strength = dict.fromkeys(scene.boxes, 0.0)
         for wire in scene.wires:
             for box in (wire.source, wire.target):
-                strength[box] = max(strength.get(box, 0), scene.scale.width(wire.norm))
+                strength[box] = max(strength.get(box, 0), wire.norm or 0)
         for box in sorted(scene.boxes, key=strength.__getitem__):
             self._box(box)
         for wire in scene.wires:
@@ -60,129 +51,127 @@ class _Writer:
         for rail in scene.rails:
             self._rail(rail)
         for caption in scene.captions:
-            self._text(caption.id, caption.line, (caption.x, caption.y), "caption")
+            self._text(caption.id, "caption", caption.line, (caption.x, caption.y))
         if scene.legend:
             self._legend(*scene.legend)
 
-    def _at(self, point: Point) -> str:
-        return f"{round(point[0], 1):g},{round(self.scene.height - point[1], 1):g}"
+    def _at(self, *points: Point) -> str:
+        height = self.scene.height
+        return " ".join([f"{x:.1f},{height - y:.1f}" for x, y in points]).replace(".0", "")
 
-    def _node(self, name: str, kind: str, at: Point, size: Point, /, **look: Any) -> None:
-        inches = {"width": f"{size[0] / 72:.3f}", "height": f"{size[1] / 72:.3f}"}
-        self.graph.node(name, **{"id": name, "class": kind, "pos": self._at(at), **inches, **look})
+    def _node(self, id: str, kind: str, at: Point, size: Point, look: str, name: str = "") -> None:
+        self.lines.append(
+            f'{name or id} [id={id} class="{kind}" pos="{self._at(at)}" '
+            f"width={size[0] / 72:.3f} height={size[1] / 72:.3f} {look}]"
+        )
 
     def _point(self, name: str, at: Point) -> None:
-        self._node(name, "", at, (0, 0), shape="point", style="invis")
+        self.lines.append(f'{name} [pos="{self._at(at)}" shape=point width=0 style=invis]')
 
-    def _text(self, name: str, line: Line, at: Point, kind: str) -> None:
+    def _text(self, id: str, kind: str, line: Line, at: Point) -> None:
         width = text.width(line.text, line.size)
-        label = graphviz.nohtml(graphviz.escape(line.text).replace("&", "&amp;") + r"\l")
         colour = style.INK if line.part == "title" else style.MUTED
-        look = {"shape": "none", "label": label, "fontsize": str(line.size), "fontcolor": colour}
-        self._node(name, kind, (at[0] + width / 2, at[1]), (width, line.size * LEADING), **look)
+        cell = f'<td align="left" width="{width:.0f}">{_markup(line.text or " ")}</td>'
+        look = f'shape=none fontsize={line.size:g} fontcolor="{colour}" label={_table([cell])}'
+        self._node(id, kind, (at[0] + width / 2, at[1]), (width, line.size * LEADING), look)
 
     def _frame(self, frame: Frame) -> None:
-        corners = (frame.left, frame.top + frame.height), (frame.left + frame.width, frame.top)
-        look = {
-            "id": frame.id,
-            "class": f"frame {frame.kind}",
-            "bb": ",".join(map(self._at, corners)),
-            "style": "rounded,dashed" if frame.kind == "gap" else "rounded,filled",
-            "fillcolor": style.FRAME_FILL,
-            "color": style.FRAME_OUTLINE,
-        }
         size, lines = FRAME_TITLE, [frame.title]
         if frame.kind == "module":  # narrow, to stay clear of the wire that leaves at the top
-            size, lines = SMALL, re.sub(r"\.(?=\D[^.]*(\.\d+)?$)", "\n", frame.title).split("\n")
+            size, lines = SMALL, re.split(r"\.(?=\D[^.]*(?:\.\d+)?$)", frame.title)
         width = max(text.width(line, size) for line in lines)
         at = frame.left + 10 + width / 2, frame.top + 6 + size * 0.6 * len(lines)
         label = "".join(_markup(line) + '<br align="left"/>' for line in lines)
-        look |= {"label": f"<{label}>", "lp": self._at(at), "fontsize": str(size)}
-        self.graph.subgraph(graphviz.Digraph(f"cluster_{frame.id}", graph_attr=look))
+        corners = (frame.left, frame.top + frame.height), (frame.left + frame.width, frame.top)
+        self.lines.append(
+            f'subgraph cluster_{frame.id} {{ graph [id={frame.id} class="frame {frame.kind}" '
+            f'bb="{self._at(*corners).replace(" ", ",")}" label=<{label}> lp="{self._at(at)}" '
+            f'fontsize={size:g} style="rounded,{"dashed" if frame.kind == "gap" else "filled"}" '
+            f'fillcolor="{style.FRAME_FILL}" color="{style.FRAME_OUTLINE}"] }}'
+        )
 
     def _box(self, box: Box, flat: bool = False) -> None:
-        look = {
-            "style": "rounded,filled",
-            "fillcolor": style.ALARM
-            if box.alarm
-            else box.fill or style.FILLS.get(box.kind, "white"),
-            "color": style.ALARM if box.marked else style.OUTLINE,
-            "penwidth": "4" if box.marked else "1",
-        }
-        if box.round or box.kind == "gap":
-            look |= {"shape": "circle" if box.round else "none", "style": "filled" * box.round}
+        fill = style.ALARM if box.alarm else box.fill or style.FILLS.get(box.kind, "white")
+        look = "shape=circle style=filled" if box.round else 'style="rounded,filled"'
+        look += f' fillcolor="{fill}" color="{style.MARK if box.marked else style.OUTLINE}"'
+        look = "shape=none" if box.kind == "gap" else look + " penwidth=4" * box.marked
         if self.labels and box.lines:
-            look["label"] = _table(box, flat)
-        self._node(box.id, f"box {box.kind}", (box.x, box.y), (box.width, box.height), **look)
+            cells = [_cell(line, ink(box, line), flat) for line in box.lines]
+            look += " label=" + _table(["".join(cells)] if flat else cells)
+        self._node(box.id, f"box {box.kind}", (box.x, box.y), (box.width, box.height), look)
 
-    def _stroke(self, norm: float | None) -> dict[str, str]:
+    def _stroke(self, norm: float | None) -> str:
         scale = self.scene.scale
-        return {"color": scale.colour(norm), "penwidth": f"{scale.width(norm):g}"}
+        return f'color="{scale.colour(norm)}" penwidth={scale.width(norm):g}'
 
     def _wire(self, wire: Wire) -> None:
-        look = self._stroke(wire.norm) | {"id": wire.id, "class": "wire"}
-        if wire.cut or wire.held or not math.isfinite(wire.norm or 0):
-            look["style"] = "dashed"
-        look["arrowsize"] = f"{0.9 / (1 + 0.13 * float(look['penwidth'])):.2f}"
-        look["pos"] = " ".join(["e," + self._at(wire.tip), *map(self._at, wire.curve)])
-        self.graph.edge(wire.source.id, wire.target.id, **look)
+        dashed = wire.cut or wire.held or not math.isfinite(wire.norm or 0)
+        arrow = 0.9 / (1 + 0.13 * self.scene.scale.width(wire.norm))
+        self.lines.append(
+            f"{wire.source.id} -> {wire.target.id} [id={wire.id} class=wire "
+            f"{self._stroke(wire.norm)}{' style=dashed' * dashed} arrowsize={arrow:.2f} "
+            f'pos="e,{self._at(wire.tip, *wire.curve)}"]'
+        )
         if wire.badge:
-            sign = {"label": "✂", "fontsize": "17", "fontcolor": style.INK, "color": "white"}
-            sign |= {"shape": "circle", "style": "filled", "fillcolor": "white"}
-            if not wire.cut:
-                sign = {"style": "filled", "fillcolor": style.INK, "color": "white"}
-            size = 20 if wire.cut else 11
-            self._node(f"{wire.id}_badge", "badge", wire.badge, (size, size), **sign, id=wire.id)
+            size, look = 11, f'fillcolor="{style.INK}"'
+            if wire.cut:
+                size = 20
+                look = f'shape=circle fillcolor=white fontsize=17 fontcolor="{style.INK}" label="✂"'
+            look += " style=filled color=white"
+            self._node(wire.id, "badge", wire.badge, (size, size), look, f"{wire.id}_badge")
 
-    def _line(self, name: str, kind: str, ends: Sequence[Point], **look: str) -> None:
-        (x0, y), (x1, _) = ends
-        self._point(f"{name} start", ends[0])
-        self._point(f"{name} end", ends[1])
-        pos = " ".join(self._at((x0 + (x1 - x0) * i / 3, y)) for i in range(4))
-        look |= {"id": name, "class": kind, "pos": pos, "dir": "none"}
-        self.graph.edge(f"{name} start", f"{name} end", **look)
+    def _level(self, id: str, kind: str, start: Point, end: float, look: str) -> None:
+        x, y = start
+        self._point(f"{id}_start", start)
+        self._point(f"{id}_end", (end, y))
+        curve = self._at(*((x + (end - x) * i / 3, y) for i in range(4)))
+        self.lines.append(
+            f'{id}_start -> {id}_end [id={id} class={kind} dir=none {look} pos="{curve}"]'
+        )
 
     def _rail(self, rail: Rail) -> None:
-        box = rail.box
+        box, scale = rail.box, self.scene.scale
         self._box(box, flat=True)
-        ends = (box.x + box.width / 2, box.y), (rail.end, box.y)
-        self._line(rail.id, "rail", ends, color=style.NO_GRADIENT)
+        start = box.x + box.width / 2, box.y
+        self._level(rail.id, "rail", start, rail.end, f'color="{style.NO_GRADIENT}"')
         for tap in rail.taps:
-            size = 4 + 2.4 * self.scene.scale.width(tap.norm)
-            colour = self.scene.scale.colour(tap.norm)
-            look = {"shape": "circle", "style": "filled", "color": colour}
-            look["fillcolor"] = colour if tap.norm else "white"
+            size, colour = 4 + 2.4 * scale.width(tap.norm), scale.colour(tap.norm)
+            size, shape = (size + 3, "diamond") if tap.column is None else (size, "circle")
+            look = f'shape={shape} style=filled color="{colour}" '
+            look += f'fillcolor="{colour if tap.norm else "white"}"'
             if tap.label:
                 at = tap.x + 9 + text.width(tap.label, SMALL) / 2, tap.y - 7
-                look |= {"xlabel": tap.label, "xlp": self._at(at)}
-            self._node(tap.id, "tap", (tap.x, tap.y), (size, size), **look)
+                look += f' xlabel="{tap.label}" xlp="{self._at(at)}"'
+            self._node(tap.id, "tap", (tap.x, tap.y), (size, size), look)
 
     def _legend(self, x: float, y: float) -> None:
-        title = Line("gradient ‖∇‖, log scale", SMALL, "note")
-        self._text("legend", title, (x, y), "legend")
-        x += text.width(title.text, SMALL) + 12
-        for i, (shown, norm) in enumerate(self.scene.scale.samples()):
-            label = Line(shown, SMALL, "note")
-            self._line(f"legend{i}", "legend", [(x, y), (x + 24, y)], **self._stroke(norm))
-            self._text(f"legend{i}_label", label, (x + 29, y), "legend")
-            x += 40 + text.width(label.text, SMALL)
+        title = "gradient ‖∇‖, log scale"
+        self._text("legend", "legend", Line(title, SMALL, "note"), (x, y))
+        x += text.width(title, SMALL) + 12
+        for i, (label, norm) in enumerate(self.scene.scale.samples()):
+            self._level(f"legend{i}", "legend", (x, y), x + 24, self._stroke(norm))
+            self._text(f"legend{i}_label", "legend", Line(label, SMALL, "note"), (x + 29, y))
+            x += 40 + text.width(label, SMALL)
 
 
 def _markup(label: str) -> str:
-    """A label for Graphviz's HTML, which reads escapes such as \\N even there."""
-    return html.escape(label, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
+    """Text for Graphviz's HTML, which reads escapes such as \\N even there."""
+    escaped = html.escape(label, quote=False).replace("\\", "\\\\")
+    return "&#93;" if escaped == "]" else escaped  # its parser trips on a lone bracket
 
 
-def _table(box: Box, flat: bool) -> str:
-    cells = []
-    for line in box.lines:
-        small = f"{line.size * 0.9:g}"
-        parts = [
-            f'<font point-size="{small}"><sub>{_markup(run)}</sub></font>' if low else _markup(run)
-            for run, low in text.runs(line.text + GAP * flat) or [(" ", False)]
-        ]
-        font = f'<font point-size="{line.size:g}" color="{ink(box, line)}">{"".join(parts)}</font>'
-        size = "" if flat else f' height="{height(line):.0f}" valign="top"'
-        cells.append(f"<td{size}>{font}</td>")
-    rows = "".join(cells) if flat else "</tr><tr>".join(cells)
-    return f'<<table border="0" cellspacing="0" cellpadding="0"><tr>{rows}</tr></table>>'
+@lru_cache(maxsize=1024)
+def _cell(line: Line, colour: str, flat: bool) -> str:
+    small = f'<font point-size="{line.size * 0.9:g}">'
+    runs = [
+        f"{small}<sub>{_markup(run)}</sub></font>" if low else _markup(run)
+        for run, low in text.runs(line.text + GAP * flat) or [(" ", False)]
+    ]
+    size = "" if flat else f' height="{labels.height(line):.0f}" valign="top"'
+    font = f'<font point-size="{line.size:g}" color="{colour}">'
+    return f"<td{size}>{font}{''.join(runs)}</font></td>"
+
+
+def _table(rows: list[str]) -> str:
+    body = "</tr><tr>".join(rows)
+    return f'<<table border="0" cellspacing="0" cellpadding="0"><tr>{body}</tr></table>>'

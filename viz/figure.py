@@ -1,5 +1,7 @@
 """`draw`, and the figure that it returns."""
 
+import base64
+import html
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +22,7 @@ FORMATS = ("svg", "png", "pdf", "dot")
 PNG_SIDE, PNG_AREA = 32_000, 60e6  # pixels. Cairo stops at 32,767 a side.
 PNG_LEAST_DPI = 50  # below this, the numbers cannot be read
 LEAST_ZOOM = 0.5  # a page shrinks a wide picture this far, and then scrolls it
+_SCROLLING = '<div style="overflow-x:auto;max-width:100%">{}</div>'
 
 
 def draw(
@@ -78,9 +81,11 @@ class Figure:
     @property
     def html(self) -> str:
         """`svg`, set to scroll sideways once shrinking would make it unreadable."""
-        least = f'style="min-width:{self.scene.width * LEAST_ZOOM:.0f}pt;'
-        svg = self.svg.replace('style="', least, 1)
-        return f'<div style="overflow-x:auto;max-width:100%">{svg}</div>'
+        return _SCROLLING.format(self._svg.replace("<svg ", f"<svg {self._fit} ", 1))
+
+    @property
+    def _fit(self) -> str:
+        return f'style="min-width:{self.scene.width * LEAST_ZOOM:.0f}pt;max-width:100%;height:auto"'
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write SVG, PNG, PDF or DOT, as the path's ending says."""
@@ -110,7 +115,10 @@ class Figure:
         return dpi
 
     def _repr_html_(self) -> str:
-        return self.html
+        """As an image, since Jupyter strips inline SVG from a notebook that it does not trust."""
+        image = "data:image/svg+xml;base64," + base64.b64encode(self._svg.encode()).decode()
+        name = html.escape(self.scene.title or repr(self)[1:-1])
+        return _SCROLLING.format(f'<img src="{image}" alt="{name}" {self._fit}>')
 
     def __repr__(self) -> str:
         return f"<Figure: {self.scene.view} view, {len(self.scene.boxes)} boxes>"

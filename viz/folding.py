@@ -25,6 +25,7 @@ class Fold:
                 self.users[use.source].append((piece, use))
         self.has_steps = any(piece.place for piece in pieces)
         self.lanes: dict[tuple[int, int], int] = {}  # (role, slot) → the state that it reads
+        self.lags: dict[tuple[int, int], int] = {}  # and how many steps old that is
         self.starts: dict[Piece, int] = {}  # an initial state → the state that it starts
         self.backwards: set[int] = set()  # states that are handed to the step before
         self.cells: dict[int, int] = {}  # role → the first role of its cycle
@@ -41,6 +42,14 @@ class Fold:
             if use.node.inputs and use.node.inputs[use.slot] is node:
                 return piece.of(use.node.seen[use.slot + 1])
         return piece.of(node.seen[0] if node.seen else node.value)
+
+    def would_stand(self, start: Piece) -> Place:
+        """The step that an initial state stands in for, so that it can be called h₀."""
+        return next(
+            Place(user.place.phase, user.place.position - self.lags.get((user.role, use.slot), 1))
+            for user, use in self.users[start]
+            if user.place and (user.role, use.slot) in self.lanes
+        )
 
     def _assign_roles(self) -> None:
         """Line up each step's ops with those of the steps before, as a diff lines up two texts."""
@@ -87,6 +96,8 @@ class Fold:
                     edges[source.role].add(piece.role)
                     if source.place != piece.place and source.uses:
                         self.lanes.setdefault((piece.role, use.slot), source.role)
+                        lag = piece.place.position - source.place.position
+                        self.lags.setdefault((piece.role, use.slot), lag)
                         if source.place > piece.place:
                             self.backwards.add(source.role)
         self._lanes_of_lone_steps(edges)

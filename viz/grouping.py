@@ -36,7 +36,7 @@ class Grouping:
     """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
 
     def __init__(self, fold: Fold, view: str, keep: Collection[Tensor]) -> None:
-        self.fold, self.view, self.keep = fold, view, keep
+        self.fold, self.view = fold, view
         self.modules = Modules(fold, height=2 if view == "cells" else 1)
         self.functions: dict[Piece, Call] = {}  # modules written in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
@@ -68,14 +68,18 @@ class Grouping:
                 units[piece] = "module", piece.inner
             elif call := self.modules.closed(piece):
                 units[piece] = "module", call
+            elif self._only_reshapes(piece) and units.get(source, ("",))[0] == "module":
+                units[piece] = units[source]
         for piece in fold.pieces if self.view != "ops" else ():
             # What is prepared once from a gathered sequence, for all later steps, joins it.
             inputs = [
                 u.source for u in piece.uses if u.source.uses and u.source not in fold.weights
             ]
-            if len(inputs) == 1 and piece.place is None and piece.role in self.before_steps:
-                if inputs[0].gathers or units.get(inputs[0], ("",))[0] == "memory":
-                    units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
+            if len(inputs) != 1 or piece.place or piece in units:
+                continue
+            remembered = inputs[0].gathers or units.get(inputs[0], ("",))[0] == "memory"
+            if remembered and piece.role in self.before_steps and piece not in fold.starts:
+                units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
         if self.view == "cells":
             calls = {p: self.modules.cell(p) for p in ops if p.role in self.before_state}
             in_modules = {fold.cells.get(piece.role) for piece, call in calls.items() if call}
@@ -90,6 +94,11 @@ class Grouping:
                     units[piece] = "start", fold.cells[state]
         return units
 
+    def _only_reshapes(self, piece: Piece) -> bool:
+        source = piece.uses[0].source
+        alone = len(self.fold.users[source]) == 1 and source.place == piece.place
+        return alone and piece.op in ("reshape", "transpose") and piece.role not in self.fold.cells
+
     def _is_spelled_out(self, piece: Piece, keep: Collection[Tensor]) -> bool:
         fold, node = self.fold, piece.tensor
         if piece in fold.weights:
@@ -102,7 +111,7 @@ class Grouping:
             return in_module and node.is_parameter
         if node.is_cut:
             return False
-        if in_module and node.call and self.modules.closed_call(node.call):
+        if in_module and (self.modules.closed_call(node.call) or _is_blank_state(piece)):
             return True
         if piece.place is None and len({user.place for user in users}) > 1:
             return True
@@ -221,7 +230,7 @@ class Grouping:
 
     def inputs(self, group: Group) -> list[tuple[Piece, Use]]:
         """The uses by which a group reads from outside itself."""
-        uses = ((piece, use) for piece in group.members for use in (*piece.uses, *piece.holds))
+        uses = ((piece, use) for piece in group.members for use in (*piece.uses, *piece.also))
         return [(piece, use) for piece, use in uses if self.of.get(use.source) is not group]
 
     def outputs(self, group: Group) -> list[Piece]:
@@ -234,6 +243,12 @@ class Grouping:
         states = [piece for piece in group.members if piece.role in self.fold.states]
         if group.form == "cell" and states:
             return states[::-1]
+        if group.form == "module":  # of several results, such as (outputs, state), the largest
+            users = self.fold.users
+            used = [
+                p for p in group.members if any(self.of.get(u) is not group for u, _ in users[p])
+            ]
+            return [max(used[::-1], key=lambda piece: piece.tensor.size, default=group.head)]
         return [group.head]
 
 
@@ -248,6 +263,10 @@ def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
         settings = (repr(arg) for key, arg in thing.tensor.args.items() if key != "instead")
         return Group([], form, formulas.operator(thing.tensor), ", ".join(settings))
     return Group([], form)
+
+
+def _is_blank_state(piece: Piece) -> bool:
+    return bool(piece.name) and not piece.tensor.value.any()
 
 
 def _has_weight(piece: Piece) -> bool:

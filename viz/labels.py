@@ -1,6 +1,7 @@
 """The lines of text in a box, and the size that holds them."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -80,16 +81,20 @@ def _numbers(
 
 
 def _wrapped(formula: str, limit: float = 210) -> list[str]:
-    """A long formula in two or more lines, broken before a + or a −."""
-    lines = [""]
-    for term in formula.replace(" + ", "\n+ ").replace(" − ", "\n− ").split("\n"):
-        if lines[-1] and text.width(lines[-1] + term, FORMULA) > limit:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {term}".strip()
-    return lines
+    """A long formula in several lines, broken before its outermost + or −, near the middle."""
+    depths = accumulate((letter in "([") - (letter in ")]") for letter in formula)
+    breaks = [
+        (depth, abs(2 * i - len(formula)), i)
+        for i, depth in enumerate(depths)
+        if formula[i : i + 3] in (" + ", " − ", " / ")
+    ]
+    if not breaks or text.width(formula, FORMULA) <= limit:
+        return [formula]
+    *_, at = min(breaks)
+    return [*_wrapped(formula[:at]), *_wrapped(formula[at + 1 :])]
 
 
-def label_rail(box: Box) -> None:
+def label_rail(box: Box, notes: Sequence[str]) -> None:
     """A rail is low, so its lines are set side by side."""
     assert box.value is not None
     value = text.value(box.value) if box.value.size == 1 else text.shape(box.value)
@@ -99,5 +104,6 @@ def label_rail(box: Box) -> None:
     box.lines.append(Line(value, SMALL, "value"))
     if box.gradient is not None:
         box.lines.append(Line(text.gradient(box.gradient), SMALL, "gradient"))
+    box.lines += [Line(text.literal(note), SMALL, "note") for note in notes if note]
     box.width = sum(text.width(line.text + GAP, line.size) for line in box.lines) + 8
     box.height = 22

@@ -9,8 +9,8 @@ from statistics import mean
 from . import text
 from .arranging import arrange_freely, snap
 from .labels import SMALL
-from .scene import Box, Caption, Line, Point, Scene, Wire
 from .routing import Router
+from .scene import Box, Caption, Line, Point, Scene, Wire
 from .tiling import Tiling
 from .wiring import Wiring
 
@@ -111,9 +111,13 @@ def _legend_width(scene: Scene) -> float:
 
 
 def _bounds(scene: Scene) -> tuple[float, float, float, float]:
-    points: list[Point] = [point for wire in scene.wires for point in wire.curve[::3]]
+    loose = (
+        w for w in scene.wires if w.source.column is None or w.source.column != w.target.column
+    )
+    points: list[Point] = [point for wire in loose for point in wire.curve[::3]]
     for box in [*scene.boxes, *(rail.box for rail in scene.rails)]:
-        points += [(box.x + s * box.width / 2, box.y + s * box.height / 2) for s in (-1, 1)]
+        if box.column is None:
+            points += [(box.x + s * box.width / 2, box.y + s * box.height / 2) for s in (-1, 1)]
     for frame in scene.frames:
         points += [(frame.left, frame.top), (frame.left + frame.width, frame.top + frame.height)]
     for each in scene.captions:

@@ -22,7 +22,9 @@ class Meter:
         self.sums: dict[Hashable, Array] = {}
 
     def add(self, key: Hashable, share: Array) -> None:
-        self.sums[key] = self.sums[key] + share if key in self.sums else share
+        self.sums[key] = (
+            share if (old := self.sums.get(key)) is None else old + share.reshape(old.shape)
+        )
 
     @property
     def total(self) -> Array | None:
@@ -62,7 +64,9 @@ class Measurement:
         share = dense_share(edge)
         steps = defaultdict[tuple[Meter, Piece], list[int]](list)
         for meter, piece, use in watchers:
-            if use.part:
+            if use.part and not use.source.place:  # one step's rows of something drawn whole
+                meter.add(use.source, use.part[0].only(share, [use.part[1]]))
+            elif use.part:
                 meter.add(use.source, use.part[0].take(share, use.part[1]))
             elif piece.part and edge.node in self._at.reads:
                 steps[meter, use.source].append(piece.part[1])
@@ -78,8 +82,7 @@ class Measurement:
         at = [i for label in labels for i in time.entries[label]]
         values, seed = list(node.seen[1:]), np.take(edge.incoming, at, time.axis)
         if node.args:  # indices and shapes fit only the whole, so zero the other steps instead
-            seed, part = np.zeros_like(edge.incoming), seed
-            seed[(slice(None),) * time.axis + (at,)] = part
+            seed = time.only(edge.incoming, labels)
         else:
             for slot, axis in enumerate(axes.input_axes(node, time.axis) or ()):
                 values[slot] = values[slot] if axis is None else values[slot].take(at, axis)

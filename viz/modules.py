@@ -33,9 +33,9 @@ class Modules:
         self._total = len({piece.tensor for piece in fold.pieces if piece.uses})
         # Beside boxes titled "MultiHeadAttention", "Linear" reads better than x·W + b.
         self._titles_only = False
-        self._titles_only = not fold.has_steps and any(
-            self._is_closed(call) and facts.height > 0 for call, facts in self._facts.items()
-        )
+        large = [c for c, facts in self._facts.items() if facts.height > 0 or facts.names > 1]
+        compiled = any("instead" in piece.tensor.args for piece in fold.pieces)
+        self._titles_only = not fold.has_steps and (compiled or any(map(self._is_closed, large)))
 
     def _note(self, piece: Piece, fold: Fold) -> None:
         node = piece.tensor

@@ -40,8 +40,7 @@ class Naming:
             return ""
         state, place = self.fold.starts.get(piece), piece.place
         if state is not None and base == self._states.get(state):
-            phase, position = next(user.place for user, _ in self.fold.users[piece] if user.place)
-            place = Place(phase, position + (1 if state in self.fold.backwards else -1))
+            place = self.fold.would_stand(piece)
         index: int | str = "" if place is None or base[-1].isdigit() else place.position + 1
         if self.folded and place and index != "":
             if viewer and viewer.phase == place.phase:
@@ -60,29 +59,39 @@ class Naming:
         if head.role in self.losses:
             return "loss"
         if not head.uses:
-            return "weight" if head.tensor.is_parameter or _is_matrix(head) else "input"
+            return "weight" if head.tensor.is_parameter or self._is_matrix(head) else "input"
         if not self.base(head) or self.is_circle(group):
             return "op"
         if head is self.root:
             return "output"
         if not fold.has_steps or head.role in fold.cells:
             return "inner"
-        if head.role in self.grouping.after_state:
-            return "inner" if head.role in self.grouping.before_state else "output"
-        return "input"
+        of, after = self.grouping.of, head.role in self.grouping.after_state
+        if head.role not in self.grouping.before_state and after:
+            return "output"
+        sources = [use.source for _, use in self.grouping.inputs(group) if use.source in of]
+        return "inner" if any(source.place for source in sources) else "input"
 
     def is_circle(self, group: Group) -> bool:
         """Whether a group is a lone + or ⊙ of two boxes, as at a gate or a residual connection."""
         head = group.head
-        if group.form != "formula" or len(group.members) > 1 or self.grouping.view == "ops":
-            return False
-        sources = {self.grouping.of.get(use.source) for use in head.uses}
-        if head.op not in ("add", "multiply") or None in sources or len(sources) != 2:
+        if not (sources := self._joined(group)) or head is self.root:
             return False
         if head.name:
-            residual = any(source and source.form == "module" for source in sources)
-            return residual and head.role not in self.referred and head is not self.root
+            return _has_module(sources) and head.role not in self.referred
         return head.role not in self._given
+
+    def _joined(self, group: Group) -> list[Group]:
+        """The two boxes that a group adds or multiplies, if that is all that it does."""
+        head, of = group.head, self.grouping.of
+        if group.form != "formula" or len(group.members) > 1 or self.grouping.view == "ops":
+            return []
+        sources = list({of[use.source] for use in head.uses if use.source in of})
+        return (
+            sources
+            if head.op in ("add", "multiply") and len(sources) == len(head.uses) == 2
+            else []
+        )
 
     def is_inserted(self, group: Group) -> bool:
         """Whether other formulas repeat this group's, as they do [h, x] and f ⊙ C."""
@@ -103,6 +112,12 @@ class Naming:
         if group.form != "formula" or not head.uses:
             return False
         return self.grouping.view != "cells" or not (head.place and self.base(head))
+
+    def _is_matrix(self, piece: Piece) -> bool:
+        """Whether a plain tensor is used as a layer's weights are: as in x·W."""
+        uses = self.fold.users[piece]
+        right = any(user.op == "matmul" and use.slot == 1 for user, use in uses)
+        return right and piece.tensor.requires_grad and piece.place is None
 
     def _loss_roles(self) -> set[int]:
         """The scalar result, and the terms from each step that are summed to make it."""
@@ -143,7 +158,8 @@ class Naming:
     def _name_the_usual(self) -> None:
         """x for what goes in, y for what comes out, and L for the loss."""
         fold, grouping = self.fold, self.grouping
-        entries = {p.place.phase for p in fold.pieces if p.place and p.name == "x"}
+        heads = [group.head for group in self._samples.values()]
+        entries = {head.place.phase for head in heads if head.place and head.name == "x"}
         for group in self._samples.values():
             head = group.head
             if self.base(head):
@@ -160,7 +176,7 @@ class Naming:
             elif not head.uses:
                 compared = users and users[0].op == "subtract" and "x" in self._taken
                 target = compared and not head.tensor.requires_grad
-                wish = "W" if _is_matrix(head) else "x"
+                wish = "W" if self._is_matrix(head) else "x"
                 self._given[head.role] = "target" if target else self._free(wish)
             elif grouping.view != "ops" and group.form == "formula" and not head.gathers:
                 feeds = {grouping.of[user].head.role for user in users if user in grouping.of}
@@ -172,7 +188,8 @@ class Naming:
         sources: dict[int, Piece] = {}
         for group in reversed(self._samples.values()):
             hidden = self.is_circle(group) and group.head.role not in self.referred
-            if self.shows_formula(group) and not hidden:
+            residual = _has_module(self._joined(group)) and group.head.role not in self.fold.cells
+            if self.shows_formula(group) and not hidden and not residual:
                 for _, use in self.grouping.inputs(group):
                     if use.source in self.grouping.of:
                         sources[use.source.role] = use.source
@@ -188,6 +205,10 @@ class Naming:
                 self._given[piece.role] = self._free(part.upper() * (len(part) == 1) + "HM")
             elif piece.op == "concatenate" and part and piece.place:  # both directions' h
                 self._given[piece.role] = part
+            elif {
+                self.grouping.role_of.get(user.role) for user, _ in self.fold.users[piece]
+            } <= self.losses:
+                self._given[piece.role] = self._free("yz")
             elif not self.fold.has_steps and any(p.op == "matmul" for p in group.members):
                 self._given[piece.role] = f"h_{next(layers)}"
             else:
@@ -198,7 +219,9 @@ class Naming:
         alike = defaultdict[tuple[int, str], dict[int, None]](dict)
         for piece in self.fold.pieces:
             group = self.grouping.of.get(piece)
-            layer = piece.role in self._states or (group and group.call and piece is group.head)
+            layer = piece.role in self._states or (
+                group and group.form == "module" and piece is group.head
+            )
             if layer and piece.place and (name := self.base(piece)):
                 alike[piece.place.phase, name][piece.role] = None
         marks = {}
@@ -218,7 +241,7 @@ class Naming:
                 users = fold.users[piece] if piece.tensor.is_parameter else []
                 owners[piece.tensor] = next((use.node.call for _, use in users), None)
         states = (piece for piece in fold.pieces if piece.role in self._states)
-        cells = {piece.tensor.call: self._marks.get(piece.role, "") for piece in states}
+        cells = {self.grouping.modules.cell(p): self._marks.get(p.role, "") for p in states}
         counts, unnamed = Counter(w.name for w in owners), count(1)
         clashing = [call for w, call in owners.items() if w.name and counts[w.name] > 1]
         numbers = {
@@ -242,5 +265,5 @@ class Naming:
         return names
 
 
-def _is_matrix(piece: Piece) -> bool:
-    return piece.tensor.requires_grad and piece.tensor.ndim == 2 and piece.place is None
+def _has_module(groups: list[Group]) -> bool:
+    return any(group.form == "module" for group in groups)

@@ -9,6 +9,8 @@ from .naming import Naming
 from .pieces import Piece, Use
 from .placing import Place
 
+BLANK = "□"  # an operand that has no name
+
 
 class Phrasing:
     def __init__(self, naming: Naming) -> None:
@@ -23,19 +25,15 @@ class Phrasing:
         head = self.grouping.outputs(group)[0]
         if self.grouping.view != "ops":
             return self._term(head, group).text
-        # The arrows say what the unnamed operands are: "+ b", or "h = tanh(…)".
+        # The arrows say what the unnamed operands are: "tanh", "□ + b".
         boxes = {use.source for use in head.uses if use.source in self.grouping.of}
         if all(map(self.naming.base, boxes)) or self.naming.base(head):
             return self._term(head, group).text
-        operands = [
-            Term("") if use.source in boxes else self._operand(use, head, group)
-            for use in head.uses
-        ]
-        if not any(term.text for term in operands) and head.op != "getitem":
+        if head.op in ("concatenate", "stack") or len(boxes) == len(head.uses) > 1:
             return formulas.operator(head.tensor)
-        if formulas.operator(head.tensor) == "×":
-            return "× " + "".join(term.text for term in operands)
-        return formulas.written(head.tensor, operands, self._index(head)).text.strip()
+        if len(head.uses) == 1 and head.op not in ("getitem", "negative", "transpose"):
+            return formulas.operator(head.tensor)
+        return self._term(head, group).text
 
     def _term(self, piece: Piece, group: Group) -> Term:
         functions = self.grouping.functions
@@ -91,9 +89,10 @@ class Phrasing:
             return Term(name)
         # In the ops view, one short unnamed op is repeated: L = u·u + u.
         inner = [each.source for each in source.uses if each.source in self.grouping.of]
-        if inner and len(inner) <= 2 and all(map(self.naming.base, inner)) and not source.place:
+        short = 0 < len(inner) <= 2 and all(map(self.naming.base, inner))
+        if short and self.grouping.view == "ops" and self.naming.base(user) and not source.place:
             return self._term(source, other)
-        return Term("…")
+        return Term(BLANK)
 
     def _spelled_out(self, piece: Piece, user: Piece) -> Term:
         """A weight or a constant, which has no box."""

@@ -42,7 +42,8 @@ class Piece:
     part: Part | None = None
     name: str | None = None
     uses: list[Use] = field(default_factory=list)
-    holds: tuple[Use, ...] = ()  # the old state, which padded sequences keep in place of this one
+    also: tuple[Use, ...] = ()  # uses outside its formula, as of an old state that padding keeps
+    twins: tuple[Tensor, ...] = ()  # copies of it, whose gradients add to its own
     skipped: tuple[Tensor, ...] = ()  # tensors that it stands for too
     gathers: bool = False  # a sequence put together, for steps that each read all of it
     inner: Loop | None = None  # a loop that runs within its step
@@ -69,7 +70,7 @@ class Pieces:
         self._made: list[Piece] = []
         self._whole: dict[Tensor, Piece] = {}
         self._steps: dict[tuple[Tensor, int], Piece] = {}
-        self._inputs: dict[Hashable, Piece] = {}
+        self._picks: dict[Hashable, Piece] = {}
         self._cut: set[Tensor] = set()
         self._origins = _origins(nodes)
         for node in nodes:
@@ -85,12 +86,10 @@ class Pieces:
 
     def _add(self, piece: Piece) -> Piece:
         """The piece, or its source if it only hands that on."""
-        if piece.tensor in self.at.inputs:  # both directions read the same x
-            twin = self._inputs.setdefault(
-                (piece.place, piece.name, piece.tensor.value.tobytes()), piece
-            )
-            if twin.loop is not piece.loop and not piece.tensor.requires_grad:
-                return twin
+        if twin := self._twin(piece):
+            twin.also += tuple(piece.uses)
+            twin.twins += (piece.tensor,)
+            return twin
         if (use := self._handed_on(piece)) is None:
             self._made.append(piece)
             return piece
@@ -103,6 +102,17 @@ class Pieces:
         if use.cut:
             self._cut.add(piece.tensor)
         return source
+
+    def _twin(self, piece: Piece) -> Piece | None:
+        """Each direction of a layer picks xₜ for itself, and both picks are drawn as one."""
+        node = piece.tensor
+        if piece.part or not piece.place or op_name(node) != "getitem":
+            return None
+        if node not in self.at.inputs and (len(piece.uses) != 1 or piece.uses[0].source.place):
+            return None
+        sources = tuple(use.source for use in piece.uses)
+        first = self._picks.setdefault((piece.place, sources, node.value.tobytes()), piece)
+        return first if first.loop is not piece.loop and node not in self._keep else None
 
     def _handed_on(self, piece: Piece) -> Use | None:
         node, uses = piece.tensor, piece.uses
@@ -120,14 +130,15 @@ class Pieces:
                     return new
             elif piece.place and new.source.place == piece.place != old.source.place:
                 old.held = True
-                new.source.holds += (old,)
+                new.source.also += (old,)
+                self.masked = True
                 return new
         if len(uses) == 1 and name in (*axes.REARRANGEMENTS, "stack", "concatenate"):
             moved = piece.part or first.part or (piece.place and name == "stack")
             if moved or (name == "astype" and not self._every_op):
                 source = first.source
                 same_size = piece.of(node.value).size == source.of(source.tensor.value).size
-                if same_size and not axes.is_lookup(node):
+                if same_size and _keeps_order(piece, source):
                     return first
                 if piece.part and name == "getitem" and source.op == "concatenate":
                     value = piece.of(node.value)  # one direction's half of [hᶠ, hᵇ]
@@ -173,7 +184,7 @@ class Pieces:
         time, known = part[0], self.at.time.get(x)
         if known and known.axis == time.axis and np.array_equal(known.labels, time.labels):
             return self._steps[x, part[1]]
-        if x.is_parameter or (x.op is not None and x.requires_grad):
+        if x.is_parameter or not axes.is_raw(x):
             return self._gathered(x)
         self._made.append(Piece(x, user.place, user.loop, part, x.name))
         return self._made[-1]
@@ -190,7 +201,7 @@ class Pieces:
         needed = {self.root}
         for piece in reversed(self._made):
             if piece in needed:
-                needed.update([use.source for use in (*piece.uses, *piece.holds)])
+                needed.update([use.source for use in (*piece.uses, *piece.also)])
         return [piece for piece in self._made if piece in needed]
 
     def _merge_sums(self) -> None:
@@ -221,10 +232,8 @@ class Pieces:
                 total.skipped += tuple(piece.tensor for piece in inner)
                 merged.update(inner)
         self.all = [piece for piece in self.all if piece not in merged]
-        for piece in self.all if merged else ():  # such as the total's mean, taken in the last step
-            if piece.place and any(use.source.place is None for use in piece.uses):
-                if piece is self.root and piece.op in ("divide", "multiply"):
-                    piece.place = piece.loop = None
+        if merged and self.root.op in ("divide", "multiply") and not self.root.uses[0].source.place:
+            self.root.place = self.root.loop = None  # the total's mean, taken in the last step
 
 
 def _is_state(total: Piece, terms: list[Use]) -> bool:
@@ -232,6 +241,13 @@ def _is_state(total: Piece, terms: list[Use]) -> bool:
     return bool(total.name and total.place) and any(
         use.source.name == total.name and use.source.op == "add" for use in terms
     )
+
+
+def _keeps_order(piece: Piece, source: Piece) -> bool:
+    if piece.op not in ("transpose", "getitem") or axes.picked(piece.tensor):
+        return True
+    entries = (each.of(each.tensor.value).tobytes() for each in (piece, source))
+    return not axes.is_lookup(piece.tensor) and len(set(entries)) == 1
 
 
 def _is_mask(x: Tensor) -> bool:

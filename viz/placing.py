@@ -50,7 +50,7 @@ class Placement:
             self._follow_sequences(nodes)
             self._adopt_repeats(nodes)
             self._order_phases(nodes)
-            self._keep_modules_whole()
+            self._keep_modules_whole(nodes)
 
     def place(self, loop: Loop, position: int) -> Place:
         phase, offset = self._start[self._group(loop)]
@@ -86,9 +86,9 @@ class Placement:
     def _follow_sequences(self, nodes: Sequence[Tensor]) -> None:
         picks = defaultdict[tuple[Tensor, int, Loop], list[tuple[Tensor, int]]](list)
         for node in nodes:
-            if (step := self.step.get(node)) and (pick := axes.picked(node)):
-                if node.inputs[0] not in self.step:
-                    picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
+            step, pick = self.step.get(node), axes.picked(node)
+            if step and pick and node.inputs[0] not in self.step:
+                picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
         first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
         aligned = defaultdict[tuple[Loop, Loop], set[int]](set)
         needs = defaultdict[Loop, set[Loop]](set)
@@ -123,7 +123,7 @@ class Placement:
         offsets = {index - self.step[node].position for node, index in picks}
         if sequence.is_parameter or (len(picks) == 1 and loop.length > 1 and offsets != {0}):
             return
-        if sequence not in self._latest and _is_raw(sequence):
+        if sequence not in self._latest and axes.is_raw(sequence):
             if len(offsets) == 1 or not sequence.requires_grad:  # or else it is a table of weights
                 self.inputs.update(node for node, _ in picks)
         elif offsets == {0} and sequence.shape[axis] == loop.length:
@@ -138,7 +138,7 @@ class Placement:
         todo = [(sequence, time)]
         while todo:
             node, time = todo.pop()
-            if node in self.time or node in self._latest or node.op is None or _is_raw(node):
+            if node in self.time or node in self._latest or node.op is None or axes.is_raw(node):
                 continue
             if _is_along(node, time.axis):
                 ends = np.cumsum([x.shape[time.axis] for x in node.inputs])[:-1]
@@ -173,7 +173,8 @@ class Placement:
             for slot, x in enumerate(node.inputs)
             if x in self._latest and self._group(self._latest[x]) is group
         ]
-        if group.length == 1 and node.ndim and all(node.inputs[i] in self.step for i in own):
+        alone = group.length == 1 and node.ndim and "instead" not in node.args
+        if alone and all(node.inputs[slot] in self.step for slot in own):
             self.step[node] = self.step[node.inputs[own[0]]]
         if not all(node.inputs[slot] in self.time for slot in own):
             return
@@ -262,15 +263,18 @@ class Placement:
                     else:
                         del self.step[node]
 
-    def _keep_modules_whole(self) -> None:
-        """A module that works for later steps does not also stand in earlier ones, key by key."""
+    def _keep_modules_whole(self, nodes: Sequence[Tensor]) -> None:
+        """A module that mixes a sequence's steps, as attention does, is not split over them."""
         phases = {node: self.place(time.loop, 0).phase for node, time in self.time.items()}
-        last = defaultdict[Call | None, int](int)
+        last = defaultdict[Call | None, float](int)
+        for node in nodes:
+            if node in self._latest and node not in self.step:
+                mixes = self.place(self._latest[node], 0).phase + 0.5
+                last[node.call] = max(last[node.call], phases.get(node, mixes))
+        calls = {node.call for node in (*self.step, *phases) if node.call}
+        hosts = {call.outer for call in calls} | {node.call for node in self.step} | {None}
         for node, phase in phases.items():
-            last[node.call] = max(last[node.call], phase)
-        outer = {call.outer for node in (*self.step, *phases) if (call := node.call)}
-        for node, phase in phases.items():
-            if node.call and node.call not in outer and phase < last[node.call]:
+            if node.call not in hosts and phase < last[node.call]:
                 del self.time[node]
 
     def _order_phases(self, nodes: Sequence[Tensor]) -> None:
@@ -297,15 +301,6 @@ class Placement:
 
 def _is_along(node: Tensor, axis: int) -> bool:
     return op_name(node) == "concatenate" and node.args["axis"] % node.ndim == axis
-
-
-def _is_raw(x: Tensor) -> bool:
-    """Whether x is data as it was given, at most cut up, cast or masked."""
-    while x.requires_grad and x.op is not None and not axes.is_lookup(x):
-        if x.op.name not in (*axes.REARRANGEMENTS, "where"):
-            return False
-        x = x.inputs[x.op.name == "where"]
-    return not x.requires_grad or (x.op is None and not x.is_parameter)
 
 
 def _look(node: Tensor) -> Hashable:

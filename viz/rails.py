@@ -1,9 +1,10 @@
 """Each shared weight once, on a rail with a tap for each step's share of its gradient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from tinygrad_rnn.context import Call
+from tinygrad_rnn.tensor import Tensor
 
 from . import text
 from .grouping import Grouping
@@ -49,7 +50,7 @@ class Rails:
         taps[column][0].uses.append((use.node, use.slot))
         self.measurement.watch(taps[column][1], piece, use)
 
-    def finish(self) -> list[Rail]:
+    def finish(self, marks: Mapping[Tensor, str]) -> list[Rail]:
         """The rails with their numbers, once the walk has run."""
         members = defaultdict[Piece | Call, list[Piece]](list)
         for weight, key in self._rail_of.items():
@@ -70,8 +71,9 @@ class Rails:
             box.value = joined(map(self.fold.value, weights))
             box.gradient = joined(map(self.measurement.gradients.get, tensors))
             box.alarm = is_broken([box.value, box.gradient])
-            box.marked = any(tensor in self.grouping.keep for tensor in tensors)
-            label_rail(box)
+            notes = [marks[tensor] for tensor in tensors if tensor in marks]
+            box.marked = bool(notes)
+            label_rail(box, notes)
             rails.append(Rail(f"rail{i}", box))
             for column, (tap, meter) in self._taps[key].items():
                 tap.id = f"tap{i}_{'outside' if column is None else column}"

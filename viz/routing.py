@@ -2,8 +2,10 @@
 
 import heapq
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import pairwise, product
 
 from .arranging import GRID
 from .scene import Box, Point
@@ -12,28 +14,42 @@ Cell = tuple[int, int]
 RIGHT, DOWN, LEFT, UP = (1, 0), (0, 1), (-1, 0), (0, -1)
 ANY_WAY = (RIGHT, DOWN, LEFT, UP)
 ARROW, CORNER = 9, 9  # points
+STRIP = 128  # cells
 
 # What a wire pays, in lengths of one grid cell.
-BEND, CROSSING, OVERLAP, ALONGSIDE, NEAR_BOX, OFF_CENTRE, SHARED = 5, 9, 30, 1.0, 1.0, 0.8, -0.3
+BEND, CROSSING, OVERLAP, ALONGSIDE, NEAR_BOX, OFF_CENTRE, SHARED = 7, 10, 30, 1.0, 0.8, 0.8, -0.3
 
 
 class Router:
     def __init__(self) -> None:
         self._blocked: set[Cell] = set()
         self._near: set[Cell] = set()
+        self._unmarked = defaultdict[int, list[Callable[[], None]]](list)
         self._tracks: dict[tuple[int, int, bool], Hashable] = {}  # (x, y, is level) → its signal
 
     def block(self, x: float, y: float, width: float, height: float) -> None:
-        for cells, margin in ((self._blocked, 3), (self._near, 14)):
-            columns, rows = _covered(x, width / 2 + margin), _covered(y, height / 2 + margin)
-            cells.update([(i, j) for i in columns for j in rows])
+        self._later(x - width / 2, x + width / 2, partial(self._block, x, y, width, height))
 
     def occupy(self, corners: Sequence[Point], signal: Hashable) -> None:
         """Note a wire. Others of the same signal may share its track, and the rest keep off."""
+        xs = [x for x, _ in corners]
+        self._later(min(xs), max(xs), partial(self._occupy, corners, signal))
+
+    def _later(self, left: float, right: float, mark: Callable[[], None]) -> None:
+        """Only a few steps of a long picture are ever searched, so mark the grid on demand."""
+        for strip in range(int(left / GRID - 4) // STRIP, int(right / GRID + 4) // STRIP + 1):
+            self._unmarked[strip].append(mark)
+
+    def _block(self, x: float, y: float, width: float, height: float) -> None:
+        for cells, margin in ((self._blocked, 3), (self._near, 14)):
+            columns, rows = _covered(x, width / 2 + margin), _covered(y, height / 2 + margin)
+            cells.update(product(columns, rows))
+
+    def _occupy(self, corners: Sequence[Point], signal: Hashable) -> None:
         for (x0, y0), (x1, y1) in pairwise(corners):
             columns = _covered((x0 + x1) / 2, abs(x1 - x0) / 2)
             rows = _covered((y0 + y1) / 2, abs(y1 - y0) / 2)
-            self._tracks.update([((i, j, y0 == y1), signal) for i in columns for j in rows])
+            self._tracks |= dict.fromkeys(product(columns, rows, [y0 == y1]), signal)
 
     def between(
         self,
@@ -75,6 +91,8 @@ class Router:
 
         def push(cost: float, cell: Cell, way: Cell, before: tuple[Cell, Cell] | None) -> None:
             (x, y), level = cell, way[1] == 0
+            for mark in self._unmarked.pop(x // STRIP, ()):
+                mark()
             cost += 1 + (200 if cell in blocked else NEAR_BOX if cell in near else 0)
             if (owner := tracks.get((x, y, level))) is not None:
                 cost += SHARED if owner == signal else OVERLAP
@@ -120,7 +138,7 @@ def _covered(centre: float, half: float) -> range:
 
 
 def _ports(box: Box, ways: Iterable[Cell]) -> Iterator[tuple[Cell, Cell, float, Point]]:
-    """Where a wire can leave a box: the first free cell, its heading, a cost, and the very point."""
+    """Where a wire can leave a box: the first free cell, the heading, a cost, the very point."""
     for dx, dy in ways:
         depth, breadth = (box.width, box.height) if dx else (box.height, box.width)
         out = math.floor((depth / 2 + 3) / GRID) + 1
@@ -140,6 +158,13 @@ def _ports(box: Box, ways: Iterable[Cell]) -> Iterator[tuple[Cell, Cell, float, 
 
 def rounded(corners: Sequence[Point]) -> tuple[list[Point], Point]:
     """Béziers along the corners that stop an arrowhead short, and the arrowhead's tip."""
+    shift = corners[0][0]
+    *curve, tip = [(x + shift, y) for x, y in _rounded(*[(x - shift, y) for x, y in corners])]
+    return curve, tip
+
+
+@lru_cache(maxsize=512)
+def _rounded(*corners: Point) -> list[Point]:
     points = [corners[0]]
     for corner, following in pairwise(corners[1:]):
         (x0, y0), (x1, y1), (x2, y2) = points[-1], corner, following
@@ -157,7 +182,7 @@ def rounded(corners: Sequence[Point]) -> tuple[list[Point], Point]:
             _towards(corner, following, radius * 0.45),
         )
         curve += [*_straight(curve[-1], start), *handles, end]
-    return curve + _straight(curve[-1], points[-1]), tip
+    return [*curve, *_straight(curve[-1], points[-1]), tip]
 
 
 def _straight(a: Point, b: Point) -> list[Point]:

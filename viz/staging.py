@@ -1,6 +1,6 @@
 """From groups to a scene: the boxes, wires and rails of the steps shown, with their numbers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
 from tinygrad_rnn.tensor import Array, Tensor
@@ -20,8 +20,15 @@ from .style import MODULE_FILLS, Scale
 
 
 class Stage:
-    def __init__(self, pieces: Pieces, grouping: Grouping, view: str, frames: list[Frame]) -> None:
-        self.grouping, self.fold = grouping, grouping.fold
+    def __init__(
+        self,
+        pieces: Pieces,
+        grouping: Grouping,
+        view: str,
+        frames: list[Frame],
+        marks: Mapping[Tensor, str],
+    ) -> None:
+        self.grouping, self.fold, self.marks = grouping, grouping.fold, marks
         self.scene = Scene(view, frames=frames)
         self.naming = Naming(grouping, folded=view == "folded")
         self.column = {
@@ -120,7 +127,7 @@ class Stage:
             for user, use in self.fold.users[whole]:
                 self.measurement.watch(meter, user, use)
         if seed is not None:
-            wanted = [piece.tensor for piece in (*outputs, *self.fold.weights)]
+            wanted = [t for p in (*outputs, *self.fold.weights) for t in (p.tensor, *p.twins)]
             self.measurement.run(y, seed, wanted)
         # A gathered sequence gets only what comes through it, not all that its tensor gets.
         self._through = {
@@ -134,7 +141,7 @@ class Stage:
             wire.gradient = meter.total
             wire.norm = None if wire.gradient is None else text.norm(wire.gradient)
         self.scene.wires = [wire for wire in self.scene.wires if wire.norm or not wire.held]
-        self.scene.rails = self.rails.finish()
+        self.scene.rails = self.rails.finish(self.marks)
         taps = [tap for rail in self.scene.rails for tap in rail.taps]
         self.scene.scale = Scale.covering(
             [each.norm for each in self.scene.wires] + [each.norm for each in taps]
@@ -143,11 +150,13 @@ class Stage:
     def _gradient(self, piece: Piece) -> Array | None:
         if piece.gathers:
             return self._through[piece]
-        whole = self.measurement.gradients.get(piece.tensor)
-        return None if whole is None else piece.of(whole)
+        found = self.measurement.gradients
+        parts = [found[tensor] for tensor in (piece.tensor, *piece.twins) if tensor in found]
+        return piece.of(sum(parts[1:], parts[0])) if parts else None
 
-    def label(self, tokens: Mapping[Group, str], marks: Mapping[Tensor, str]) -> None:
+    def label(self, tokens: Mapping[Group, str]) -> None:
         phrasing, fills = Phrasing(self.naming), dict[str, str]()
+        counts = Counter(piece.name for piece in self.fold.pieces if not piece.place)
         for box in self.scene.boxes:
             if box.kind == "gap":
                 label_box(box, self.scene.view)
@@ -156,10 +165,14 @@ class Stage:
             group = groups[len(groups) // 2]
             outputs = self.grouping.outputs(group)
             members = (piece for each in groups for piece in each.members)
-            tensors = {tensor for piece in members for tensor in (piece.tensor, *piece.skipped)}
+            tensors = {
+                tensor
+                for piece in members
+                for tensor in (piece.tensor, *piece.skipped, *piece.twins)
+            }
             box.members = sorted(tensors, key=lambda tensor: tensor.order)
             box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
-            notes = [marks[tensor] for tensor in box.members if tensor in marks]
+            notes = [self.marks[tensor] for tensor in box.members if tensor in self.marks]
             box.kind, box.marked = self.naming.kind(group), bool(notes)
             box.round = self.naming.is_circle(group) and not any(notes)
             box.formula = phrasing.formula(group)
@@ -169,7 +182,9 @@ class Stage:
                 box.fill = fills.setdefault(
                     group.title, MODULE_FILLS[len(fills) % len(MODULE_FILLS)]
                 )
-                if not group.head.place and group.head.role not in self.naming.referred:
+                result = outputs[0]
+                unused = not result.place and result.role not in self.naming.referred
+                if unused and (not result.name or counts[result.name] > 1):
                     box.name = ""
             every = [piece for each in groups for piece in self.grouping.outputs(each)]
             gradients = [

@@ -13,7 +13,8 @@ FONT = "DejaVu Sans,Verdana,sans-serif"
 INK, MUTED, OUTLINE = "#1c2333", "#566074", "#6b7690"
 FRAME_FILL, FRAME_OUTLINE = "#f6f8fb", "#d3d9e4"
 NO_GRADIENT = "#aab2c0"
-ALARM = "#0057e7"  # NaN, infinity and marked nodes: the one strong colour that is off the ramp
+ALARM = "#0057e7"  # NaN and infinity: a strong colour that is off the ramp
+MARK = "#d7001e"  # the outline and the note of a marked box
 
 # Fills only repeat what place and label already say, so nothing is lost in greyscale.
 FILLS = {

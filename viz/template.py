@@ -37,7 +37,9 @@ class Template:
             self.after[a].add(b)
         carried = {role: self.after[role] | set(self.readers.get(role, ())) for role in self.sizes}
         self.cell_of = cycles(carried)
-        self.block = self._stack([self._lay_out(roles) for roles in self._tiers()], gap)
+        tiers = [self._lay_out(roles) for roles in self._tiers()]
+        self.shared = {r for tier in tiers if len(tier) > 1 for b in tier for r in b.centres}
+        self.block = self._stack(tiers, gap)
 
     def _tiers(self) -> list[list[int]]:
         """From the bottom up: what comes before the first cell, that cell, what follows it, …"""
@@ -82,8 +84,10 @@ class Template:
         ]
         block = arrange(roles, self.sizes, self.edges, "LR", lanes, entries)
         fed = [block.centres[b][1] for a, b in self.edges if b in roles and a not in roles]
-        _, top, _, bottom = block.bounds()
-        if fed and mean(fed) < (top + bottom) / 2:
+        read = [block.centres[a][1] for a, b in self.edges if a in roles and b not in roles]
+        middle = mean(block.bounds()[1::2])
+        entrance, exit = mean(fed or [middle]), mean(read or [middle])
+        if entrance < (middle if entrance == exit else exit):  # inputs below, outputs above
             block.mirror(1, -1)
         self._clear_the_way_up(block, states)
         if any(backwards for state in states for backwards in self.readers[state].values()):
@@ -119,7 +123,10 @@ class Template:
                 left, _, right, bottom = block.bounds()
                 block.move(-(left + right) / 2, floor - bottom)
                 half = max(half, (right - left) / 2)
-            floor = min(block.bounds()[1] for block in tier) - gap
+            top = min(block.bounds()[1] for block in tier)
+            for block in tier:
+                block.move(0, top - block.bounds()[1])
+            floor = top - gap
         blocks = [block for tier in tiers for block in tier]
         for lower, upper in pairwise(blocks):
             both = all(next(iter(block.centres)) in self.cell_of for block in (lower, upper))

@@ -36,7 +36,7 @@ _WIDTHS = {
         ('cszxyvkL“”‖_*?"₊₋⁻', 0.57),
         ("ABCKRSUVXZ∇Σ", 0.7),
         ("DGHNOQw&", 0.8),
-        ("+−=×÷⊙<>≤≥≠^#✂∞→←M", 0.86),
+        ("+−=×÷⊙<>≤≥≠^#✂∞→←M□", 0.86),
         ("mW@%…⋯", 1.0),
     ]
     for letter in letters
@@ -45,7 +45,9 @@ _WIDTHS = {
 
 def literal(text: object, limit: int = 60) -> str:
     """A user's text as typed, with what cannot be printed spelled out, as in \\n."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    shown = str(text)
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
     return shown if len(shown) <= limit else shown[: limit - 1] + "…"
 
 
@@ -90,6 +92,7 @@ def plain(label: str) -> str:
     return label.replace(DOWN, "_").replace(UP, "")
 
 
+@lru_cache(maxsize=4096)
 def width(label: str, size: float) -> float:
     """A generous estimate, in points."""
     return size * sum(
@@ -109,17 +112,16 @@ def number(x: float, digits: int = 3) -> str:
     if not math.isfinite(x):
         return "NaN" if math.isnan(x) else "∞" if x > 0 else "−∞"
     text = f"{x + 0.0:.0f}" if 10**digits <= abs(x) < 1e5 else f"{x + 0.0:.{digits}g}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
 
 
 def norm(array: Any) -> float:
     """The Euclidean norm, safe for gradients whose squares would overflow or vanish."""
-    flat = np.asarray(array, dtype=np.float64).ravel()
-    with np.errstate(all="ignore"):
-        if 1e-150 < (result := math.sqrt(flat @ flat)) < 1e150:
-            return result
-        top = float(np.abs(flat).max(initial=0))
-        return top * float(np.linalg.norm(flat / top)) if 0 < top < math.inf else top
+    flat = np.asarray(array, dtype=np.float64)
+    if 1e-150 < (result := math.sqrt(np.vdot(flat, flat))) < 1e150:
+        return result
+    top = float(np.abs(flat).max(initial=0))
+    return top * float(np.linalg.norm(flat / top)) if 0 < top < math.inf else top
 
 
 def shape(array: Any) -> str:

@@ -1,10 +1,10 @@
 """Lay out a picture with steps: copies of one step in a row, and the rest around them."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections import defaultdict
 from itertools import groupby
 from statistics import mean
+from typing import NamedTuple
 
 from . import text
 from .arranging import GRID, Block, arrange, snap
@@ -18,6 +18,14 @@ FRAME_TITLE = 11.5
 FRAME_GAP, BLOCK_GAP = 8, 48
 
 Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+class _Link(NamedTuple):
+    """A wire between a box of a block and one that is already placed."""
+
+    wire: Wire
+    own: Box
+    other: Box
 
 
 class Tiling:
@@ -56,7 +64,8 @@ class Tiling:
         wires = [wire for wire in self.scene.wires if wire.target in own]
         folded = self.scene.view == "folded"
         inner = [wire for wire in wires if wire.target.kind != "gap"]
-        step = Template(boxes or everything, inner, gap=48 if folded else 32).block
+        template = Template(boxes or everything, inner, gap=48 if folded else 32)
+        step = template.block
         handed = [w for w in wires if w.source in self.placed and w.carries in step.centres]
         for wire in handed[:1]:  # a decoder goes level with the encoder that hands it its state
             step.move(0, wire.source.y - step.centres[wire.carries or 0][1])
@@ -78,7 +87,8 @@ class Tiling:
             frame.width = right - left if frame.kind == "step" else 2 * snap(title / 2 + 14)
             self.router.block(x + 10 + title / 2, top + 14, title, 10)
             for role, (cx, cy) in step.centres.items() if frame.kind == "step" else ():
-                self.router.block(x + cx - left, cy, *step.sizes[role])
+                if role not in template.shared or any(box.role == role for box in frame.boxes):
+                    self.router.block(x + cx - left, cy, *step.sizes[role])
             for box in frame.boxes:
                 cx, box.y = step.centres.get(box.role, (0, snap((top + bottom) / 2)))
                 box.x = x + (cx - left if frame.kind == "step" else frame.width / 2)
@@ -112,55 +122,66 @@ class Tiling:
 
     def _place_block(self, boxes: list[Box], block: Block) -> None:
         """What reads the steps goes above them, and what only feeds them goes below."""
-        links = [
-            (wire, own, other)
-            for wire in self.scene.wires
-            for own, other in ((wire.source, wire.target), (wire.target, wire.source))
-            if own in boxes and other in self.placed
+        own, wires = set(boxes), self.scene.wires
+        reads = [
+            _Link(w, w.target, w.source)
+            for w in wires
+            if w.target in own and w.source in self.placed
         ]
-        above = any(own is wire.target for wire, own, _ in links)
-        anchors = [link for link in links if link[1] is link[0].target] or links[:1]
-        if anchors:
-            xs = [other.x for _, _, other in anchors]
-            block.move(
-                (min(xs) + max(xs)) / 2 - mean(block.centres[own.role][0] for _, own, _ in anchors),
-                0,
-            )
-        fans = Counter((own, other.role) for _, own, other in links)
-        bused = [link for link in links if fans[link[1], link[2].role] > 1]
-        left, top, right, bottom = block.bounds()
-        # A sequence that is gathered for a later phase sends its bus out sideways, over that phase.
-        sideways = [
-            link for link in bused if above and link[1] is link[0].source and link[2].x > right
+        feeds = [
+            _Link(w, w.source, w.target)
+            for w in wires
+            if w.source in own and w.target in self.placed
         ]
-        sideways = [link for link in sideways if len(boxes) == 1]
-        reach = [left, right, *(link[2].x for link in bused if link not in sideways)]
-        beside = [r for r in self.taken if r[0] < max(reach) + 8 and min(reach) - 8 < r[2]]
-        if above:
-            block.move(0, min((r[1] for r in beside), default=0) - BLOCK_GAP - bottom)
-        else:
-            block.move(0, max((r[3] for r in beside), default=0) + BLOCK_GAP - top)
-        if sideways:
-            reach += [other.x for _, _, other in sideways]
-            ceiling = min(r[1] for r in self.taken if r[0] < max(reach) and right < r[2]) - 16
-            block.move(0, min(ceiling - block.centres[boxes[0].role][1], 0))
+        if anchors := reads or feeds[:1]:
+            xs = [link.other.x for link in anchors]
+            middle = mean(block.centres[link.own.role][0] for link in anchors)
+            block.move((min(xs) + max(xs)) / 2 - middle, 0)
+        # What is made from one phase for the next sends its bus out sideways.
+        fans, right = _fans(feeds), block.bounds()[2]
+        onward = [fan for fan in fans if reads and all(link.other.x > right for link in fan)]
+        fans = [*_fans(reads), *(fan for fan in fans if fan not in onward)]
+        reach = [*block.bounds()[::2], *(link.other.x for fan in fans for link in fan)]
         _, top, _, bottom = block.bounds()
-        levels: dict[Hashable, float] = {}
-        for link in bused:
-            wire, own, _ = link
-            if link in sideways:
-                self.buses[wire] = block.centres[own.role][1]
-                continue
-            if (key := (own, own is wire.target)) not in levels:
-                block.move(0, (-16 if above else 16) * bool(levels))
-                extra = 16 * len(levels) - 28
-                levels[key] = snap(bottom - extra if above else top + extra)
-            self.buses[wire] = levels[key]
+        way, edge = (-1, self._ceiling(reach)) if reads else (1, self._floor(reach))
+        for i, fan in enumerate(fans):
+            self.buses |= {link.wire: snap(edge + way * (20 + 16 * i)) for link in fan}
+        room = BLOCK_GAP + 16 * max(len(fans) - 1, 0)
+        block.move(0, edge + way * room - (bottom if reads else top))
+        for fan in onward:
+            span = [link.other.x for link in fan]
+            spoke, frame = fan[0].other, self.scene.frames[fan[0].other.column or 0]
+            if spoke.y == max(box.y for box in frame.boxes):  # inputs are reached from below
+                level = snap(frame.top + frame.height + 16)
+            else:
+                reach += span
+                hub = fan[0].own.role
+                block.move(0, min(self._ceiling([right, *span]) - 16 - block.centres[hub][1], 0))
+                level = block.centres[hub][1]
+            self.buses |= {link.wire: level for link in fan}
         for box in boxes:
             box.x, box.y = block.centres[box.role]
         _, top, _, bottom = block.bounds()
         self.taken.append((min(reach), top, max(reach), bottom))
-        self.placed.update(boxes)
+        self.placed |= own
+
+    def _beside(self, xs: list[float]) -> list[Rectangle]:
+        return [r for r in self.taken if r[0] < max(xs) + GRID and min(xs) - GRID < r[2]]
+
+    def _ceiling(self, xs: list[float]) -> float:
+        return min((top for _, top, _, _ in self._beside(xs)), default=0)
+
+    def _floor(self, xs: list[float]) -> float:
+        return max((bottom for _, _, _, bottom in self._beside(xs)), default=0)
+
+
+def _fans(links: list[_Link]) -> list[list[_Link]]:
+    """The sets of wires that join one box to the same role in several steps."""
+    alike = defaultdict[tuple[Box, int], list[_Link]](list)
+    for link in links:
+        if link.other.column is not None:
+            alike[link.own, link.other.role].append(link)
+    return [fan for fan in alike.values() if len(fan) > 1]
 
 
 def _is_start(wire: Wire) -> bool:

@@ -19,6 +19,7 @@ def token_labels(
         if group.head.place:
             steps[group.head.place].append(group)
     labels = {}
+    stepwise = any(group.head.place and naming.kind(group) == "loss" for group in groups)
     for what, given in (("inputs", inputs), ("targets", targets)):
         if given is None:
             continue
@@ -33,10 +34,9 @@ def token_labels(
             )
         for phase, tokens in enumerate(map(list, lists), start=first):
             span = phases[phase]
-            if what == "targets" and len(tokens) == 1 and not groups[-1].head.place:
-                if not any(naming.kind(g) == "loss" for g in steps[Place(phase, span[-1])]):
-                    labels[groups[-1]] = "target " + text.quoted(tokens[0])
-                    continue
+            if what == "targets" and len(tokens) == 1 and not stepwise:  # many to one
+                labels[groups[-1]] = "target " + text.quoted(tokens[0])
+                continue
             start = span.start if len(tokens) == len(span) else 0
             if start + len(tokens) < span.stop:
                 raise ValueError(

@@ -108,8 +108,13 @@ class Wiring:
         inwards = model.target.column is None
         hub, spoke = (model.target, model.source) if inwards else (model.source, model.target)
         signal, level = (hub, inwards), self.buses[model]
+        side = hub.x + math.copysign(hub.width / 2, spoke.x - hub.x), hub.y
         if level == hub.y:
-            trunk = [(hub.x + math.copysign(hub.width / 2, spoke.x - hub.x), level)]
+            trunk = [side]
+        elif hub.y < spoke.y < level and spoke.column is not None:  # down between two phases
+            frames = self.scene.frames
+            x = min(f.left for f in frames if f.phase == frames[spoke.column].phase) - 12
+            trunk = [side, (x, hub.y), (x, level)]
         else:
             trunk = self.router.to_level(hub, level, signal)
         branch = self.router.to_level(spoke, level, (spoke, None) if inwards else signal)

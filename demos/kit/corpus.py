@@ -1,5 +1,6 @@
 """A long text as a stream of ids, for models that predict the next token."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -35,6 +36,7 @@ class Corpus:
     validation: Array
     test: Array
     test_characters: int
+    spelling: float  # nats to spell out the test's unknown words, at the letters' frequencies
 
     @classmethod
     def read(cls, paths: Sequence[Path] | None, tokens: str = "chars") -> "Corpus":
@@ -59,7 +61,16 @@ class Corpus:
         if not vocabulary.ids:
             raise UserError(f"No word of {source} occurs twice. Read it with --tokens chars.")
         ids = [vocabulary.encode(part) for part in (train, validation, test)]
-        return cls(source, text, vocabulary, ids[0], ids[1], ids[2], len(held_out))
+        spelling = 0.0
+        if tokens == "words":
+            letters = Counter(" ".join(train))
+            unknown = "".join(f"{word} " for word in test if word not in vocabulary.ids)
+            spelling = -np.log(np.array([letters[c] + 1 for c in unknown]) / letters.total()).sum()
+        return cls(source, text, vocabulary, ids[0], ids[1], ids[2], len(held_out), spelling)
+
+    def per_character(self, loss: float) -> float:
+        """A test loss per token as one per character. Predicting <unk> does not spell the word."""
+        return (loss * len(self.test) + self.spelling) / self.test_characters
 
     def chunk(self, number: int, streams: int, steps: int) -> tuple[Array, Array]:
         """Inputs and targets (B, T). Each row goes on where it left off in the chunk before."""

@@ -103,8 +103,8 @@ class TransformerDecoder(_Trunk):
         **options: Any,
     ) -> None:
         shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
-        sizes = vocabulary_size, size, num_heads, num_layers
-        super().__init__(*sizes, causal=True, **options, **shared)
+        options |= shared
+        super().__init__(vocabulary_size, size, num_heads, num_layers, causal=True, **options)
         self.head = nn.Linear(size, vocabulary_size, **shared)
 
     def forward(
@@ -179,7 +179,9 @@ class PatchClassifier(nn.Module):
         patch: int,
         classes: int,
         size: int = 64,
-        *sizes: int,
+        num_heads: int = 4,
+        num_layers: int = 2,
+        *,
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
         **options: Any,
@@ -187,12 +189,10 @@ class PatchClassifier(nn.Module):
         nn.init.require_sizes(patch=patch)
         shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
         self.shape, self.patch = tuple(image_shape), patch
-        options = {
-            "positions": "learned",
-            "max_length": len(patches(np.zeros(image_shape), patch)),
-        } | options
+        count = len(patches(np.zeros(image_shape), patch))
+        options = shared | {"positions": "learned", "max_length": count} | options
         embedding = nn.Linear(patch * patch, size, **shared)
-        self.encoder = TransformerEncoder(embedding, size, *sizes, **options, **shared)
+        self.encoder = TransformerEncoder(embedding, size, num_heads, num_layers, **options)
         self.head = nn.Linear(size, classes, **shared)
 
     def forward(self, images: Any) -> Tensor:

@@ -130,7 +130,7 @@ def _with_ones(v: Tensor) -> Tensor:
 
 def _normalised(sums: Tensor) -> Tensor:
     total = sums[..., -1:]
-    return (sums[..., :-1] / (total + (total == 0))).named("context")
+    return (sums[..., :-1] / where(total == 0, 1, total)).named("context")
 
 
 def _in_window(back: Array, window: int, causal: bool) -> Array:

@@ -1,5 +1,6 @@
 """Attention ignores order, so a position has to be written into the vector that stands there."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,16 @@ def sinusoids(positions: Any, size: int) -> Array:
     """A row per position: sin and cos in turn, at wavelengths from 2π up to 10,000·2π."""
     columns = np.arange(size)
     angles = np.multiply.outer(positions, 10_000.0 ** (-2 * (columns // 2) / size))
-    return np.where(columns % 2, np.cos(angles), np.sin(angles))
+    table: Array = np.where(columns % 2, np.cos(angles), np.sin(angles))
+    return table
 
 
 class SinusoidalPositions(Module):
     """x + sinusoids. It has no parameters, and no longest length."""
 
-    def forward(self, x: Any, start: int = 0) -> Tensor:
-        x = as_tensor(x)
+    def forward(self, x: Tensor | Array, start: int = 0) -> Tensor:
         table = sinusoids(np.arange(start, start + x.shape[-2]), x.shape[-1])
-        return x + Tensor(table, name="positions", dtype=np.result_type(x.dtype, 1.0))
+        return as_tensor(x) + Tensor(table, name="positions", dtype=np.result_type(x.dtype, 1.0))
 
 
 class LearnedPositions(Module):
@@ -52,7 +53,8 @@ class LearnedPositions(Module):
                 f"The sequence has {stop} positions, but only {len(self.W)} were learned. Shorten "
                 "it, raise max_length, or use sinusoidal or rotary positions, which have no end."
             )
-        return x + self.W[start:stop]
+        y: Tensor = x + self.W[start:stop]
+        return y
 
 
 def rotate(x: Tensor, start: int = 0) -> Tensor:
@@ -60,9 +62,13 @@ def rotate(x: Tensor, start: int = 0) -> Tensor:
 
     Done to queries and keys alike, it makes q·k depend on how far apart they are, not on where.
     """
-    length, size = x.shape[-2:]
-    table = sinusoids(np.arange(start, start + length), size).astype(x.dtype)
-    sin, cos = table[:, 0::2].repeat(2, axis=1), table[:, 1::2].repeat(2, axis=1)
-    quarter_turn, even = np.zeros((size, size), x.dtype), np.arange(0, size, 2)
-    quarter_turn[even, even + 1], quarter_turn[even + 1, even] = 1, -1  # (a, b) becomes (−b, a)
+    sin, cos, quarter_turn = _rotations(start, *x.shape[-2:], x.dtype)
     return x * cos + (x @ quarter_turn) * sin
+
+
+@functools.lru_cache(maxsize=4)  # every layer's queries and keys ask for the same ones
+def _rotations(start: int, length: int, size: int, dtype: np.dtype[Any]) -> tuple[Array, ...]:
+    table = sinusoids(np.arange(start, start + length), size).astype(dtype)
+    quarter_turn, even = np.zeros((size, size), dtype), np.arange(0, size, 2)
+    quarter_turn[even, even + 1], quarter_turn[even + 1, even] = 1, -1  # (a, b) becomes (−b, a)
+    return table[:, 0::2].repeat(2, axis=1), table[:, 1::2].repeat(2, axis=1), quarter_turn

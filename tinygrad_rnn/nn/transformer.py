@@ -151,8 +151,8 @@ class TransformerStack(Module):
         cache: Sequence[BlockCache] | None = None,
     ) -> Tensor:
         """(B, T, D) to (B, T, D), zero past each length. `cache` has a dict for each block."""
-        for block, own in zip(self.blocks, cache or [None] * len(self.blocks), strict=True):
-            x = block(x, lengths, memory, memory_lengths, own)
+        for i, block in enumerate(self.blocks):
+            x = block(x, lengths, memory, memory_lengths, cache[i] if cache else None)
         return blank(self.norm(x) if self.norm else x, padding_mask(lengths, x.shape[:-1]))
 
     @property
