@@ -67,9 +67,13 @@ def why_recurrence(run: kit.Training, hidden: int) -> None:
         """Two networks read {length} random letters from “{letters}”, and say at each position
         whether “{word}” has turned up yet. In training, the word always starts within the first
         {early} letters. A feed-forward network has separate weights for each position, so what it
-        learns in one place tells it nothing about another. An RNN uses the same weights everywhere.""",
-        length=LENGTH, letters=LETTERS, word=WORD, early=early,
-    )  # fmt: skip
+        learns in one place tells it nothing about another. An RNN uses the same weights at
+        every position.""",
+        length=LENGTH,
+        letters=LETTERS,
+        word=WORD,
+        early=early,
+    )
     figure, ax = plots.figure()
     ax.axvspan(0.5, early + 0.5, color="#eef1f5", label="seen in training")
     for name, scores in accuracy.items():

@@ -97,7 +97,7 @@ def lesson(
     caption = "Arrows show where values go. Their colour and width show the gradient that returns."
     page.figure(player.figure, "unrolled", caption, png=True)
     losses = tr.history(L, "L")
-    guesses = vocabulary.decode([y.value.argmax() for y in tr.history(L, "y")])
+    guesses = vocabulary.decode([int(y.value.argmax()) for y in tr.history(L, "y")])
     page.table(
         ["Step", "Input", "Target", "Its probability", "Loss", "Likeliest"],
         [
@@ -159,7 +159,7 @@ def show_shares(page: kit.Page, model: NextCharacter, L: tr.Tensor, ids: Array) 
     rows, share_norms, error = [], {}, 0.0
     for w, gradient, entry in steepest_entries(model, L):
         shares = tr.gradient_by_step(L, w)  # (T, *w.shape)
-        first, later = np.split(shares[:, *entry], [MOST_COLUMNS])
+        first, later = np.split(np.array([share[entry] for share in shares]), [MOST_COLUMNS])
         numbers = [*first, *[later.sum()] * bool(later.size), gradient[entry]]
         rows.append([f"{w.name}{list(entry)}", *(f"{x:.4f}" for x in numbers)])
         share_norms[w.name] = [np.linalg.norm(share) for share in shares]

@@ -7,7 +7,7 @@ import os
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -60,7 +60,7 @@ class Player:
     def __init__(self, y: Tensor, view: str, steps: Any, title: str, **labels: Any) -> None:
         self.title, self._y, self._view = title, y, view
         self._steps = list(steps) if hasattr(steps, "__next__") else steps
-        self._draw = partial(draw, y, **labels)
+        self._labels = labels
         self.figure = self._detailed() if view == "auto" else self._draw(view, self._steps)
         if (count := len(self.figure.scene.boxes)) > MOST_BOXES:
             raise ValueError(
@@ -71,6 +71,9 @@ class Player:
         self.folded = self._folded() if self.story.beats[0].stage == "folded" else None
         if self.folded is None and self.story.beats[0].stage == "folded":
             del self.story.beats[0]
+
+    def _draw(self, view: str, steps: Any = None) -> Figure:
+        return draw(self._y, view, steps, **self._labels)
 
     def _detailed(self) -> Figure:
         """The player can pan, so it affords the unrolled view where `draw` would not."""
@@ -128,7 +131,7 @@ class Player:
         if self._view == "auto" and self.folded and story.scene.width > GIF_WIDTH:
             many = self._steps is None and len(story.scene.frames) > len(ENDS)
             story = Story(self._y, self._draw("cells", ENDS if many else self._steps).scene)
-        return to_gif(story, self.folded and self.folded.scene, self.title)
+        return to_gif(story, self.folded.scene if self.folded else None, self.title)
 
     def _data(self) -> dict[str, Any]:
         scene, heat = self.figure.scene, HeatMaps()

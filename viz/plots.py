@@ -17,6 +17,7 @@ from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 import tinygrad_rnn as tr
@@ -136,7 +137,7 @@ def gradient_flow(
     ax.set_title(title or "The gradient that reaches each step")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.grid(axis="y")
-    drawn = []
+    drawn: list[Line2D] = []
     for _, steps, norms in lines:
         usable = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
         drawn += ax.plot(steps, usable, marker="o" if len(steps) <= 30 else "", markersize=4)
