@@ -50,10 +50,19 @@ function colour(value, reach) {
   return (value < 0 ? [178, 24, 43] : [33, 102, 172]).map((end) => 255 + (end - 255) * strength);
 }
 
-function heatMap({ values, width }, reach) {
-  const canvas = Object.assign(make("canvas", ""), { width, height: values.length / width });
-  const pixels = new Uint8ClampedArray(values.flatMap((value) => [...colour(value, reach), 255]));
-  canvas.getContext("2d").putImageData(new ImageData(pixels, width), 0, 0);
+// Where values must share a pixel the largest wins, so a lone row of a one-hot product still shows.
+function heatMap({ values, width }, reach, [mostRows, mostColumns]) {
+  const height = values.length / width;
+  const image = new ImageData(Math.min(width, mostColumns), Math.min(height, mostRows));
+  const strongest = new Float64Array(image.width * image.height);
+  values.forEach((value, i) => {
+    const y = Math.floor((Math.floor(i / width) * image.height) / height);
+    const pixel = y * image.width + Math.floor(((i % width) * image.width) / width);
+    if (isNaN(value) || Math.abs(value) > Math.abs(strongest[pixel])) strongest[pixel] = value;
+  });
+  strongest.forEach((value, pixel) => image.data.set([...colour(value, reach), 255], 4 * pixel));
+  const canvas = Object.assign(make("canvas", ""), { width: image.width, height: image.height });
+  canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }
 
@@ -61,11 +70,12 @@ function row([formula, ...terms]) {
   const maps = terms.map(([, , index]) => unpack(index));
   // The terms of a sum share one colour scale, so that they can be compared.
   const shared = terms.some(([sign]) => sign === "+") && Math.max(...maps.map((map) => map.reach));
+  const size = [24, terms.length > 3 ? 44 : 80];
   const shown = terms.flatMap(([sign, caption], i) => [
     ...(sign ? [make("span", "sign", sign)] : []),
     make(
       "div", "term",
-      ...(maps[i].width ? [heatMap(maps[i], shared || maps[i].reach)] : []),
+      ...(maps[i].width ? [heatMap(maps[i], shared || maps[i].reach, size)] : []),
       make("div", "summary", maps[i].summary),
       make("div", "caption", ...typeset(caption)),
     ),
@@ -93,11 +103,11 @@ function largeMap(index) {
   const about = `Shape ${map.shape}.` + (pooled ? ` A square: the largest of ${tall}×${wide}.` : "");
   const note = make("p", "reading", about);
   if (map.width <= 6 && map.values.length <= 36 && !pooled) return [summary, numberTable(map), note];
-  const canvas = heatMap(map, map.reach);
+  const canvas = heatMap(map, map.reach, [180, 280]), height = map.values.length / map.width;
   canvas.onpointermove = ({ offsetX, offsetY }) => {
-    const i = clamp(Math.floor((offsetY / canvas.clientHeight) * canvas.height), 0, canvas.height - 1);
-    const j = clamp(Math.floor((offsetX / canvas.clientWidth) * canvas.width), 0, canvas.width - 1);
-    const entry = `${pooled ? "near " : ""}[${canvas.height > 1 ? `${i * tall}, ` : ""}${j * wide}]`;
+    const i = clamp(Math.floor((offsetY / canvas.clientHeight) * height), 0, height - 1);
+    const j = clamp(Math.floor((offsetX / canvas.clientWidth) * map.width), 0, map.width - 1);
+    const entry = `${pooled ? "near " : ""}[${height > 1 ? `${i * tall}, ` : ""}${j * wide}]`;
     note.textContent = `${entry} ≈ ${digits(map.values[i * map.width + j])}`;
   };
   canvas.onpointerleave = () => (note.textContent = about);
@@ -139,6 +149,8 @@ beats.forEach(({ stage, boxes = [], wires = [], taps = [], sums = {} }, i) => {
   for (const id of [...boxes, ...wires, ...taps]) if (!first.has(id)) first.set(id, i);
   for (const [id, total] of Object.entries(sums)) weights.set(id, total.replace(/ .*/, " 0"));
 });
+// They slide along their rails to stay in sight, so they must be drawn over the taps.
+for (const id of weights.keys()) parts.get(id).parentNode.append(parts.get(id));
 
 function show(index) {
   const before = beats[at].stage;
@@ -210,7 +222,7 @@ function place(glide) {
 function aim(glide) {
   const box = parts.get(beats[at].boxes?.[0])?.getBBox(), fitting = fittingScale();
   const { width, height } = current().viewBox.baseVal;
-  const tooSmall = fitting < em() / 21 && (box || fitting < em() / 60) && current() === picture;
+  const tooSmall = fitting < em() / 21 && (box || fitting < em() / 110) && current() === picture;
   const close = clamp(stage.clientHeight / height, em() / 16, em() / 13);
   const scale = (current() === picture && camera.chosenScale) || (tooSmall ? close : fitting);
   const follow = (offset, room, size, middle) => {
@@ -220,6 +232,7 @@ function aim(glide) {
   };
   // Graphviz counts y upwards from the bottom, so the boxes' y is negative.
   const [x, y] = box ? [box.x + box.width / 2, height + box.y + box.height / 2] : [0, height / 2];
+  if (!box) camera.x = 0; // with no box to follow, show the first step and the weights
   camera.x = follow(camera.x, stage.clientWidth, width, x);
   camera.y = follow(camera.y, stage.clientHeight, height, y);
   Object.assign(camera, { scale, dragged: false });

@@ -139,7 +139,7 @@ class Player:
         def look(title: str, **arrays: Array | None) -> list[Any]:
             return [title, {k: heat.add(a) for k, a in arrays.items() if a is not None}]
 
-        name = {box: self.story.term(box).text for box in scene.boxes}
+        name = {box: self.story.names.term(box).text for box in scene.boxes}
         looks = {b.id: look(name[b], Value=b.value, Gradient=b.gradient) for b in scene.boxes}
         for wire in scene.wires:
             title = f"From {name[wire.target]} back to {name[wire.source]}"

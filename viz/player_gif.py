@@ -140,8 +140,9 @@ def _image(scene: Scene, zoom: float) -> Image.Image:
 
 def _palette(ending: Image.Image) -> Image.Image:
     """One palette for all the frames, so that each stores only what has changed."""
-    exact = ["#ffffff", style.FRAME_FILL, style.INK, style.ALARM, *style.FILLS.values()]
-    palette = ending.quantize(64 - len(exact), Image.Quantize.MAXCOVERAGE)
+    exact = [*style.FILLS.values(), style.FRAME_FILL, style.FRAME_OUTLINE, style.NO_GRADIENT]
+    exact += [style.INK, style.MUTED, style.OUTLINE, style.MARK, style.ALARM]
+    palette = ending.quantize(128 - len(exact), Image.Quantize.MAXCOVERAGE)
     blends = bytes(palette.getpalette() or [])
     palette.putpalette(bytes.fromhex("".join(exact).replace("#", "")) + blends)
     return palette

@@ -21,6 +21,7 @@ from .axes import is_lookup
 from .formulas import ATOM, PRODUCT, SUM, Term
 
 LONGEST = 34  # letters in an operand; a longer one loses its innermost parts
+DEEPEST = 4  # ops in an operand
 _UNSEEN = ("astype", "reshape", "broadcast_to")  # they change no number
 
 
@@ -98,7 +99,7 @@ def slope(edge: Edge) -> Array | None:
 
 def expression(x: Tensor, names: Mapping[Tensor, Term]) -> Term:
     """A tensor's name, or as much of its formula as is easy to read."""
-    for depth in (4, 3, 2):
+    for depth in range(DEEPEST, 1, -1):
         if len(text.plain((term := _term(x, names, depth)).text)) <= LONGEST:
             return term
     return _term(x, names, 1)
@@ -144,6 +145,6 @@ def _term(node: Tensor, names: Mapping[Tensor, Term], depth: int) -> Term:
         return Term(operands[0].within(ATOM) + "²", formulas.POWER)
     if name == "exp" and operands[0].binding == ATOM and operands[0].text.startswith("log soft"):
         return Term(operands[0].text.removeprefix("log "))
-    if name == "power" and operands[1].text == "1":
+    if name in ("power", "multiply") and operands[1].text == "1":
         return operands[0]
     return formulas.written(node, operands)

@@ -1,6 +1,7 @@
 """What the player shows, as a list of beats: open the loop, go forward, then come back."""
 
 import heapq
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,10 +16,13 @@ from tinygrad_rnn.walk import Edge, walk
 
 from . import text
 from .formulas import ATOM, Term
-from .player_rules import Link, expression, links, slope
+from .player_names import Names, is_one
+from .player_rules import Link, links, slope
 from .scene import Box, Rail, Scene, Tap, Wire
 
 MOST_TERMS = 6  # side by side in one row
+MOST_INNER = 5  # gradients inside one box. More, as in a LayerNorm, are past following
+CROSS_ENTROPY = re.compile(r"−log softmax\((.+)\)\[target\]")
 
 
 class Shown(NamedTuple):
@@ -49,15 +53,12 @@ class Beat:
 
 class Story:
     def __init__(self, y: Tensor, scene: Scene) -> None:
-        self.scene = scene
-        self.into, self.out_of = (defaultdict[Box, list[Wire]](list) for _ in range(2))
+        self.scene, self.names = scene, Names(scene)
+        self.into, self.out_of = self.names.into, defaultdict[Box, list[Wire]](list)
         for wire in scene.wires:
-            self.into[wire.target].append(wire)
             self.out_of[wire.source].append(wire)
         self.order = self._in_time()
         self.loss = self.order[-1].name or "out"
-        self._named = [b for b in (*scene.boxes, *(r.box for r in scene.rails)) if _is_one(b)]
-        self._names = {box.tensor: Term(box.name) for box in self._named if box.tensor is not None}
         self._boxes_with = Counter(node for box in scene.boxes for node in box.members)
         self._edges = defaultdict[Tensor, list[Edge]](list)
         self._sums: dict[str, Array | None] = {}
@@ -97,35 +98,6 @@ class Story:
                 turns.append([box])
         return turns
 
-    def term(self, box: Box) -> Term:
-        """What the panel calls a box."""
-        if box.tensor is None:
-            return Term(self._where(box) or "the ops left out")
-        if box.name or box.kind == "module":
-            return Term(box.name or box.lines[0].text)
-        return expression(box.tensor, self._names_at(box))
-
-    def _names_at(self, box: Box) -> dict[Tensor, Term]:
-        """A tensor that holds a whole sequence has a name in each step: take this step's."""
-        near = [b for b in self._named if b.column == box.column and b.tensor is not None]
-        names = self._names | {b.tensor: Term(b.name) for b in near if b.tensor is not None}
-        for wire in self.into[box]:
-            if _is_one(wire.source):
-                names |= {n.inputs[slot]: Term(wire.source.name) for n, slot in wire.uses if n.op}
-        return names
-
-    def _where(self, box: Box) -> str:
-        return "" if box.column is None else self.scene.frames[box.column].title
-
-    def _title(self, box: Box) -> str:
-        name = self.term(box).text
-        if not box.name or box.tensor is None or not self.into[box] or not box.formula:
-            return name
-        if self.scene.view == "unrolled":
-            return f"{name} = {box.formula}"
-        names = {x: term for x, term in self._names_at(box).items() if x is not box.tensor}
-        return f"{name} = {expression(box.tensor, names).text}"
-
     def _derivative(self, of: Term) -> str:
         return f"∂{self.loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
 
@@ -146,17 +118,21 @@ class Story:
             box, wires = boxes[0], [wire for each in boxes for wire in self.into[each]]
             if not wires and not box.formula:
                 continue
-            beat = Beat("forward", self._title(box), boxes=boxes, wires=wires)
+            beat = Beat("forward", self.names.title(box), boxes=boxes, wires=wires)
             if box.value is None:
                 beat.remark = "What is left out of the picture runs in the same way."
             else:
                 sources = [*dict.fromkeys(w.source for w in wires)]
                 sources += [rail.box for rail, _ in self._taps_of(box)]
                 given = [
-                    Shown("", self.term(x).text, x.value) for x in sources if x.value is not None
+                    Shown("", self.names.term(x).text, x.value)
+                    for x in sources
+                    if x.value is not None
                 ]
                 beat.sections["Reads"] = [Row("", given)] * bool(given)
-                beat.sections["Computes"] = [Row("", [Shown("", self.term(box).text, box.value)])]
+                beat.sections["Computes"] = [
+                    Row("", [Shown("", self.names.term(box).text, box.value)])
+                ]
             yield beat
 
     def _taps_of(self, box: Box) -> list[tuple[Rail, Tap]]:
@@ -175,7 +151,7 @@ class Story:
         whole_at = {tap: boxes[0] for boxes in turns[::-1] for _, tap in self._taps_of(boxes[0])}
         for boxes in reversed(turns):
             box = boxes[0]
-            beat = Beat("backward", self._title(box), boxes=boxes)
+            beat = Beat("backward", self.names.title(box), boxes=boxes)
             beat.wires = [wire for each in boxes for wire in self.into[each]]
             beat.arrivals = [w for b in boxes for w in self.out_of[b] if w.gradient is not None]
             taps = [(r, t) for r, t in self._taps_of(box) if whole_at[t] is box and t.label]
@@ -191,7 +167,7 @@ class Story:
         return box.gradient is not None or any(w.gradient is not None for w in self.out_of[box])
 
     def _remark(self, box: Box, arrivals: list[Wire]) -> str:
-        name, remark = self.term(box).text, ""
+        name, remark = self.names.term(box).text, ""
         if box is self.order[-1]:
             remark = "The backward pass starts here, at the result."
         elif meeting := self._meeting(arrivals):
@@ -199,18 +175,18 @@ class Story:
             remark = f"Two gradients meet at {name}: one {own}, and one back through time {later}."
         elif len(arrivals) > 1:
             remark = f"{name} was used in {len(arrivals)} places, so their gradients add."
+        elif scores := CROSS_ENTROPY.fullmatch(box.formula):
+            remark = f"Together these rules give g·(softmax({scores[1]}) − one-hot target)."
         if any(wire.cut for wire in self.into[box]):
             remark += " No gradient crosses the cut ✂."
         return remark.strip()
 
-    def _arriving(self, wires: Sequence[Wire]) -> Shown:
+    def _arriving(self, wires: Sequence[Wire], meets: bool = False) -> Shown:
         """What these wires bring, together."""
-        users, place = [wire.target for wire in wires], self._where(wires[0].target)
-        source = self.term(users[0]).text
-        if wires[0].carries is not None and place and (users[1:] or not users[0].name):
+        users, place = [wire.target for wire in wires], self.names.where(wires[0].target)
+        source = f"{len(users)} uses" if users[1:] else self.names.term(users[0]).text
+        if meets and wires[0].carries is not None and place and (users[1:] or not users[0].name):
             source = place
-        elif users[1:]:
-            source = f"{len(users)} uses"
         arrays = [wire.gradient for wire in wires if wire.gradient is not None]
         with np.errstate(all="ignore"):
             return Shown("+", f"from {source}", sum(arrays[1:], arrays[0]))
@@ -218,14 +194,18 @@ class Story:
     def _meeting(self, arrivals: list[Wire]) -> list[Shown]:
         """At a state: the gradient from its own step's output, and the one from the next step."""
         sides = [[w for w in arrivals if (w.carries is None) == own] for own in (True, False)]
-        alike = all(len({np.shape(w.gradient) for w in side}) == 1 for side in sides)  # type: ignore[arg-type]
-        return list(map(self._arriving, sides)) if alike else []
+        shapes = [{w.gradient.shape for w in side if w.gradient is not None} for side in sides]
+        alike = all(len(each) == 1 for each in shapes)
+        return [self._arriving(side, meets=True) for side in sides] if alike else []
 
     def _incoming(self, box: Box, arrivals: list[Wire]) -> list[Row]:
         assert box.gradient is not None
         parts = self._meeting(arrivals) or [self._arriving([wire]) for wire in arrivals]
-        own = self.term(box) if _is_one(box) or not box.name else Term(box.name.split(", ")[0])
-        formula = "g = " * bool(self.into[box] or box.formula) + self._derivative(own)
+        own = self.names.term(box)
+        if box.name and not is_one(box):
+            own = Term(box.name.split(", ")[0])
+        passes_on = bool(self.into[box] or self._taps_of(box))
+        formula = "g = " * passes_on + self._derivative(own)
         if _add_up([part.array for part in parts], box.gradient):
             return [Row(formula, _equation(parts, "sum", box.gradient))]
         # Some come from steps that are left out, or belong to another state of the same cell.
@@ -236,16 +216,15 @@ class Story:
         """The working: a row for each inner gradient, each wire and each shared weight."""
         inner, leaving = [], dict[tuple[Tensor, int], Link]()
         whole = all(self._boxes_with[node] == 1 for node in box.members[:1])  # not one step of it
-        if box.tensor is not None and (box.formula or box.kind not in ("state", "module")):
-            ops = [n for n in box.members if n in self._edges and n.order <= box.tensor.order]
-            for link in links(box.tensor, {n: self._edges[n] for n in ops}, self._names_at(box)):
-                if link.defines:
-                    terms = _product(link, link.defines, _sum(link.edges)) if whole else []
-                    inner.append(Row(f"{link.defines} = {link.formula}", terms))
-                else:
-                    leaving[link.edges[0].node, link.edges[0].slot] = link
-        elif box.kind != "gap" and self.into[box]:
-            inner.append(Row("Each op inside applies its own rule, from last to first."))
+        working = self._working(box)
+        for link in working:
+            if link.defines:
+                terms = _product(link, link.defines, _sum(link.edges)) if whole else []
+                inner.append(Row(f"{link.defines} = {link.formula}", terms))
+            else:
+                leaving[link.edges[0].node, link.edges[0].slot] = link
+        if not working and box.kind != "gap" and any(w.gradient is not None for w in beat.wires):
+            inner.append(Row('Each op inside applies its own rule. view="ops" plays them all.'))
 
         def row(to: Term, uses: list[tuple[Tensor, int]], terms: Sequence[Shown]) -> Row:
             found = " + ".join(leaving[use].formula for use in uses if use in leaving)
@@ -260,18 +239,26 @@ class Story:
                 elif own and _add_up(parts := [_sum(link.edges) for link in own], wire.gradient):
                     shares = [Shown("+" * bool(i), own[i].formula, p) for i, p in enumerate(parts)]
                     terms = _equation(shares, "", wire.gradient)
-                inner.append(row(self.term(wire.source), wire.uses, terms))
+                inner.append(row(self.names.term(wire.source), wire.uses, terms))
         beat.sections["Local rule, and its result"] = inner
         beat.sections["Shared weights"] = [
             row(Term(rail.box.name), tap.uses, self._add_share(beat, rail, tap))
             for rail, tap in taps
         ]
 
+    def _working(self, box: Box) -> list[Link]:
+        """Nothing for a box that stands for a whole cell or module, or is as long as one."""
+        if box.tensor is None or (not box.formula and box.kind in ("state", "module")):
+            return []
+        ops = [n for n in box.members if n in self._edges and n.order <= box.tensor.order]
+        found = list(links(box.tensor, {n: self._edges[n] for n in ops}, self.names.at(box)))
+        return found if sum(bool(link.defines) for link in found) <= MOST_INNER else []
+
     def _add_share(self, beat: Beat, rail: Rail, tap: Tap) -> list[Shown]:
         total = rail.box.gradient
         assert tap.share is not None and total is not None
         beat.taps.append(tap)
-        share = Shown("+", self._where(beat.boxes[0]) or "here", tap.share)
+        share = Shown("+", self.names.where(beat.boxes[0]) or "here", tap.share)
         before = self._sums.get(rail.id, np.zeros_like(total))
         if before is None or before.shape != tap.share.shape:  # a rail for several weights
             self._sums[rail.id], beat.sums[rail.box] = None, "‖∇‖ …"
@@ -301,14 +288,10 @@ class Story:
             rows.append(Row(self._derivative(Term(rail.box.name)), _equation(parts, "sum", total)))
         for box in self.scene.boxes:
             if box.gradient is not None and not self.into[box] and not box.formula:
-                rows.append(Row(self._derivative(self.term(box)), [Shown("", "", box.gradient)]))
+                rows.append(
+                    Row(self._derivative(self.names.term(box)), [Shown("", "", box.gradient)])
+                )
         return beat
-
-
-def _is_one(box: Box) -> bool:
-    """Whether a box's name is that of one tensor, not of a cell's states or a module's weights."""
-    several = ", " in box.name or (box.kind == "weight" and len(box.members) > 1)
-    return bool(box.name) and not several
 
 
 def _sum(edges: Sequence[Edge]) -> Array:

@@ -18,6 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 import tinygrad_rnn as tr
@@ -49,7 +50,7 @@ def _style() -> dict[Any, Any]:
         "font.size": 10,
         "text.parse_math": False,
         "text.usetex": False,
-        "axes.prop_cycle": mpl.cycler(color=COLOURS, linestyle=DASHES),
+        "axes.prop_cycle": cycler(color=COLOURS, linestyle=DASHES),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.edgecolor": GREY,
