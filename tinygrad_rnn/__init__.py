@@ -4,7 +4,7 @@ import importlib
 import os
 from types import ModuleType
 
-from . import context, interop, nn, ops, optim, walk
+from . import allocator, context, interop, nn, ops, optim, walk
 from .anomaly import detect_anomaly
 from .checking import check_grads
 from .context import no_grad
@@ -58,7 +58,6 @@ from .walk import grad, jacobian
 
 __version__ = "0.1.0"
 
-# fmt: off
 __all__ = [
     "Tensor",
     "abs",
@@ -116,9 +115,11 @@ __all__ = [
     "transpose",
     "unroll",
     "var",
-    "walk", "where",
+    "walk",
+    "where",
 ]
-# fmt: on
+
+allocator.keep_freed_memory()
 
 # A wheel has viz/ and demos/ inside this folder. In a checkout they stand beside it.
 if not os.path.isdir(os.path.join(__path__[0], "viz")):

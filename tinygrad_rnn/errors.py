@@ -169,14 +169,12 @@ def require_floating(x: Tensor) -> None:
         )
 
 
-def require_fit(share: Any, value: Array, node: Tensor, slot: int) -> None:
-    sizes = zip(value.shape, share.shape, strict=False)
-    if share.ndim != value.ndim or any(n not in (1, m) for n, m in sizes):
-        raise ValueError(
-            f"The rule of {node.op and node.op.name} for input {slot} returned shape {share.shape}"
-            f"{at_step(node.step)}, but that input has shape {value.shape}. Return one number "
-            "per entry of the input."
-        )
+def rule_shape(share: Any, value: Array, node: Tensor, slot: int) -> Exception:
+    return ValueError(
+        f"The rule of {node.op and node.op.name} for input {slot} returned shape {share.shape}"
+        f"{at_step(node.step)}, but that input has shape {value.shape}. Return one number "
+        "per entry of the input."
+    )
 
 
 def require_start(y: Tensor, seed: Any) -> None:

@@ -18,7 +18,7 @@ def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
 
 
 def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    return ops.mean(x, axis=axis, keepdims=keepdims)
+    return ops.mean.apply((as_tensor(x),), {"axis": axis, "keepdims": keepdims})
 
 
 def max(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
@@ -72,8 +72,8 @@ def clip(
 
 def concatenate(xs: Iterable[Any], axis: int | None = 0) -> Tensor:
     if axis is None:
-        return ops.concatenate(*map(ravel, xs), axis=0)
-    return ops.concatenate(*xs, axis=axis)
+        xs, axis = map(ravel, xs), 0
+    return ops.concatenate.apply(tuple(xs), {"axis": axis})
 
 
 def stack(xs: Iterable[Any], axis: int = 0) -> Tensor:

@@ -10,13 +10,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-
-# Freeing one large block teaches glibc to keep freed memory for reuse. Otherwise it returns each
-# dropped graph to the system, and the next update spends a third of its time getting it back.
-np.empty(31 * 2**20, np.uint8)
-
 _NEVER_REPEATS = {int, np.intp, slice, type(...), type(None)}  # kinds of index
 _ONE, _SATURATED = np.array(1, np.float32), np.array(40, np.float32)
+_ONES = {kind: np.ones(1024, kind) for kind in "fd"}
 
 
 def sigmoid(x: Array) -> Any:
@@ -43,19 +39,21 @@ def normal_cdf(x: Array) -> Any:
 
 def sum(x: Any, axis: Any, keepdims: bool) -> Any:
     """x.sum. NumPy is slow to add along short rows, or down them; a product with ones is not."""
-    if type(x) is ndarray and x.size > 2048 and x.dtype.char in "fd" and x.flags.c_contiguous:
-        if axis in (-1, (x.ndim - 1,)) and x.shape[-1] <= 1024:
-            total = rows(x) @ np.ones(x.shape[-1], x.dtype)
+    if type(x) is not ndarray:
+        return x.sum(axis, keepdims=keepdims)
+    if axis is not None and x.ndim > 1 and x.dtype.char in "fd":
+        if axis in (-1, (x.ndim - 1,)) and x.shape[-1] <= 1024 and x.flags.c_contiguous:
+            total = rows(x).dot(_ONES[x.dtype.char][: x.shape[-1]])
             return total.reshape(x.shape[:-1] + (1,) * keepdims)
-        if axis == tuple(range(x.ndim - 1)) and not keepdims:
+        if axis == tuple(range(x.ndim - 1)) and not keepdims and x.size > 2048:
             return np.ones(x.size // x.shape[-1], x.dtype) @ rows(x)
-    return x.sum(axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, None, None, keepdims)
 
 
 def mean(x: Array, axis: Any, keepdims: bool) -> Any:
     """np.mean without its several microseconds of preparation."""
-    total = sum(np.asarray(x), axis, keepdims)
-    return total / (np.size(x) // (total.size or 1))
+    total = sum(x, axis, keepdims)
+    return total / (x.size // (total.size or 1))
 
 
 def broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:

@@ -24,7 +24,7 @@ subtract = op("subtract", np.subtract, lambda g, out, a, b: g,
 multiply = op("multiply", np.multiply, lambda g, out, a, b: g * b,
                                        lambda g, out, a, b: g * a,        symbol="⊙")
 divide   = op("divide",   np.divide,   lambda g, out, a, b: g / b,
-                                       lambda g, out, a, b: -g * out / b, symbol="÷")
+                                       lambda g, out, a, b: g * out / -b, symbol="÷")
 negative = op("negative", np.negative, lambda g, out, x: -g,              symbol="−")
 # Adding a comparison turns a zero base into 1, where 0⁻¹ or log 0 would spoil a slope of 0.
 power    = op("power",    np.power,

@@ -3,6 +3,7 @@
 Nothing here changes what is summed, so a first reading of the walk can skip this file.
 """
 
+import functools
 from collections import defaultdict
 from typing import Any
 
@@ -23,13 +24,22 @@ def fit(share: Any, g: Any, node: Tensor, slot: int) -> Any:
     if (extra := share.ndim - value.ndim) > 0:
         share = kernels.sum(share, tuple(range(extra)), keepdims=False)
     if share.shape != value.shape:
-        errors.require_fit(share, value, node, slot)
-        copied = tuple(i for i, n in enumerate(value.shape) if n != share.shape[i])
+        if (copied := _copied_axes(value.shape, share.shape)) is None:
+            raise errors.rule_shape(share, value, node, slot)
         share = kernels.sum(share, copied, keepdims=True)
     if share.dtype != value.dtype:
         errors.require_floating(node.inputs[slot])
         share = share.astype(value.dtype)
     return share
+
+
+@functools.lru_cache(maxsize=256)
+def _copied_axes(before: tuple[int, ...], after: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The axes along which broadcasting makes one shape into the other, or None if it cannot."""
+    if len(before) != len(after):
+        return None
+    axes = tuple(i for i, n in enumerate(before) if n != after[i])
+    return axes if all(before[i] == 1 for i in axes) else None
 
 
 class Bulk(defaultdict[Tensor, list[Any]]):
@@ -57,6 +67,8 @@ class Bulk(defaultdict[Tensor, list[Any]]):
             parts.append(fit(op.rules[1](g, None, left, node.seen[2]), g, node, 1))
         for part in parts:
             total = part if total is None else total + part
+        if x.op and type(total) is np.ndarray:
+            total.setflags(write=False)  # its rules will pass it on, but a leaf may keep its own
         return total
 
 

@@ -120,24 +120,25 @@ def _align(mask: Array, ndim: int) -> Array:
 
 
 def _time_axis(xs: Tensor, axis: int | None) -> int:
+    shape = xs.shape
     if axis is None:
         if xs.dtype.kind != "f" and xs.size:
             raise ValueError(
-                f"Integer input of shape {xs.shape} could be token ids or one-hot rows, so say "
+                f"Integer input of shape {shape} could be token ids or one-hot rows, so say "
                 "where time is: axis=-1 for ids, axis=-2 for rows of features."
             )
-        axis = max(xs.ndim - 2, 0)
-    if not -xs.ndim <= axis < xs.ndim:
+        axis = max(len(shape) - 2, 0)
+    if not -len(shape) <= axis < len(shape):
         raise ValueError(
-            f"Input of shape {xs.shape} has no axis {axis} to use as time. A sequence is "
+            f"Input of shape {shape} has no axis {axis} to use as time. A sequence is "
             "(batch, time, features) or (time, features)."
         )
-    if xs.shape[axis] == 0:
+    if shape[axis] == 0:
         raise ValueError(
-            f"The sequence is empty: shape {xs.shape} has no steps on axis {axis}. "
+            f"The sequence is empty: shape {shape} has no steps on axis {axis}. "
             "Give at least one step."
         )
-    return axis % xs.ndim
+    return axis % len(shape)
 
 
 def _active_steps(lengths: Any, batch: tuple[int, ...], total: int) -> Array | None:

@@ -24,6 +24,8 @@ from .shares import Bulk, fit, is_plain_weight
 from .tensor import Array, Tensor, as_tensor
 from .zeros import has_nan, mend
 
+_order = attrgetter("order")
+
 
 class Edge(NamedTuple):
     """One use of the chain rule: `node` turns its gradient into a share for `inputs[slot]`."""
@@ -36,13 +38,13 @@ class Edge(NamedTuple):
 
 def ancestors(y: Tensor, constants: bool = True) -> list[Tensor]:
     """y and every tensor it was computed from, oldest first: each comes after its inputs."""
-    found, todo = {y}, [y]
-    while todo:
-        for x in todo.pop().inputs:
+    found, nodes = {y}, [y]
+    for node in nodes:  # the list grows as it is read
+        for x in node.inputs:
             if x not in found and (constants or x.requires_grad):
                 found.add(x)
-                todo.append(x)
-    return sorted(found, key=attrgetter("order"))
+                nodes.append(x)
+    return sorted(nodes, key=_order)
 
 
 @np.errstate(all="ignore")
@@ -55,7 +57,8 @@ def walk(
 ) -> dict[Tensor, Any]:
     """The gradient of y for each wanted tensor that it reaches: by default, leaves and named ones.
 
-    Gradients are arrays that may share memory, or tensors with `create_graph`. No `.grad` changes.
+    Gradients are arrays, read-only if they may share memory, or tensors with `create_graph`.
+    No `.grad` changes.
     """
     seed = _seed(y, seed, create_graph)
     nodes = ancestors(y, constants=False)
@@ -91,21 +94,22 @@ def _sweep(
     for node in reversed(nodes):
         # Every user of this node is younger and has had its turn, so its gradient is whole.
         g = totals.pop(node, None)
-        if bulk and node in bulk:
+        if node in bulk:
             g = bulk.settle(node, g)
-        if g is None:
+        elif g is None:
             continue
-        if (node.op is None or node.name) if wanted is None else node in wanted:
+        elif not create_graph:
+            g.setflags(False)  # read-only, since other nodes may hold the same array
+        op = node.op
+        if (op is None or node.name) if wanted is None else node in wanted:
             found[node] = g
-        if (op := node.op) is None:
+        if op is None:
             continue
 
         operands, args = node.seen, node.args
         if create_graph:
             now.step = node.step  # a gradient's nodes belong to the step that they differentiate
             operands = tuple(map(_as_seen, (node, *node.inputs), node.seen))
-        else:
-            g.setflags(False)  # read-only, since other nodes may hold the same array
         shares = list(op.joint(g, *operands, **args)) if op.joint else None
 
         for slot, x in enumerate(node.inputs):
@@ -176,7 +180,10 @@ def _seed(y: Tensor, seed: Any, create_graph: bool) -> Any:
 def backward(y: Tensor, seed: Any = None) -> None:
     """Leaves add the gradient to their `.grad`; named inner tensors keep only the latest."""
     for x, g in walk(y, seed).items():
-        x.grad = np.array(g) if x.op or x.grad is None else np.asarray(x.grad + g, x.dtype)
+        if x.op is None and x.grad is not None:
+            x.grad = np.asarray(x.grad + g, x.dtype)
+        else:
+            x.grad = g if g.flags.writeable else np.array(g)
 
 
 def grad(

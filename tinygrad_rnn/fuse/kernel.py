@@ -25,11 +25,11 @@ class _Spare(threading.local):
         self.arrays: dict[int, Array] = {}
 
     def take(self, core: int, size: int) -> Array:
-        array = self.arrays.pop(core, None)
-        if array is None or array.size < size:
+        array = self.arrays.get(core)
+        if array is None or len(array) < size:
             array = np.empty(size, np.uint8)
-        if size <= _MOST_SPARE_BYTES:
-            self.arrays[core] = array
+            if size <= _MOST_SPARE_BYTES:
+                self.arrays[core] = array
         return array
 
     def forget(self) -> None:

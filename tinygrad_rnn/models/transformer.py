@@ -190,7 +190,7 @@ class PatchClassifier(nn.Module):
         shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
         self.shape, self.patch = tuple(image_shape), patch
         count = len(patches(np.zeros(image_shape), patch))
-        options = shared | {"positions": "learned", "max_length": count} | options
+        options = {"positions": "learned", "max_length": count, **shared, **options}
         embedding = nn.Linear(patch * patch, size, **shared)
         self.encoder = TransformerEncoder(embedding, size, num_heads, num_layers, **options)
         self.head = nn.Linear(size, classes, **shared)

@@ -89,8 +89,8 @@ class XLBlock(Module):
         context = self.self_norm(concatenate([cache, x], axis=-2))
         attended, _ = self.self_attention(context[..., cache.shape[-2] :, :], context, real)
         x = x + self.dropout(attended)
-        x = x + self.dropout(self.feed_forward(self.feed_norm(x)))
-        return x.named("h")
+        h: Tensor = x + self.dropout(self.feed_forward(self.feed_norm(x)))
+        return h.named("h")
 
 
 class XLState(NamedTuple):
