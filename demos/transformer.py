@@ -139,12 +139,11 @@ def compare(
 ) -> None:
     page, (ours, theirs) = run.page, trained
     test = corpus.test[:2000] if run.quick else corpus.test
-    per_character = len(corpus.test) / corpus.test_characters
     scores = {
-        name: kit.stream_loss(kit.fast(run, model), test) * per_character
+        name: corpus.per_character(kit.stream_loss(kit.fast(run, model), test))
         for name, model in trained.items()
     }
-    bigram = corpus.counting_losses()[1] * per_character
+    bigram = corpus.per_character(corpus.counting_losses()[1])
     figure, ax = plots.figure()
     moment, rows = min(history.seconds for history in histories), []
     for (name, model), history in zip(trained.items(), histories, strict=True):

@@ -27,8 +27,6 @@ def fast(run: Run, function: Callable[Arguments, Result]) -> Callable[Arguments,
 
 @functools.cache
 def _can_compile() -> bool:
-    if not callable(getattr(tr, "fuse", None)):
-        return False
     if found := importlib.util.find_spec("numba") is not None:
         say("Numba is installed, so tr.fuse compiles the time loops. --no-fuse turns that off.")
     else:

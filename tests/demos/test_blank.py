@@ -1,6 +1,6 @@
 import pytest
-from demos.shape_files import agreeing, predictions, write
 from lesson_runner import check_page, lesson_error, run_lesson
+from shape_files import agreeing, predictions, write
 
 
 @pytest.fixture(scope="module")

@@ -2,16 +2,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from demos.shape_files import predictions, write
 from lesson_runner import check_page, lesson_error, run_lesson
 from PIL import Image, ImageDraw
+from shape_files import predictions, write
 from tinygrad_rnn.demos import caption, digit_scenes, kit
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("caption")
-    return out, run_lesson("caption", out, "--quick", "--updates", 150, "--hidden", 48)
+    return out, run_lesson("caption", out, "--quick", "--updates", 300, "--hidden", 48)
 
 
 def test_it_learns_to_read_unseen_digits(trained):

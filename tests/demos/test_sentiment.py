@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from demos.shape_files import predictions, reviews, write
 from lesson_runner import check_page, lesson_error, run_lesson
+from shape_files import predictions, reviews, write
 from tinygrad_rnn.demos import sentiment, sentiment_probes
 from tinygrad_rnn.demos.kit import evaluation
 

@@ -2,9 +2,9 @@ import signal
 from types import SimpleNamespace
 
 import pytest
-from demos.shape_files import numbers, predictions, write
 from lesson_runner import check_page, run_lesson
 from safetensors.numpy import load_file
+from shape_files import numbers, predictions, write
 from tinygrad_rnn.demos.cli import main
 from tinygrad_rnn.demos.translate_data import Pairs
 
