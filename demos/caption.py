@@ -94,7 +94,7 @@ def lesson(
         "h_t = cell(x_t, h_{t-1})      L_t = −log softmax(W_hy·h_t + c)[word_t]",
     )
     example = min(split.test, key=lambda i: abs(len(ids[i]) - 4))
-    image, words = tr.Tensor(images[[example]], requires_grad=True), ids[example][None, :5]
+    image, words = tr.Tensor(images[[example]], True, dtype=float), ids[example][None, :5]
     losses = nn.cross_entropy(model(image, words), words, reduction="none")
     said = vocabulary.decode(words[0])
     page.figure(

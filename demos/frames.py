@@ -68,12 +68,21 @@ def lesson(
             return nn.cross_entropy(logits(clips), labels)
 
         def validate() -> float:
-            return nn.cross_entropy(logits(validation[0]), validation[1]).item()  # type: ignore[no-any-return]
+            return float(nn.cross_entropy(logits(validation[0]), validation[1]))
 
         return kit.train(
-            run, model, loss, validate, updates=1200, lr=0.008, name=name, label=label, share=0.5,
-            most_updates=5000, patience=None,
-        )  # fmt: skip
+            run,
+            model,
+            loss,
+            validate,
+            updates=1200,
+            lr=0.008,
+            name=name,
+            label=label,
+            share=0.5,
+            most_updates=5000,
+            patience=None,
+        )
 
     histories = train(model, None, cell.upper()), train(forgetful, "one-frame", "One frame")
 
