@@ -149,6 +149,18 @@ def plain_nameless_lstm():
 
 
 @graph
+def plain_gates():
+    """An LSTM as students write it: two matrices for each gate, and NumPy arrays for x and h₀."""
+    W, U = ({k: weight(f"{name}_{k}", n, 4) for k in "figo"} for name, n in (("W", 3), ("U", 4)))
+    h = c = np.zeros(4)
+    for x in data(2, 3):
+        f, i, o = (tr.sigmoid(x @ W[k] + h @ U[k]) for k in "fio")
+        c = f * c + i * tr.tanh(x @ W["g"] + h @ U["g"])
+        h = o * tr.tanh(c)
+    return (h**2).sum()
+
+
+@graph
 def plain_stack():
     cells, head = [nn.GRUCell(3, 4, rng=0), nn.GRUCell(4, 4, rng=1)], nn.Linear(4, 5, rng=0)
     states, hs = [None, None], []
@@ -381,6 +393,61 @@ def highway():
 @graph
 def fast_weights():
     return char_loss(FastWeights, 2)
+
+
+class Mogrifier(nn.Module):
+    """The input and the state gate each other before another cell sees them."""
+
+    def __init__(self, inputs, size, rng=None):
+        self.Q, self.R = nn.Parameter(data(size, inputs)), nn.Parameter(data(inputs, size))
+        self.cell = nn.RNNCell(inputs, size, rng=0)
+
+    def initial_state(self, x):
+        return self.cell.initial_state(x)
+
+    def forward(self, x, h):
+        x = 2 * tr.sigmoid(h @ self.Q) * x
+        return self.cell(x, 2 * tr.sigmoid(x @ self.R) * h)
+
+
+@graph
+def mogrifier():
+    return char_loss(Mogrifier, 3)
+
+
+@graph
+def antisymmetric():
+    """A plain function as the cell, with a matrix that is made from a weight before the loop."""
+    W, V, b = weight("W", 4, 4), weight("V", 3, 4), weight("b", 4)
+    A = (W - W.T - 0.1 * np.eye(4)).named("A")
+
+    def cell(x, h):
+        h = h + 0.1 * tr.tanh(h @ A + x @ V + b)
+        return h, h
+
+    return nn.mse(tr.unroll(cell, data(4, 3), np.zeros(4))[0], data(4, 4))
+
+
+class Tape(nn.Module):
+    """A controller that reads and writes a memory by content, as a neural Turing machine does."""
+
+    def __init__(self, inputs, size, rng=None):
+        self.control, self.key = nn.Linear(inputs + size, size, rng=0), nn.Linear(size, size, rng=1)
+        self.M = nn.Parameter(data(3, size))
+
+    def initial_state(self, x):
+        return {"read": np.zeros(self.M.shape[1], np.float32), "tape": self.M}
+
+    def forward(self, x, state):
+        h = tr.tanh(self.control(tr.concatenate([x, state["read"]]))).named("h")
+        w = tr.softmax(state["tape"] @ self.key(h)).named("w")
+        M = (state["tape"] * (1 - w[:, None]) + w[:, None] * h).named("M")
+        return h, {"read": (w @ M).named("r"), "tape": M}
+
+
+@graph
+def tape():
+    return char_loss(Tape, 3)
 
 
 @graph

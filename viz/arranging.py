@@ -13,6 +13,8 @@ from .backend import render
 from .scene import Point, Scene
 
 GRID = 8  # in a picture with steps, centres and wires lie on a grid of this many points
+COLUMN_GAP = 38  # between the columns of a cell
+MODULE_MARGIN = 36  # between a block's boxes and its frame, where residual wires run
 
 Size = tuple[float, float]
 
@@ -43,6 +45,26 @@ class Block:
     def move(self, dx: float, dy: float) -> None:
         self.centres = {role: (x + snap(dx), y + snap(dy)) for role, (x, y) in self.centres.items()}
 
+    def close_up(self) -> None:
+        """Take out the columns that no box stands in."""
+        edge, shift = self.bounds()[0], 0.0
+        for role in sorted(self.centres, key=lambda r: self.centres[r][0] - self.sizes[r][0] / 2):
+            (x, y), half = self.centres[role], self.sizes[role][0] / 2
+            shift += snap(max(x - half - edge - COLUMN_GAP, 0))
+            edge = max(edge, x + half)
+            self.centres[role] = x - shift, y
+
+    def in_the_way(self, xs: Sequence[float], ys: Sequence[float]) -> set[int]:
+        """The roles whose boxes reach into the rectangle round these coordinates."""
+        return {
+            role
+            for role, centre in self.centres.items()
+            if all(
+                min(ends) - size / 2 < at < max(ends) + size / 2
+                for at, size, ends in zip(centre, self.sizes[role], (xs, ys), strict=True)
+            )
+        }
+
     def mirror(self, sx: int, sy: int) -> None:
         self.centres = {role: (x * sx, y * sy) for role, (x, y) in self.centres.items()}
 
@@ -62,7 +84,7 @@ def arrange(
     if len(roles) == 1:
         return Block({roles[0]: (0, 0)}, sizes)
     graph = _graph(
-        direction, nodesep=22 if lanes else 28, ranksep=38 if lanes else 32, splines="false"
+        direction, nodesep=22 if lanes else 28, ranksep=COLUMN_GAP if lanes else 32, splines="false"
     )
     inside = set(roles)
     edges = [(a, b) for a, b in edges if a in inside and b in inside]
@@ -78,7 +100,7 @@ def arrange(
         if role not in ends and sizes[role][0] > sizes[role][1]:
             siblings[frozenset(a for a, b in edges if b == role)].append(role)
     for sources, alike in siblings.items():  # gates that read the same things form a column
-        if sources and len(alike) > 1:
+        if (sources or lanes) and len(alike) > 1:
             with graph.subgraph(graph_attr={"rank": "same"}) as column:
                 for role in alike:
                     column.node(str(role))
@@ -108,20 +130,31 @@ def arrange(
 
 def arrange_freely(scene: Scene, direction: str) -> None:
     """With no steps to keep alike, `dot` places every box and draws every wire."""
-    graph = _graph(direction, nodesep=24, ranksep=32 if direction == "BT" else 40)
+    graph = _graph(direction, nodesep=24, ranksep=48 if direction == "BT" else 40)
     for box in scene.boxes:
         graph.node(box.id, shape="circle" if box.round else "box", **_size(box.width, box.height))
     for frame in scene.frames:
-        with graph.subgraph(name=f"cluster{frame.id}", graph_attr={"margin": "32"}) as cluster:
+        with graph.subgraph(
+            name=f"cluster{frame.id}", graph_attr={"margin": str(MODULE_MARGIN)}
+        ) as cluster:
             for box in frame.boxes:
                 cluster.node(box.id)
     order = {box: i for i, box in enumerate(scene.boxes)}
     edges = [(order[wire.source], order[wire.target]) for wire in scene.wires]
-    weights = {i for box, i in order.items() if box.kind == "weight"}
+    weights = {i for box, i in order.items() if box.kind == "weight" or box.name == "target"}
     main = _main_inputs(range(len(order)), [edge for edge in edges if edge[0] not in weights])
+    uses, flanks = Counter(a for a, _ in edges), Counter[int]()
     for wire, (a, b) in zip(scene.wires, edges, strict=True):
-        weight = "50" if main.get(b) == a else "1"
-        graph.edge(wire.source.id, wire.target.id, id=wire.id, weight=weight)
+        ends = wire.source.id, wire.target.id
+        if a in weights and uses[a] == 1 and flanks[b] < 2 and direction == "LR":
+            flanks[b] += 1  # a layer's weights stand over it and under it
+            with graph.subgraph(graph_attr={"rank": "same"}) as column:
+                if flanks[b] == 1:
+                    column.edge(*ends, id=wire.id, minlen="2")
+                else:
+                    column.edge(*ends[::-1], id=wire.id, minlen="2", dir="back")
+        else:
+            graph.edge(*ends, id=wire.id, weight="50" if main.get(b) == a else "1")
     result = _run(graph)
     placed = {each["name"]: each for each in result["objects"]}
     for box in scene.boxes:
@@ -132,7 +165,9 @@ def arrange_freely(scene: Scene, direction: str) -> None:
     splines = {edge["id"]: edge["pos"].split() for edge in result.get("edges", ())}
     for wire in scene.wires:
         tip, *curve = splines[wire.id]
-        wire.tip, wire.curve = _point(tip.removeprefix("e,")), [_point(p) for p in curve]
+        wire.tip, wire.curve = _point(tip[2:]), [_point(p) for p in curve]
+        if tip.startswith("s,"):  # the arrowhead is at the start
+            wire.curve.reverse()
 
 
 def _main_inputs(nodes: Sequence[int], edges: Sequence[tuple[int, int]]) -> dict[int, int]:

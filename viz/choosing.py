@@ -20,6 +20,7 @@ MAX_BOXES = 6000  # in all
 MAX_LAID_OUT = 300  # in one step, or outside the steps: these go through Graphviz's layout
 LEGIBLE_COLUMNS = 12
 LEGIBLE_BOXES = 60  # with no steps
+LEGIBLE_MODULES = 26  # which stand in a column
 
 
 def spans(pieces: Iterable[Piece]) -> list[range]:
@@ -61,7 +62,7 @@ def asked_steps(steps: Any, phases: list[range]) -> list[set[int]]:
 def legible_steps(fold: Fold, phases: list[range], keep: Collection[Tensor]) -> list[set[int]]:
     """Both ends of each phase, any marked step, and the step where a NaN first turns up."""
     room = max(LEGIBLE_COLUMNS // len(phases), 6)
-    end = (room - 3) // 2
+    end = max((room - 3) // 2, 2)
     chosen = [set(span) if len(span) <= room else {*span[:end], *span[-end:]} for span in phases]
     stepped = [piece for piece in fold.pieces if piece.place]
     notable = [piece for piece in stepped if piece.tensor in keep and not piece.part]
@@ -76,7 +77,7 @@ def legible_steps(fold: Fold, phases: list[range], keep: Collection[Tensor]) -> 
 
 def columns(phases: list[range], shown: list[set[int]], folded: bool) -> list[Frame]:
     """A frame for each step that is shown, and one for each run of steps that are not."""
-    frames = []
+    frames: list[Frame] = []
     for phase, (span, chosen) in enumerate(zip(phases, shown, strict=True)):
         for is_shown, run in groupby(span, key=chosen.__contains__):
             at = list(run)
@@ -95,9 +96,10 @@ def legible_view(fold: Fold, steps: int, keep: Collection[Tensor]) -> Grouping:
         ops = [piece for piece in fold.pieces if piece.uses]
         if len(ops) <= 20 and not any(piece.tensor.call for piece in ops):
             return Grouping(fold, "ops", keep)
-        unrolled = Grouping(fold, "unrolled", keep)
-        if len(unrolled.groups) <= LEGIBLE_BOXES or not any(g.call for g in unrolled.groups):
-            return unrolled
+        for close_repeats in (False, True):
+            unrolled = Grouping(fold, "unrolled", keep, close_repeats)
+            if len(unrolled.groups) <= LEGIBLE_MODULES or not any(g.call for g in unrolled.groups):
+                return unrolled
     elif steps <= 8:
         unrolled = Grouping(fold, "unrolled", keep)
         roles = {group.role for group in unrolled.groups if group.head.place}

@@ -112,7 +112,7 @@ def _module_frames(groups: Mapping[Box, list[Group]], grouping: Grouping) -> lis
         if call and group.head.uses:
             members[call].append(box)
     around = {outer for boxes in members for outer in _outers(boxes)}
-    frames = []
+    frames: list[Frame] = []
     for call, boxes in members.items():
         if call not in around and len(members) > 1 and len(boxes) > 2:
             title = text.literal(call.path or call.kind)
@@ -144,7 +144,7 @@ def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> 
         notes.append("■ is a delay of one step. Each norm is taken over all the steps together.")
     elif any(tap.share is not None for rail in scene.rails for tap in rail.taps):
         notes.append("● is one step's share of a weight's gradient. The shares add up to the total")
-        vectors = any(np.size(rail.box.value) > 1 for rail in scene.rails)
+        vectors = any(w.size > 1 for rail in scene.rails for w in rail.box.members)
         notes[-1] += "; their norms, shown here, do not." if vectors else "."
     if any(tap.column is None for rail in scene.rails for tap in rail.taps):
         notes.append("◆ is the share of a use outside the steps.")
@@ -156,5 +156,5 @@ def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> 
         notes.append("A dashed wire is a state that passes a padded step unchanged.")
     notes += {text.literal(n.args["instead"], 400): 0 for n in nodes if "instead" in n.args}
     if any(box.alarm for box in [*scene.boxes, *(rail.box for rail in scene.rails)]):
-        notes.append("Blue marks NaN or infinity, in a value or in a gradient.")
+        notes.append("Deep blue marks NaN or infinity, in a value or in a gradient.")
     return notes

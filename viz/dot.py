@@ -4,15 +4,16 @@ import html
 import math
 import re
 from functools import lru_cache
+from itertools import zip_longest
 
 from . import labels, style, text
-from .labels import GAP, LEADING, SMALL
+from .labels import LEADING, SMALL
 from .scene import Box, Frame, Line, Point, Rail, Scene, Wire
 from .tiling import FRAME_TITLE
 
 
 def to_dot(scene: Scene, labels: bool = True) -> str:
-    """Without `labels` the boxes are left empty, for a caller that sets their text itself."""
+    """Without `labels` boxes and taps are left bare, for a caller that sets their text itself."""
     return "digraph {\n" + "".join(f"  {line}\n" for line in _Writer(scene, labels).lines) + "}\n"
 
 
@@ -90,14 +91,15 @@ class _Writer:
             f'fillcolor="{style.FRAME_FILL}" color="{style.FRAME_OUTLINE}"] }}'
         )
 
-    def _box(self, box: Box, flat: bool = False) -> None:
+    def _box(self, box: Box) -> None:
         fill = style.ALARM if box.alarm else box.fill or style.FILLS.get(box.kind, "white")
         look = "shape=circle style=filled" if box.round else 'style="rounded,filled"'
         look += f' fillcolor="{fill}" color="{style.MARK if box.marked else style.OUTLINE}"'
         look = "shape=none" if box.kind == "gap" else look + " penwidth=4" * box.marked
         if self.labels and box.lines:
-            cells = [_cell(line, ink(box, line), flat) for line in box.lines]
-            look += " label=" + _table(["".join(cells)] if flat else cells)
+            lines = zip_longest(box.lines, box.tabs)
+            cells = [_cell(line, ink(box, line), tab) if line else _pad(tab) for line, tab in lines]
+            look += " label=" + _table([_pad(8) + "".join(cells)] if box.tabs else cells)
         self._node(box.id, f"box {box.kind}", (box.x, box.y), (box.width, box.height), look)
 
     def _stroke(self, norm: float | None) -> str:
@@ -131,7 +133,7 @@ class _Writer:
 
     def _rail(self, rail: Rail) -> None:
         box, scale = rail.box, self.scene.scale
-        self._box(box, flat=True)
+        self._box(box)
         start = box.x + box.width / 2, box.y
         self._level(rail.id, "rail", start, rail.end, f'color="{style.NO_GRADIENT}"')
         for tap in rail.taps:
@@ -139,10 +141,9 @@ class _Writer:
             size, shape = (size + 3, "diamond") if tap.column is None else (size, "circle")
             look = f'shape={shape} style=filled color="{colour}" '
             look += f'fillcolor="{colour if tap.norm else "white"}"'
-            if tap.label:
-                at = tap.x + 9 + text.width(tap.label, SMALL) / 2, tap.y - 7
-                look += f' xlabel="{tap.label}" xlp="{self._at(at)}"'
             self._node(tap.id, "tap", (tap.x, tap.y), (size, size), look)
+            if tap.label and self.labels:
+                self._text(f"{tap.id}_label", "tap", Line(tap.label, SMALL, "note"), tap.label_at)
 
     def _legend(self, x: float, y: float) -> None:
         title = "gradient ‖∇‖, log scale"
@@ -161,15 +162,21 @@ def _markup(label: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _cell(line: Line, colour: str, flat: bool) -> str:
+def _cell(line: Line, colour: str, tab: float | None) -> str:
     small = f'<font point-size="{line.size * 0.9:g}">'
     runs = [
         f"{small}<sub>{_markup(run)}</sub></font>" if low else _markup(run)
-        for run, low in text.runs(line.text + GAP * flat) or [(" ", False)]
+        for run, low in text.runs(line.text) or [(" ", False)]
     ]
-    size = "" if flat else f' height="{labels.height(line):.0f}" valign="top"'
+    size = f' height="{labels.height(line):.0f}" valign="top"'
+    if tab:
+        size = f' width="{tab:.0f}" align="left"'
     font = f'<font point-size="{line.size:g}" color="{colour}">'
     return f"<td{size}>{font}{''.join(runs)}</font></td>"
+
+
+def _pad(width: float) -> str:
+    return f'<td width="{width:.0f}"></td>'
 
 
 def _table(rows: list[str]) -> str:

@@ -23,6 +23,11 @@ class Fold:
         for piece in pieces:
             for use in piece.uses:
                 self.users[use.source].append((piece, use))
+        self._shared = {
+            piece.tensor
+            for piece, users in self.users.items()
+            if piece.tensor.is_parameter and len({user.place for user, _ in users}) > 1
+        }
         self.has_steps = any(piece.place for piece in pieces)
         self.lanes: dict[tuple[int, int], int] = {}  # (role, slot) → the state that it reads
         self.lags: dict[tuple[int, int], int] = {}  # and how many steps old that is
@@ -32,6 +37,7 @@ class Fold:
         self.weights: dict[Piece, Piece] = {}  # a weight, or a view such as W.T → the weight
         self._assign_roles()
         self._find_lanes()
+        self._merge_copies()
         self._find_weights()
         self.states = set(self.lanes.values())
 
@@ -42,6 +48,11 @@ class Fold:
             if use.node.inputs and use.node.inputs[use.slot] is node:
                 return piece.of(use.node.seen[use.slot + 1])
         return piece.of(node.seen[0] if node.seen else node.value)
+
+    def reads_table(self, piece: Piece) -> bool:
+        """Whether a piece looks up rows of a weight, as an embedding does."""
+        picks = axes.is_lookup(piece.tensor) or (piece.place and axes.picked(piece.tensor))
+        return bool(picks and piece.uses) and piece.uses[0].source in self.weights
 
     def would_stand(self, start: Piece) -> Place:
         """The step that an initial state stands in for, so that it can be called h₀."""
@@ -83,7 +94,8 @@ class Fold:
 
     def _look(self, piece: Piece) -> Hashable:
         node, loop = piece.tensor, piece.loop
-        weights = tuple([id(x) for x in node.inputs if x.is_parameter])
+        # A parameter that only one step reads may be a learned initial state.
+        weights = tuple([id(x) for x in node.inputs if x in self._shared])
         call = node.call and (node.call.kind, node.call.label)
         return node.op, _stem(piece), weights, call, loop and (loop.name, loop.reverse)
 
@@ -136,9 +148,38 @@ class Fold:
         made = {(p.place, p.name): p for p in self.pieces if p.place and p.name and p.uses}
         for piece in self.pieces if made else ():
             for user, use in self.users[piece] if not piece.uses else ():
-                if state := made.get((user.place, piece.name)):
+                if user.place and piece.name and (state := made.get((user.place, piece.name))):
                     self.lanes[user.role, use.slot] = state.role
                     edges[state.role].add(user.role)
+
+    def _merge_copies(self) -> None:
+        """Each op makes its own tensor of a NumPy array, so x·W_f and x·W_i seem to read two x."""
+        by_role = defaultdict[int, list[Piece]](list)
+        for piece in self.pieces:
+            if not (piece.uses or piece.tensor.requires_grad or piece.tensor.is_parameter):
+                by_role[piece.role].append(piece)
+        firsts: dict[Hashable, list[Piece]] = {}
+        merged = set()
+        for alike in by_role.values():
+            if all(piece.tensor.ndim and self.users[piece] for piece in alike):
+                originals = firsts.setdefault(tuple(map(self._content, alike)), alike)
+                for original, copy in zip(originals, alike, strict=True):
+                    if copy is not original:
+                        self._redirect(copy, original)
+                        merged.add(copy)
+        self.pieces[:] = [piece for piece in self.pieces if piece not in merged]
+
+    def _content(self, piece: Piece) -> Hashable:
+        value, state = self.value(piece), self.starts.get(piece)
+        place = piece.place if state is None else self.would_stand(piece)
+        return place, state, piece.name, piece.tensor.is_cut, value.shape, hash(value.tobytes())
+
+    def _redirect(self, copy: Piece, original: Piece) -> None:
+        original.skipped += (copy.tensor,)
+        self.starts.pop(copy, None)
+        for user, use in self.users.pop(copy):
+            use.source = original
+            self.users[original].append((user, use))
 
     def _find_weights(self) -> None:
         for piece in self.pieces if self.has_steps else ():

@@ -11,6 +11,7 @@ from . import text
 from .axes import index_parts
 
 COMPARISON, SUM, PRODUCT, SIGN, DOT, POWER, ATOM = range(7)
+BLANK = "⋯"  # an operand that has no name: its arrow says what it is
 
 
 class Term(NamedTuple):
@@ -51,13 +52,12 @@ def written(node: Tensor, operands: Sequence[Term], index: str | None = None) ->
     assert node.op is not None
     name, sign, first = node.op.name, operator(node), operands[0]
     if name == "add":
-        terms = [term.within(SUM) for term in operands]
-        return Term(listing(terms[1:] if len(terms) > 2 and terms[0] == "0" else terms, " + "), SUM)
+        return Term(listing([term.within(SUM) for term in operands], " + "), SUM)
     if name == "matmul" or sign == "×":
         binding = DOT if name == "matmul" else PRODUCT
         return Term(f"{first.within(binding)}·{operands[1].within(DOT)}", binding)
     if name in _INFIX and len(operands) == 2:
-        binding, sign = _INFIX[name], sign.replace("÷", "/")
+        binding, sign = _INFIX[name], {"÷": "/", "=": "=="}.get(sign, sign)
         return Term(f"{first.within(binding)} {sign} {operands[1].within(binding + 1)}", binding)
     if name == "negative":
         return Term("−" + first.within(DOT), SIGN)

@@ -17,6 +17,8 @@ from .pieces import Piece, Use
 
 FORMULA_SIZE = 7  # ops in one box
 
+Unit = tuple[str, Hashable]  # a group's form, and the thing that it stands for
+
 
 @dataclass(eq=False)
 class Group:
@@ -35,9 +37,11 @@ class Group:
 class Grouping:
     """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
 
-    def __init__(self, fold: Fold, view: str, keep: Collection[Tensor]) -> None:
+    def __init__(
+        self, fold: Fold, view: str, keep: Collection[Tensor], close_repeats: bool = False
+    ) -> None:
         self.fold, self.view = fold, view
-        self.modules = Modules(fold, height=2 if view == "cells" else 1)
+        self.modules = Modules(fold, 2 if view == "cells" else 1, close_repeats)
         self.functions: dict[Piece, Call] = {}  # modules written in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
         edges, into = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
@@ -52,9 +56,9 @@ class Grouping:
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
         self._gather(drawn, self._roles_with_boxes(drawn, keep))
 
-    def _find_units(self) -> dict[Piece, tuple[str, Hashable]]:
-        """What collapses whole, whatever is inside: (form, the thing that it stands for)."""
-        fold, units = self.fold, dict[Piece, tuple[str, Hashable]]()
+    def _find_units(self) -> dict[Piece, Unit]:
+        """What collapses whole, whatever is inside."""
+        fold, units = self.fold, dict[Piece, Unit]()
         ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
         for piece in ops:
             source = piece.uses[0].source
@@ -81,18 +85,29 @@ class Grouping:
             if remembered and piece.role in self.before_steps and piece not in fold.starts:
                 units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
         if self.view == "cells":
-            calls = {p: self.modules.cell(p) for p in ops if p.role in self.before_state}
-            in_modules = {fold.cells.get(piece.role) for piece, call in calls.items() if call}
-            for piece, call in calls.items():
-                cycle = fold.cells.get(piece.role)
-                if call and fold.cells and (cycle is not None or piece not in units):
-                    units[piece] = "cell", call
-                elif cycle is not None and cycle not in in_modules:
-                    units[piece] = "cell", cycle
-            for piece, state in fold.starts.items():
-                if state in fold.cells and piece not in units:
-                    units[piece] = "start", fold.cells[state]
+            self._close_cells(ops, units)
         return units
+
+    def _close_cells(self, ops: list[Piece], units: dict[Piece, Unit]) -> None:
+        """A cell is the module that a cycle runs through or, if there is none, the cycle."""
+        fold = self.fold
+        calls = {piece: self.modules.cell(piece) for piece in ops}
+        homes = {fold.cells[p.role]: c for p, c in calls.items() if c and p.role in fold.cells}
+        cells = {
+            (call.kind, call.path) for p, call in calls.items() if call and p.role in fold.cells
+        }
+        for piece, call in calls.items():
+            cycle = fold.cells.get(piece.role)
+            if call and (call.kind, call.path) in cells:
+                leaves = any(calls.get(user) is not call for user, _ in fold.users[piece])
+                is_output = leaves and piece.name and piece.role not in self.before_state
+                if cycle is not None or not is_output:
+                    units[piece] = "cell", call
+            elif cycle is not None and cycle not in homes:
+                units[piece] = "cell", cycle
+        for piece, state in fold.starts.items():
+            if state in fold.cells and piece not in units:
+                units[piece] = "start", homes.get(fold.cells[state], fold.cells[state])
 
     def _only_reshapes(self, piece: Piece) -> bool:
         source = piece.uses[0].source
@@ -119,6 +134,11 @@ class Grouping:
             return False
         if users[0].role in self.after_state and users[0].role not in self.before_state:
             return True  # a target or a mask
+        feeds_state = any(user.role in self.before_state for user in users)
+        if self.view == "cells" and piece.place and fold.cells and not feeds_state:
+            return True
+        if fold.has_steps and not users[0].place and users[0].op in ("add", "subtract"):
+            return True  # an offset, as in W − γI
         return node.dtype == bool or (node.ndim == 0 and not piece.varies)
 
     def _roles_with_boxes(self, drawn: list[Piece], keep: Collection[Tensor]) -> set[int]:
@@ -145,13 +165,21 @@ class Grouping:
                 or piece.role in fold.states
                 or any(other.place != piece.place for other in users)
                 or any(use.cut for _, use in fold.users[piece])
-                or (user in units and units[user][0] == "module" and not self._in_formula(user))
+                or (user in units and self._is_closed(user))
+                or (fold.reads_table(piece) and user.op in ("matmul", "concatenate"))
             ):
                 boxed.add(piece.role)
         self._split_formulas(drawn, shown, boxed)
         return boxed
 
-    def _is_function(self, piece: Piece, unit: tuple[str, Hashable]) -> bool:
+    def _is_closed(self, piece: Piece) -> bool:
+        """Whether a piece lies in a module that takes no ops from outside itself into its box."""
+        form, thing = self._units[piece]
+        if form == "cell":
+            return isinstance(thing, Call)
+        return form == "module" and not self._in_formula(piece)
+
+    def _is_function(self, piece: Piece, unit: Unit) -> bool:
         return unit[0] == "module" and self._in_formula(piece)
 
     def _in_formula(self, piece: Piece) -> bool:
@@ -178,11 +206,8 @@ class Grouping:
                 boxed.update([piece.role], [x.role for x in inside])
                 inside = []
             brief = self.view == "cells" and piece.place  # no formula is shown, so none is too long
-            for x in (
-                inside if not unit and not (brief and piece.op in ("matmul", "concatenate")) else ()
-            ):
-                if x.role in weighted and _starts_layer(piece):
-                    boxed.add(x.role)
+            if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
+                boxed.update(x.role for x in inside if x.role in weighted)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
             if unit or brief:
                 size[piece.role] = max((size[role] for role in roles), default=0)
@@ -192,6 +217,9 @@ class Grouping:
                 size[piece.role] = 1 + sum(size[role] for role in roles)
             if _has_weight(piece) or not weighted.isdisjoint(roles):
                 weighted.add(piece.role)
+
+    def _is_loss(self, piece: Piece) -> bool:
+        return piece.op not in ("matmul", "concatenate") and piece.role not in self.before_state
 
     def _is_gate(self, piece: Piece, operands: list[Piece]) -> bool:
         """An unnamed product of two signals in a cell, which textbooks draw as a circle."""
@@ -238,8 +266,8 @@ class Grouping:
         if group.form == "memory":
             return group.members[:1]
         if group.form == "start":
-            starts = [piece for piece in group.members if piece in self.fold.starts]
-            return sorted(starts, key=lambda piece: -self.fold.starts[piece])
+            starts = {self.fold.starts.get(piece, -1): piece for piece in reversed(group.members)}
+            return [starts[state] for state in sorted(starts, reverse=True) if state >= 0]
         states = [piece for piece in group.members if piece.role in self.fold.states]
         if group.form == "cell" and states:
             return states[::-1]
@@ -253,9 +281,9 @@ class Grouping:
 
 
 def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
-    if isinstance(thing, Call):
+    if isinstance(thing, Call) and form != "start":
         detail = "" if form == "cell" or modules.is_simple(thing) else thing.label or ""
-        same = detail.replace("_", "") == thing.kind.lower()
+        same = detail.replace("_", "") in thing.kind.lower()
         return Group([], form, thing.kind, "" if same else detail, thing)
     if isinstance(thing, Loop):
         return Group([], form, thing.name, f"{thing.length} steps")

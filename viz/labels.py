@@ -1,7 +1,7 @@
 """The lines of text in a box, and the size that holds them."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .scene import Box, Line
 TITLE, HEADING, FORMULA, SMALL = 17.0, 13.5, 11.5, 10.0
 LEADING = 1.3  # a line's height over its font's size
 GAP = "   "  # between a value and its gradient
+_NO_INDEX = dict.fromkeys(map(ord, "₀₁₂₃₄₅₆₇₈₉"))  # h₉ and h₁₀ must be set in the same size
 
 
 def label_box(
@@ -54,11 +55,17 @@ def _titles(box: Box, heading: str, detail: str) -> list[Line]:
     if not name:
         size = HEADING if len(formula) < 16 else FORMULA
         return [Line(line, size, "title") for line in _wrapped(formula or heading)]
-    if formula and len(text.plain(formula)) <= (24 if box.column is None else 8):
+    if formula and len(text.plain(formula).translate(_NO_INDEX)) <= (
+        24 if box.column is None else 7
+    ):
         return [Line(f"{name} = {formula}", HEADING + 1, "title")]
     below = [Line(line, FORMULA, "formula") for line in _wrapped("= " + formula) if formula]
     kind = [Line(heading, SMALL, "formula")] if heading else []
-    return [Line(name, TITLE if len(name) < 9 else HEADING + 1, "title"), *below, *kind]
+    return [
+        Line(name, TITLE if len(name.translate(_NO_INDEX)) < 8 else HEADING + 1, "title"),
+        *below,
+        *kind,
+    ]
 
 
 def _numbers(
@@ -100,10 +107,16 @@ def label_rail(box: Box, notes: Sequence[str]) -> None:
     value = text.value(box.value) if box.value.size == 1 else text.shape(box.value)
     if len(box.members) > 1:
         value = f"{len(box.members)} tensors"
-    box.lines = [Line(box.name, HEADING if len(box.name) < 14 else FORMULA, "title")]
+    box.lines = [Line(box.name, HEADING, "title")]
     box.lines.append(Line(value, SMALL, "value"))
     if box.gradient is not None:
         box.lines.append(Line(text.gradient(box.gradient), SMALL, "gradient"))
     box.lines += [Line(text.literal(note), SMALL, "note") for note in notes if note]
-    box.width = sum(text.width(line.text + GAP, line.size) for line in box.lines) + 8
-    box.height = 22
+
+
+def line_up(boxes: Sequence[Box]) -> None:
+    """Size the rails' boxes alike, so that their names, shapes and gradients form columns."""
+    widths = [[text.width(line.text, line.size) + 10 for line in box.lines] for box in boxes]
+    tabs = [round(max(column)) for column in zip_longest(*widths, fillvalue=0)]
+    for box in boxes:
+        box.tabs, box.width, box.height = [*tabs], sum(tabs) + 8, 22

@@ -7,10 +7,10 @@ from itertools import pairwise
 from statistics import mean
 
 from . import text
-from .arranging import arrange_freely, snap
-from .labels import SMALL
+from .arranging import GRID, MODULE_MARGIN, arrange_freely, snap
+from .labels import SMALL, line_up
 from .routing import Router
-from .scene import Box, Caption, Line, Point, Scene, Wire
+from .scene import Box, Caption, Line, Point, Scene, Tap, Wire
 from .tiling import Tiling
 from .wiring import Wiring
 
@@ -46,13 +46,20 @@ def lay_out(scene: Scene) -> None:
 
 def _square_wires(scene: Scene) -> None:
     """A diagram of modules has its wires at right angles, as in the textbook."""
-    router = Router()
+    router, columns = Router(), list[float]()
+    way = -1 if scene.boxes[0].x > scene.boxes[-1].x + GRID else 1  # an encoder goes on the left
     for box in scene.boxes:
-        box.x, box.y = snap(box.x), snap(box.y)
+        x = next((x for x in columns if abs(x - way * box.x) <= 2 * GRID), snap(way * box.x))
+        box.x, box.y = x, snap(box.y)
+        columns.append(x)
         router.block(box.x, box.y, box.width, box.height)
     for frame in scene.frames:
+        half = max(box.width for box in frame.boxes) / 2 + MODULE_MARGIN
+        frame.left = min(box.x for box in frame.boxes) - half
+        frame.width = max(box.x for box in frame.boxes) + half - frame.left
         router.block(frame.left + 44, frame.top + 16, 72, 20)  # its title
-    Wiring(scene, router, {})
+        router.keep_off(frame)
+    Wiring(scene, router, {}, upright=True)
 
 
 def _place_badges(scene: Scene) -> None:
@@ -87,12 +94,12 @@ def _passes(a: Point, b: Point, point: Point) -> bool:
 
 
 def _place_rails(scene: Scene, top: float) -> None:
-    width = max(rail.box.width for rail in scene.rails)
+    line_up([rail.box for rail in scene.rails])
     right = scene.frames[0].left - 16
     x_of = {tensor: box.x for box in scene.boxes if box.column is None for tensor in box.members}
     for i, rail in enumerate(scene.rails):
         box = rail.box
-        box.width, box.x, box.y = width, right - width / 2, top + (i + 0.5) * RAIL_PITCH
+        box.x, box.y = right - box.width / 2, top + (i + 0.5) * RAIL_PITCH
         for tap in rail.taps:
             if tap.column is not None:
                 frame = scene.frames[tap.column]
@@ -130,13 +137,14 @@ def _bounds(scene: Scene) -> tuple[float, float, float, float]:
 
 
 def _shift(scene: Scene, dx: float, dy: float) -> None:
-    taps = [tap for rail in scene.rails for tap in rail.taps]
-    for each in (*scene.boxes, *(rail.box for rail in scene.rails), *taps, *scene.captions):
+    placed: list[Box | Tap | Caption] = [*scene.boxes, *scene.captions]
+    for rail in scene.rails:
+        placed += [rail.box, *rail.taps]
+        rail.end += dx
+    for each in placed:
         each.x, each.y = each.x + dx, each.y + dy
     for frame in scene.frames:
         frame.left, frame.top = frame.left + dx, frame.top + dy
-    for rail in scene.rails:
-        rail.end += dx
     for wire in scene.wires:
         wire.lane += dy
         wire.tip, *wire.curve = [(x + dx, y + dy) for x, y in (wire.tip, *wire.curve)]

@@ -1,5 +1,6 @@
 """Which module calls are drawn as one box, and which are opened to show their insides."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -21,15 +22,24 @@ class _Facts:
 
 
 class Modules:
-    """Modules up to `height` are closed, unless they are the cell or the whole picture."""
+    """Modules up to `height` are closed, unless they are the cell or the whole picture.
 
-    def __init__(self, fold: Fold, height: int) -> None:
-        self._height = height
+    With `close_repeats`, so is every block of a list but the first.
+    """
+
+    def __init__(self, fold: Fold, height: int, close_repeats: bool) -> None:
+        self._height, self._close_repeats = height, close_repeats
         self._chains: dict[Call | None, tuple[Call, ...]] = {None: ()}
         self._facts: dict[Call, _Facts] = {}
         for piece in fold.pieces:
             if piece.uses and not piece.gathers and piece not in fold.weights:
                 self._note(piece, fold)
+        # A last step makes no state that the result needs, but its module is a cell all the same.
+        self._cells = {
+            (call.kind, call.path)
+            for call, facts in self._facts.items()
+            if len(facts.times) == 1 and not facts.reads.isdisjoint(facts.makes)
+        }
         self._total = len({piece.tensor for piece in fold.pieces if piece.uses})
         # Beside boxes titled "MultiHeadAttention", "Linear" reads better than x·W + b.
         self._titles_only = False
@@ -64,9 +74,9 @@ class Modules:
             self._chains[innermost] = tuple(reversed(calls))
         return self._chains[innermost]
 
-    def is_cell(self, call: Call) -> bool:
+    def _is_cell(self, call: Call) -> bool:
         facts = self._facts[call]
-        return len(facts.times) == 1 and not facts.reads.isdisjoint(facts.makes)
+        return len(facts.times) == 1 and bool(facts.reads) and (call.kind, call.path) in self._cells
 
     def is_simple(self, call: Call) -> bool:
         """Whether a module has no modules with weights inside it, as LayerNorm has none."""
@@ -74,7 +84,12 @@ class Modules:
 
     def _is_closed(self, call: Call) -> bool:
         facts = self._facts[call]
-        if facts.height > self._height or len(facts.times) > 1 or self.is_cell(call):
+        repeat = self._close_repeats and re.search(r"\.[1-9]\d*$", call.label or "")
+        if (
+            (facts.height > self._height and not repeat)
+            or len(facts.times) > 1
+            or self._is_cell(call)
+        ):
             return False
         if call.outer is None and 2 * len(facts.ops) > self._total:
             return False
@@ -95,4 +110,4 @@ class Modules:
 
     def cell(self, piece: Piece) -> Call | None:
         """The innermost call around a piece that takes a state and makes the next."""
-        return next(filter(self.is_cell, reversed(self.chain(piece))), None)
+        return next(filter(self._is_cell, reversed(self.chain(piece))), None)

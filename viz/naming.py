@@ -24,11 +24,20 @@ class Naming:
         self._given: dict[int, str] = {}
         self._samples = {group.role: group for group in grouping.groups}
         self._taken = {piece.name for piece in self.fold.pieces}
+        self._spare = chain("uvadegkmnpqrs", (f"u_{i}" for i in count(1)))
         self._states = self._name_states()
         self._name_the_usual()
         if grouping.view != "ops":
             self._name_operands()
+        elif not self.fold.has_steps:
+            self._number_operands()
         self._marks = self._mark_layers()
+        self._primes = self._mark_phases()
+        self.cell_marks = {
+            grouping.modules.cell(piece): self._marks.get(piece.role, "")
+            for piece in self.fold.pieces
+            if piece.role in self._states
+        }
         self.weights = self._name_weights()
 
     def base(self, piece: Piece) -> str | None:
@@ -48,7 +57,12 @@ class Naming:
             elif state is None and viewer is None:
                 index = "t"
         mark = self._marks.get(state if state is not None and place else piece.role, "")
-        return text.symbol(base) + text.subscript(index) + mark
+        primes = self._primes.get((place.phase, base), "") if place else ""
+        return text.symbol(base) + primes + text.subscript(index) + mark
+
+    def state_name(self, start: Piece) -> str:
+        """The state that an initial value is for."""
+        return text.symbol(self._states.get(self.fold.starts[start], ""))
 
     def kind(self, group: Group) -> str:
         head, fold = group.head, self.fold
@@ -70,6 +84,8 @@ class Naming:
         if head.role not in self.grouping.before_state and after:
             return "output"
         sources = [use.source for _, use in self.grouping.inputs(group) if use.source in of]
+        if not sources and not head.place:  # made from weights alone
+            return "weight"
         return "inner" if any(source.place for source in sources) else "input"
 
     def is_circle(self, group: Group) -> bool:
@@ -99,6 +115,9 @@ class Naming:
         if self.base(head) or group.form != "formula" or len(group.members) > 2:
             return False
         uses = [use for piece in group.members for use in piece.uses]
+        if self.grouping.view == "ops":  # one op on things that have names
+            boxes = [use.source for use in uses if use.source in self.grouping.of]
+            return 0 < len(uses) <= 2 and not head.gathers and all(map(self.base, boxes))
         if any(use.source in self.fold.weights for use in uses):
             return False
         if any(user.gathers for user, _ in self.fold.users[head]):
@@ -111,7 +130,14 @@ class Naming:
             return True
         if group.form != "formula" or not head.uses:
             return False
-        return self.grouping.view != "cells" or not (head.place and self.base(head))
+        brief = self.grouping.view == "cells" and head.place and self.base(head)
+        return not brief or (head.op == "concatenate" and len(group.members) == 1)
+
+    def is_target(self, piece: Piece, user: Piece) -> bool:
+        """Whether data is what a result is compared with, as in (y − target)²."""
+        compared = user.op == "subtract" and user.role not in self.grouping.before_steps
+        stepwise = user.op == "subtract" and user.role not in self.grouping.before_state
+        return (stepwise if user.place else compared) and not piece.tensor.requires_grad
 
     def _is_matrix(self, piece: Piece) -> bool:
         """Whether a plain tensor is used as a layer's weights are: as in x·W."""
@@ -137,8 +163,7 @@ class Naming:
         return roles
 
     def _free(self, wishes: str = "") -> str:
-        letters = chain(wishes, "uvadegkmnpqrs", (f"u{i}" for i in count(1)))
-        letter = next(letter for letter in letters if letter not in self._taken)
+        letter = next(each for each in chain(wishes, self._spare) if each not in self._taken)
         self._taken.add(letter)
         return letter
 
@@ -149,7 +174,10 @@ class Naming:
         names |= {piece.role: piece.name for piece in states if piece.name}
         for piece in reversed(states):
             if piece.role not in names:
-                names[piece.role] = self._given[piece.role] = self._free("hcs")
+                starts = (p.name or "" for p, state in fold.starts.items() if state == piece.role)
+                letters = [name for name in starts if len(name) == 1 and name not in names.values()]
+                name = letters[0] if letters else self._free("hcs")
+                names[piece.role] = self._given[piece.role] = name
         for piece, state in fold.starts.items():
             if not piece.name and state in names:
                 self._given[piece.role] = names[state]
@@ -158,24 +186,25 @@ class Naming:
     def _name_the_usual(self) -> None:
         """x for what goes in, y for what comes out, and L for the loss."""
         fold, grouping = self.fold, self.grouping
-        heads = [group.head for group in self._samples.values()]
-        entries = {head.place.phase for head in heads if head.place and head.name == "x"}
+        places = defaultdict[int, set[Place | None]](set)
+        for group in grouping.groups:
+            places[group.role].add(group.head.place)
+        entries = {group.head.place for group in grouping.groups if group.head.name == "x"}
         for group in self._samples.values():
             head = group.head
             if self.base(head):
                 continue
             users = [user for user, _ in fold.users[head]]
-            lookup = any(axes.is_lookup(piece.tensor) for piece in group.members)
+            lookup = any(axes.is_lookup(p.tensor) or fold.reads_table(p) for p in group.members)
             enters = not head.uses or (lookup and group.role not in grouping.after_state)
             if head.role in self.losses:
                 self._given[head.role] = "L" if fold.has_steps else self._free("L")
-            elif enters and head.place and head.place.phase not in entries:
-                entries.add(head.place.phase)
-                self._given[head.role] = "x"
+            elif enters and head.place and entries.isdisjoint(places[group.role]):
+                entries |= places[group.role]
+                self._given[head.role] = self._free() if "x" in self._states.values() else "x"
                 self._taken.add("x")
             elif not head.uses:
-                compared = users and users[0].op == "subtract" and "x" in self._taken
-                target = compared and not head.tensor.requires_grad
+                target = users and "x" in self._taken and self.is_target(head, users[0])
                 wish = "W" if self._is_matrix(head) else "x"
                 self._given[head.role] = "target" if target else self._free(wish)
             elif grouping.view != "ops" and group.form == "formula" and not head.gathers:
@@ -191,9 +220,10 @@ class Naming:
             residual = _has_module(self._joined(group)) and group.head.role not in self.fold.cells
             if self.shows_formula(group) and not hidden and not residual:
                 for _, use in self.grouping.inputs(group):
-                    if use.source in self.grouping.of:
-                        sources[use.source.role] = use.source
-                        self.referred.add(use.source.role)
+                    if other := self.grouping.of.get(use.source):
+                        source = other.members[0] if other.form == "memory" else use.source
+                        sources[source.role] = source
+                        self.referred.add(source.role)
         layers = count(1)
         for piece in sorted(sources.values(), key=lambda piece: piece.tensor.order):
             group = self.grouping.of[piece]
@@ -212,7 +242,35 @@ class Naming:
             elif not self.fold.has_steps and any(p.op == "matmul" for p in group.members):
                 self._given[piece.role] = f"h_{next(layers)}"
             else:
-                self._given[piece.role] = self._free()
+                self._given[piece.role] = self._free(self._letter_of_weights(group))
+
+    def _letter_of_weights(self, group: Group) -> str:
+        """z, for what is computed with W_z and U_z."""
+        sources = [use.source for _, use in self.grouping.inputs(group)]
+        endings = {(x.name or "").partition("_")[2] for x in sources if x in self.fold.weights}
+        ending = endings.pop() if len(endings) == 1 else ""
+        return ending if len(ending) == 1 and ending.isalpha() else ""
+
+    def _number_operands(self) -> None:
+        """With no steps, ops too long to repeat are v₁, v₂, …, as in an evaluation trace."""
+        names = (name for i in count(1) if (name := f"v_{i}") not in self._taken)
+        for group in self.grouping.groups[:-1]:
+            if not self.base(group.head) and not self.is_inserted(group):
+                self._given[group.head.role] = next(names)
+
+    def _mark_phases(self) -> dict[tuple[int, str], str]:
+        """A decoder's h is h′ if the encoder has an h too."""
+        phases = defaultdict[str, set[int]](set)
+        for group in self._samples.values():
+            for piece in group.members:
+                if piece.place and (base := self.base(piece)):
+                    phases[base].add(piece.place.phase)
+        return {
+            (phase, base): "′" * i
+            for base, found in phases.items()
+            for i, phase in enumerate(sorted(found))
+            if len(found) <= 3 and len(text.symbol(base)) <= 2
+        }
 
     def _mark_layers(self) -> dict[int, str]:
         """Tell apart states that share a name: ᶠ and ᵇ for directions, and numbers for layers."""
@@ -236,12 +294,14 @@ class Naming:
     def _name_weights(self) -> dict[Tensor, str]:
         """Weights that share a name take their layer's mark, their module's name or a number."""
         fold, owners = self.fold, dict[Tensor, Call | None]()
+        phases: dict[Tensor, int] = {}
         for piece in fold.pieces:
-            if piece.tensor.op is None and (piece in fold.weights or piece.tensor.is_parameter):
-                users = fold.users[piece] if piece.tensor.is_parameter else []
-                owners[piece.tensor] = next((use.node.call for _, use in users), None)
-        states = (piece for piece in fold.pieces if piece.role in self._states)
-        cells = {self.grouping.modules.cell(p): self._marks.get(p.role, "") for p in states}
+            for use in piece.uses:
+                w = use.source.tensor
+                if w.op is None and (use.source in fold.weights or w.is_parameter):
+                    owners.setdefault(w, use.node.call if w.is_parameter else None)
+                    phases.setdefault(w, piece.place.phase if piece.place else 0)
+        cells = self.cell_marks
         counts, unnamed = Counter(w.name for w in owners), count(1)
         clashing = [call for w, call in owners.items() if w.name and counts[w.name] > 1]
         numbers = {
@@ -253,6 +313,9 @@ class Naming:
         for w, call in owners.items():
             name = text.symbol(w.name) if w.name else "θ" + text.subscript(next(unnamed))
             if call and call in cells:
+                earlier = {phases[x] for x in owners if x.name == w.name and phases[x] < phases[w]}
+                if len(name.partition(text.DOWN)[0]) == 1 and len(earlier) < 3:
+                    name = name[0] + "′" * len(earlier) + name[1:]
                 name += cells[call]
             elif call and call in numbers and len(name) == 1:
                 if call.label and labels[call.label] == 1 and call.label.isidentifier():

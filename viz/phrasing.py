@@ -3,13 +3,11 @@
 from collections import defaultdict
 
 from . import axes, formulas, text
-from .formulas import SUM, Term
+from .formulas import BLANK, SUM, Term
 from .grouping import Group
 from .naming import Naming
 from .pieces import Piece, Use
 from .placing import Place
-
-BLANK = "□"  # an operand that has no name
 
 
 class Phrasing:
@@ -22,18 +20,7 @@ class Phrasing:
     def formula(self, group: Group) -> str:
         if not self.naming.shows_formula(group):
             return ""
-        head = self.grouping.outputs(group)[0]
-        if self.grouping.view != "ops":
-            return self._term(head, group).text
-        # The arrows say what the unnamed operands are: "tanh", "□ + b".
-        boxes = {use.source for use in head.uses if use.source in self.grouping.of}
-        if all(map(self.naming.base, boxes)) or self.naming.base(head):
-            return self._term(head, group).text
-        if head.op in ("concatenate", "stack") or len(boxes) == len(head.uses) > 1:
-            return formulas.operator(head.tensor)
-        if len(head.uses) == 1 and head.op not in ("getitem", "negative", "transpose"):
-            return formulas.operator(head.tensor)
-        return self._term(head, group).text
+        return self._term(self.grouping.outputs(group)[0], group).text
 
     def _term(self, piece: Piece, group: Group) -> Term:
         functions = self.grouping.functions
@@ -46,13 +33,14 @@ class Phrasing:
         slots = defaultdict[Use | int, list[Use]](list)
         for use in piece.uses:
             slots[use if piece.op == "add" else use.slot].append(use)
-        if (
-            piece.op == "sum"
-            and len(piece.uses) > 1
-            and self.fold.value(piece.uses[0].source).size == 1
-        ):
+        if piece.op == "sum" and 1 < len(piece.uses) == piece.tensor.inputs[0].size:
             return Term(self._listed(piece.uses, piece, group, " + "), SUM)
         operands = [self._steps(uses, piece, group) for uses in slots.values()]
+        if self.grouping.view != "ops" or len(operands) > 2:
+            if piece.op == "add" and operands[0].text == "0":  # where a running total started
+                del operands[0]
+            elif piece.op in ("sum", "mean") and piece.tensor.inputs[0].size == 1:
+                return operands[0]
         if piece.gathers:
             return operands[0]
         return formulas.written(piece.tensor, operands, self._index(piece))
@@ -82,17 +70,11 @@ class Phrasing:
         other = self.grouping.of.get(source)
         if other is None:
             return self._spelled_out(source, user)
-        if other is group or (self.naming.is_inserted(other) and self.grouping.view != "ops"):
+        inside = not source.gathers if other.form == "memory" else other is group
+        if inside or self.naming.is_inserted(other):
             return self._term(source, other)
         name = self.naming.weights.get(source.tensor)
-        if name := name or self.naming.name(source, user.place or Place(-1, 0)):
-            return Term(name)
-        # In the ops view, one short unnamed op is repeated: L = u·u + u.
-        inner = [each.source for each in source.uses if each.source in self.grouping.of]
-        short = 0 < len(inner) <= 2 and all(map(self.naming.base, inner))
-        if short and self.grouping.view == "ops" and self.naming.base(user) and not source.place:
-            return self._term(source, other)
-        return Term(BLANK)
+        return Term(name or self.naming.name(source, user.place or Place(-1, 0)) or BLANK)
 
     def _spelled_out(self, piece: Piece, user: Piece) -> Term:
         """A weight or a constant, which has no box."""
@@ -107,5 +89,4 @@ class Phrasing:
             return Term("mask")
         if node.ndim == 0 and not piece.varies:
             return formulas.constant(node.value)
-        compared = user.op == "subtract" and user.role in self.grouping.after_state
-        return Term("target" if compared else "const")
+        return Term("target" if self.naming.is_target(piece, user) else "const")

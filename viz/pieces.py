@@ -71,6 +71,7 @@ class Pieces:
         self._whole: dict[Tensor, Piece] = {}
         self._steps: dict[tuple[Tensor, int], Piece] = {}
         self._picks: dict[Hashable, Piece] = {}
+        self._gathers: dict[Hashable, Piece] = {}
         self._cut: set[Tensor] = set()
         self._origins = _origins(nodes)
         for node in nodes:
@@ -192,8 +193,19 @@ class Pieces:
     def _gathered(self, x: Tensor) -> Piece:
         if x not in self._whole:
             time = self.at.time[x]
-            uses = [Use(x, -1, self._steps[x, t], (time, t)) for t in time.entries]
-            self._whole[x] = Piece(x, uses=uses, gathers=True)
+            if (
+                op_name(x) == "transpose"
+                and time.axis == x.ndim - 1
+                and x.inputs[0] in self.at.time
+            ):
+                # The kᵀ of attention, so that keys and values are gathered only once.
+                self._whole[x] = Piece(x, name=x.name, uses=[Use(x, 0, self._gathered(*x.inputs))])
+            else:
+                uses = [Use(x, -1, self._steps[x, t], (time, t)) for t in time.entries]
+                key = x.shape, time.axis, *(use.source for use in uses)
+                if (same := self._gathers.get(key)) is not None:  # the two differ by a mask at most
+                    return same
+                self._whole[x] = self._gathers[key] = Piece(x, uses=uses, gathers=True)
             self._made.append(self._whole[x])
         return self._whole[x]
 

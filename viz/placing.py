@@ -109,13 +109,9 @@ class Placement:
             elif earlier:
                 self._latest[node] = max(earlier, key=self._rank.__getitem__)
                 self._pass_on(node)
-        for one, other in pairwise(self._rank):  # the two directions of one layer
-            if (
-                one.reverse != other.reverse
-                and one.length == other.length
-                and one not in needs[other]
-            ):
-                self._unite([one, other])
+        for a, b in pairwise(self._rank):  # the two directions of one layer
+            if a.reverse != b.reverse and a.length == b.length and a not in needs[b]:
+                self._unite([a, b])
 
     def _read_by_step(
         self, sequence: Tensor, axis: int, loop: Loop, picks: list[tuple[Tensor, int]]
@@ -291,10 +287,16 @@ class Placement:
                 source = self.step.get(x) or (x.step if x.is_cut else None)
                 if source and source.loop in self._leader:
                     follows[group].add(self._group(source.loop))
-        last, end = None, Place(-1, 0)
+        last: Loop | None = None
+        end = Place(-1, 0)
         for group in dict.fromkeys(map(self._group, self._leader)):
-            goes_on = last in follows[group] and last and weights[group] & weights[last]
-            goes_on = goes_on and last and last.name == group.name and not group.reverse
+            goes_on = (
+                last is not None
+                and last in follows[group]
+                and last.name == group.name
+                and not group.reverse
+                and not weights[group].isdisjoint(weights[last])
+            )
             self._start[group] = start = end if goes_on else Place(end.phase + 1, 0)
             last, end = group, Place(start.phase, start.position + group.length)
 

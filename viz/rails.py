@@ -37,6 +37,8 @@ class Rails:
         for weight, user in self._owners.items():
             chain, closed = modules.chain(user), modules.closed(user)
             chains[weight] = chain[: chain.index(closed) + 1] if closed else chain
+            if closed and not modules.is_simple(closed):  # no formula mentions what is inside
+                rail_of[weight] = closed
         depth = max(map(len, chains.values()), default=0)
         while len(set(rail_of.values())) > limit and depth:
             rail_of = {weight: (chain[:depth] or [weight])[-1] for weight, chain in chains.items()}
@@ -65,7 +67,7 @@ class Rails:
             box = Box(f"weight{i}", "weight", tensor=tensors[0], members=tensors)
             box.name = self.naming.weights[tensors[0]]
             if isinstance(key, Call) and len(tensors) > 1:
-                box.name = text.literal(key.path or key.kind)
+                box.name = self._module_name(key)
             elif names[box.name] > 1 and owner:
                 box.name = f"{text.literal(owner.path.split('.')[0] or owner.kind)}: {box.name}"
             box.value = joined(map(self.fold.value, weights))
@@ -80,6 +82,14 @@ class Rails:
                 self._read(tap, meter)
                 rails[-1].taps.append(tap)
         return rails
+
+    def _module_name(self, call: Call) -> str:
+        """A layer's cell goes by its class and mark, as its boxes do, and not by its list index."""
+        if call.outer and (mark := self.naming.cell_marks.get(call)) is not None:
+            several = len({cell.outer for cell in self.naming.cell_marks if cell}) > 1
+            layer = f"{call.outer.path} " if several and call.outer.path else ""
+            return text.literal(layer + call.kind) + mark
+        return text.literal(call.path or call.kind)
 
     def _read(self, tap: Tap, meter: Meter) -> None:
         by_weight = Meter()

@@ -5,30 +5,42 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 
 from .arranging import GRID
-from .scene import Box, Point
+from .scene import Box, Frame, Point
 
 Cell = tuple[int, int]
 RIGHT, DOWN, LEFT, UP = (1, 0), (0, 1), (-1, 0), (0, -1)
-ANY_WAY = (RIGHT, DOWN, LEFT, UP)
+ANY_WAY: tuple[Cell, ...] = (RIGHT, DOWN, LEFT, UP)
 ARROW, CORNER = 9, 9  # points
 STRIP = 128  # cells
 
 # What a wire pays, in lengths of one grid cell.
-BEND, CROSSING, OVERLAP, ALONGSIDE, NEAR_BOX, OFF_CENTRE, SHARED = 7, 10, 30, 1.0, 0.8, 0.8, -0.3
+BEND, CROSSING, OVERLAP = 7, 10, 30
+ALONGSIDE, NEAR_BOX, ON_FRAME, OFF_CENTRE, SHARED = 1.0, 1.2, 1.5, 0.8, -0.3
+ON_THE_RIGHT = 0.01  # settles ties, so that wires go round boxes on the same side
 
 
 class Router:
     def __init__(self) -> None:
         self._blocked: set[Cell] = set()
         self._near: set[Cell] = set()
+        self._outlines: set[tuple[int, int, bool]] = set()
         self._unmarked = defaultdict[int, list[Callable[[], None]]](list)
         self._tracks: dict[tuple[int, int, bool], Hashable] = {}  # (x, y, is level) → its signal
 
     def block(self, x: float, y: float, width: float, height: float) -> None:
         self._later(x - width / 2, x + width / 2, partial(self._block, x, y, width, height))
+
+    def keep_off(self, frame: Frame) -> None:
+        """A wire along a frame's outline would seem to be neither inside nor outside."""
+        left, right, bottom = frame.left, frame.left + frame.width, frame.top + frame.height
+        columns = _covered((left + right) / 2, frame.width / 2)
+        rows = _covered((frame.top + bottom) / 2, frame.height / 2)
+        sides = product([*_covered(left, 6), *_covered(right, 6)], rows, [False])
+        ends = product(columns, [*_covered(frame.top, 6), *_covered(bottom, 6)], [True])
+        self._later(left, right, partial(self._outlines.update, chain(sides, ends)))
 
     def occupy(self, corners: Sequence[Point], signal: Hashable) -> None:
         """Note a wire. Others of the same signal may share its track, and the rest keep off."""
@@ -75,6 +87,22 @@ class Router:
         goals = {((i, row), way): (0.0, (i * GRID * 1.0, y)) for i in columns}
         return self._search(box, ANY_WAY, signal, goals, (columns[0], row, columns[-1], row))
 
+    def _price(self, cell: Cell, way: Cell, signal: Hashable) -> float:
+        (x, y), (dx, dy), tracks = cell, way, self._tracks
+        for mark in self._unmarked.pop(x // STRIP, ()):
+            mark()
+        level, near = dy == 0, cell in self._near
+        price = 1 + (200 if cell in self._blocked else NEAR_BOX * near)
+        if (x, y, level) in self._outlines:
+            price += ON_FRAME
+        if (owner := tracks.get((x, y, level))) is not None:
+            price += SHARED if owner == signal else OVERLAP
+        elif (x + dy, y + dx, level) in tracks or (x - dy, y - dx, level) in tracks:
+            price += ALONGSIDE
+        if tracks.get((x, y, not level), signal) != signal:
+            price += CROSSING * (1 + near)  # by a box, it would hide an arrowhead
+        return price
+
     def _search(
         self,
         source: Box,
@@ -85,29 +113,16 @@ class Router:
     ) -> list[Point]:
         """A*, over (cell, heading). Boxes can be crossed, at a price, so a way always exists."""
         left, top, right, bottom = area
-        blocked, near, tracks = self._blocked, self._near, self._tracks
+        near, middle = self._near, source.x / GRID
         queue: list[tuple[float, float, Cell, Cell, tuple[Cell, Cell] | None]] = []
         starts, came_from = {}, dict[tuple[Cell, Cell], tuple[Cell, Cell] | None]()
 
         def push(cost: float, cell: Cell, way: Cell, before: tuple[Cell, Cell] | None) -> None:
-            (x, y), level = cell, way[1] == 0
-            for mark in self._unmarked.pop(x // STRIP, ()):
-                mark()
-            cost += 1 + (200 if cell in blocked else NEAR_BOX if cell in near else 0)
-            if (owner := tracks.get((x, y, level))) is not None:
-                cost += SHARED if owner == signal else OVERLAP
-            elif (x + way[1], y + way[0], level) in tracks or (
-                x - way[1],
-                y - way[0],
-                level,
-            ) in tracks:
-                cost += ALONGSIDE
-            if tracks.get((x, y, not level), signal) != signal:
-                cost += CROSSING
+            x, y = cell
+            cost += self._price(cell, way, signal) + ON_THE_RIGHT * (x > middle)
             dx, dy = max(left - x, x - right, 0), max(top - y, y - bottom, 0)
-            heapq.heappush(
-                queue, (cost + dx + dy + (BEND if dx and dy else 0), cost, cell, way, before)
-            )
+            least = cost + dx + dy + (BEND if dx and dy else 0)
+            heapq.heappush(queue, (least, cost, cell, way, before))
 
         for cell, way, cost, start in _ports(source, leave):
             starts[cell] = start

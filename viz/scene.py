@@ -41,6 +41,7 @@ class Box:
     round: bool = False  # a lone operator in a circle
     alarm: bool = False  # holds NaN or infinity
     marked: bool = False
+    tabs: list[float] = field(default_factory=list)  # if its lines stand side by side, their widths
     x: float = 0  # the centre
     y: float = 0
     width: float = 0
@@ -80,6 +81,11 @@ class Tap:
     label: str = ""
     x: float = 0
     y: float = 0
+
+    @property
+    def label_at(self) -> Point:
+        """Where the label starts: just above the rail, so that it cannot be another's."""
+        return self.x + 9, self.y - 7
 
 
 @dataclass(eq=False)

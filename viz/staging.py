@@ -48,7 +48,7 @@ class Stage:
         groups = self.grouping.groups
         if shorten and not self.fold.has_steps and len(groups) > LEGIBLE_BOXES:
             computed = [group for group in groups if group.head.uses]
-            ends = {*computed[:6], *computed[-6:]}
+            ends = {*computed[:3], *computed[-3:]}
             sources = (use.source for group in ends for _, use in self.grouping.inputs(group))
             ends |= {self.grouping.of[x] for x in sources if not x.uses and x in self.grouping.of}
             self.hidden = sum(len(group.members) for group in computed if group not in ends)
@@ -177,7 +177,9 @@ class Stage:
             box.round = self.naming.is_circle(group) and not any(notes)
             box.formula = phrasing.formula(group)
             names = [phrasing.name(piece) for piece in outputs]
-            box.name = ", ".join(filter(None, names))
+            box.name = ", ".join(dict.fromkeys(filter(None, names)))
+            if len(set(names)) < len(names) and group.form == "start":
+                names = [self.naming.state_name(piece) for piece in outputs]
             if box.kind == "module":
                 box.fill = fills.setdefault(
                     group.title, MODULE_FILLS[len(fills) % len(MODULE_FILLS)]

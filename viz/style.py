@@ -28,13 +28,18 @@ FILLS = {
     "op": "#ffffff",
 }
 
-MODULE_FILLS = ("#fde3ea", "#e3f3e1", "#fbf6cf", "#ffe2c2", "#d8ecf8", "#e6e1f6")  # by class
+MODULE_FILLS = (
+    "#ffe2c2",
+    "#d6f1ec",
+    "#fbf6cf",
+    "#e3e3fa",
+    "#d8ecf8",
+    "#f8e0f2",
+    "#e8efd0",
+)  # by class
 
 # Small to large. It darkens steadily, so its order survives greyscale and colour blindness.
 RAMP = ("#f6c453", "#f08a24", "#d1433b", "#8e1d63", "#35094f")
-
-# For lines in plots: Okabe and Ito's colours, which colour-blind readers can tell apart.
-SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
 def ramp(fraction: float) -> str:

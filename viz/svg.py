@@ -10,8 +10,8 @@ import re
 from . import labels, style, text
 from .backend import render
 from .dot import ink, to_dot
-from .labels import GAP, LEADING
-from .scene import Box, Line, Scene
+from .labels import GAP, LEADING, SMALL
+from .scene import Box, Line, Scene, Tap
 
 
 def to_svg(scene: Scene) -> str:
@@ -19,14 +19,12 @@ def to_svg(scene: Scene) -> str:
     body = svg[svg.index("<g ") :]
     body = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", body, flags=re.S)
     body = body.replace(f' font-family="{style.FONT}"', "").replace(' xml:space="preserve"', "")
-    boxes = {box.id: (box, False) for box in scene.boxes}
-    boxes |= {rail.box.id: (rail.box, True) for rail in scene.rails}
-
-    def labelled(group: re.Match[str]) -> str:
-        box, flat = boxes[group[2]]
-        return group[1] + _label(box, flat, scene.height)
-
-    body = re.sub(r'(<g id="((?:box|weight)\d+)".*?)(?=</g>)', labelled, body, flags=re.S)
+    texts = {box.id: _label(box, scene.height) for box in scene.boxes}
+    for rail in scene.rails:
+        texts[rail.box.id] = _label(rail.box, scene.height)
+        texts |= {tap.id: _tap_label(tap, scene.height) for tap in rail.taps}
+    groups = r'<g id="((?:box|weight|tap)\w+)".*?(?=</g>)'
+    body = re.sub(groups, lambda group: group[0] + texts[group[1]], body, flags=re.S)
     body = re.sub(
         r'<g id="([^"]*)" class="(?:node |edge |cluster )?', r'<g data-id="\1" class="', body
     )
@@ -38,14 +36,14 @@ def to_svg(scene: Scene) -> str:
     )
 
 
-def _label(box: Box, flat: bool, height: float) -> str:
+def _label(box: Box, height: float) -> str:
     """A tooltip in plain text, then the lines. Graphviz counts y from the bottom of the picture."""
     tip = text.plain(" = ".join(filter(None, (box.name, box.formula))))
     parts = [f"<title>{html.escape(tip)}</title>"] if tip else []
-    x, y = box.x - box.width / 2 + 8, box.y - height
+    flat, x, y = bool(box.tabs), box.x - box.width / 2 + 8, box.y - height
     if not flat:
         x, y = box.x, y - sum(map(labels.height, box.lines)) / 2
-    for line in box.lines:
+    for i, line in enumerate(box.lines):
         baseline = y + line.size * (0.35 if flat else 0.35 + LEADING / 2)
         parts.append(
             f'<text class="{line.part}" x="{x:.1f}" y="{baseline:.1f}" font-size="{line.size:g}" '
@@ -53,10 +51,16 @@ def _label(box: Box, flat: bool, height: float) -> str:
             f'xml:space="preserve">{_spans(line)}</text>'
         )
         if flat:
-            x += text.width(line.text + GAP, line.size)
+            x += box.tabs[i]
         else:
             y += labels.height(line)
     return "\n".join(parts) + "\n"
+
+
+def _tap_label(tap: Tap, height: float) -> str:
+    x, y = tap.label_at
+    place = f'x="{x:.1f}" y="{y - height + 0.35 * SMALL:.1f}"'
+    return f'<text {place} font-size="{SMALL:g}" fill="{style.MUTED}">{tap.label}</text>\n'
 
 
 def _spans(line: Line) -> str:

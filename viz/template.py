@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from itertools import combinations, pairwise
 from statistics import mean
 
-from .arranging import Block, Size, arrange, snap
+from .arranging import GRID, Block, Size, arrange, snap
 from .folding import components, cycles, reachable
 from .scene import Box, Wire
 
-STAGGER = 24  # of two cells that read the same input, so that wires can pass beside each
+STAGGER = 32  # of two cells that read the same input, so that wires can pass beside each
 
 
 class Template:
@@ -26,6 +26,7 @@ class Template:
             width, height = self.sizes.get(box.role, (0, 0))
             self.sizes[box.role] = max(width, box.width), max(height, box.height)
             self.columns[box.role].add(box.column)
+        self.circles = {box.role for box in boxes if box.round}
         inner = (w for w in wires if w.carries is None and w.source.column == w.target.column)
         self.edges = list(dict.fromkeys((wire.source.role, wire.target.role) for wire in inner))
         self.readers = defaultdict[int, dict[int, bool]](dict)  # state → role → runs backwards
@@ -40,6 +41,17 @@ class Template:
         tiers = [self._lay_out(roles) for roles in self._tiers()]
         self.shared = {r for tier in tiers if len(tier) > 1 for b in tier for r in b.centres}
         self.block = self._stack(tiers, gap)
+
+    def has_detours(self) -> bool:
+        """Whether some wire has to go round a box on its way up, and so needs room at the side."""
+        for a, b in self.edges:
+            xs, ys = zip(self.block.centres[a], self.block.centres[b], strict=True)
+            halves = [self.sizes[role][0] / 2 - GRID for role in (a, b)]
+            left = max(x - half for x, half in zip(xs, halves, strict=True))
+            right = min(x + half for x, half in zip(xs, halves, strict=True))
+            if left < right and all(self.block.in_the_way([x], ys) - {a, b} for x in (left, right)):
+                return True
+        return False
 
     def _tiers(self) -> list[list[int]]:
         """From the bottom up: what comes before the first cell, that cell, what follows it, …"""
@@ -83,6 +95,7 @@ class Template:
             (i, r) for i, state in enumerate(states) for r in self.readers[state] if r in roles
         ]
         block = arrange(roles, self.sizes, self.edges, "LR", lanes, entries)
+        self._tuck_circles(block, {role for lane in lanes for role in lane})
         fed = [block.centres[b][1] for a, b in self.edges if b in roles and a not in roles]
         read = [block.centres[a][1] for a, b in self.edges if a in roles and b not in roles]
         middle = mean(block.bounds()[1::2])
@@ -105,6 +118,19 @@ class Template:
                     free.remove(b)
                     paths.append([*path, b])
         return [state]
+
+    def _tuck_circles(self, block: Block, on_lanes: set[int]) -> None:
+        """A circle stands in line with the gate that feeds it, or with the state that it feeds."""
+        at = block.centres
+        for a, b in self.edges:
+            if a in at and a not in on_lanes and b in on_lanes and self.circles & {a, b}:
+                circle, box = (b, a) if b in self.circles else (a, b)
+                (old, y), (x, box_y) = at[circle], at[box]
+                swept = block.in_the_way([old, x - 3 * GRID, x + 3 * GRID], [y - 20, y + 20])
+                clear = swept | block.in_the_way([x], [y, box_y]) <= {a, b}
+                if clear and abs(y - box_y) >= self.sizes[box][1] / 2 + 4 * GRID:
+                    at[circle] = x, y
+        block.close_up()
 
     def _clear_the_way_up(self, block: Block, states: list[int]) -> None:
         """A state that stands under another steps to the right, so that its output can rise."""
@@ -138,7 +164,13 @@ class Template:
             links = [(a, b) for edge in self.edges for a, b in (edge, edge[::-1]) if b in fixed]
             links = [(a, b) for a, b in links if a in block.centres and a not in fixed]
             offsets = [fixed[b][0] - block.centres[a][0] for a, b in links]
-            if len({self.cell_of[b] for _, b in links}) == 1:
+            column = [
+                b for a, b in links if b in self.after[a] and fixed[b][0] == fixed[links[0][1]][0]
+            ]
+            if len(column) > 1 and len({self.cell_of[b] for b in column}) == 1:
+                # One wire rises beside a column of gates, with a branch to each.
+                block.move(offsets[0] - max(self.sizes[b][0] for b in column) / 2 - 4 * GRID, 0)
+            elif len({self.cell_of[b] for _, b in links}) == 1:
                 left, _, right, _ = block.bounds()
                 slack = half + (48 if half > right else 0)
                 block.move(min(max(offsets[0], -slack - left), slack - right), 0)

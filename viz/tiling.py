@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import groupby
+from itertools import chain, groupby
 from statistics import mean
 from typing import NamedTuple
 
@@ -75,9 +75,9 @@ class Tiling:
             )
             wire.lane = step.centres.get(role or 0, (0, 0))[1]
         left, top, right, bottom = step.bounds()
-        margin = 48 if folded else 24
+        margin = 48 if folded else 40 if template.has_detours() else 24
         left, right = snap(left - margin + 3), snap(right + margin - 3)
-        top, bottom = top - 32 - 16 * folded, bottom + 16 + 16 * folded
+        top, bottom = top - 32 - 24 * folded, bottom + 16 + 16 * folded
         starts = [wire for wire in self.starts.values() if wire.target in own]
         x = self._place_starts([wire for wire in starts if not wire.backwards], x)
         gap = FRAME_GAP * (4 if any(wire.cut and wire.source in own for wire in wires) else 1)
@@ -86,6 +86,7 @@ class Tiling:
             title = text.width(frame.title, FRAME_TITLE)
             frame.width = right - left if frame.kind == "step" else 2 * snap(title / 2 + 14)
             self.router.block(x + 10 + title / 2, top + 14, title, 10)
+            self.router.keep_off(frame)
             for role, (cx, cy) in step.centres.items() if frame.kind == "step" else ():
                 if role not in template.shared or any(box.role == role for box in frame.boxes):
                     self.router.block(x + cx - left, cy, *step.sizes[role])
@@ -111,6 +112,7 @@ class Tiling:
         if not wires:
             return x
         half = snap(max(wire.source.width for wire in wires) / 2 + 16)
+        half += 2 * GRID * any(wire.cut for wire in wires)  # room for the scissors
         floor = -math.inf
         levels = {wire.source: wire.lane for wire in wires}
         for box in sorted(levels, key=levels.__getitem__):
@@ -148,22 +150,27 @@ class Tiling:
             self.buses |= {link.wire: snap(edge + way * (20 + 16 * i)) for link in fan}
         room = BLOCK_GAP + 16 * max(len(fans) - 1, 0)
         block.move(0, edge + way * room - (bottom if reads else top))
-        for fan in onward:
-            span = [link.other.x for link in fan]
-            spoke, frame = fan[0].other, self.scene.frames[fan[0].other.column or 0]
-            if spoke.y == max(box.y for box in frame.boxes):  # inputs are reached from below
-                level = snap(frame.top + frame.height + 16)
-            else:
-                reach += span
-                hub = fan[0].own.role
-                block.move(0, min(self._ceiling([right, *span]) - 16 - block.centres[hub][1], 0))
-                level = block.centres[hub][1]
-            self.buses |= {link.wire: level for link in fan}
+        reach += self._send_onward(onward, block)
         for box in boxes:
             box.x, box.y = block.centres[box.role]
         _, top, _, bottom = block.bounds()
         self.taken.append((min(reach), top, max(reach), bottom))
         self.placed |= own
+
+    def _send_onward(self, fans: list[list[_Link]], block: Block) -> list[float]:
+        """Inputs are reached from below, and the rest from above. Returns the reach up there."""
+        above: list[_Link] = []
+        for link in chain(*fans):
+            frame = self.scene.frames[link.other.column or 0]
+            if link.other.y == max(box.y for box in frame.boxes):
+                self.buses[link.wire] = snap(frame.top + frame.height + 16)
+            else:
+                above.append(link)
+        if xs := [link.other.x for link in above]:
+            lowest = max(block.centres[link.own.role][1] for link in above)
+            block.move(0, min(self._ceiling([block.bounds()[2], *xs]) - 16 - lowest, 0))
+        self.buses |= {link.wire: block.centres[link.own.role][1] for link in above}
+        return xs
 
     def _beside(self, xs: list[float]) -> list[Rectangle]:
         return [r for r in self.taken if r[0] < max(xs) + GRID and min(xs) - GRID < r[2]]

@@ -1,6 +1,7 @@
 """Attach the user's tokens to the boxes where each step's input enters and its loss is taken."""
 
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,19 @@ def token_labels(
                 )
             for t in span:
                 if tokens[t - start] is not None and (step := steps[Place(phase, t)]):
-                    entries = [group for group in step if naming.kind(group) == "input"]
-                    if what == "targets" or entries:
-                        group = entries[0] if what == "inputs" else step[-1]
-                        labels[group] = "target " * (what == "targets") + text.quoted(
-                            tokens[t - start]
-                        )
+                    token = text.quoted(tokens[t - start])
+                    if what == "targets":
+                        labels[step[-1]] = "target " + token
+                    elif entry := _entry(step, naming):
+                        labels[entry] = token
     return labels
+
+
+def _entry(step: list[Group], naming: Naming) -> Group | None:
+    """The box where a step's input enters: failing that, the first that leads to its state."""
+    inputs = (group for group in step if naming.kind(group) == "input")
+    early = (group for group in step if group.head.role in naming.grouping.before_state)
+    return next(chain(inputs, early), None)
 
 
 def _is_nested(tokens: Any) -> bool:

@@ -3,17 +3,23 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 from .routing import ANY_WAY, DOWN, LEFT, RIGHT, UP, Router, rounded
 from .scene import Box, Point, Scene, Wire
 
 
 class Wiring:
-    """`buses` gives the y of the level line that some wires between a box and all steps share."""
+    """`buses` gives the y of the level line that some wires between a box and all steps share.
 
-    def __init__(self, scene: Scene, router: Router, buses: Mapping[Wire, float]) -> None:
-        self.scene, self.router, self.buses = scene, router, buses
-        self._loops: dict[Box, list[Point]] = {}
+    In an `upright` diagram, wires fork above their box and enter the next one from below.
+    """
+
+    def __init__(
+        self, scene: Scene, router: Router, buses: Mapping[Wire, float], upright: bool = False
+    ) -> None:
+        self.scene, self.router, self.buses, self.upright = scene, router, buses, upright
+        self._loops = defaultdict[Box, list[tuple[Wire, list[Point]]]](list)
         alike = defaultdict[Hashable, list[Wire]](list)
         for wire in scene.wires:
             alike[self._likeness(wire)].append(wire)
@@ -24,6 +30,7 @@ class Wiring:
                 self._route_lane(wires)
             else:
                 self._route_plain(wires)
+        self._route_loops()
 
     def _on_lane(self, wire: Wire) -> bool:
         """Whether a wire hands a state to the next step, and so enters it along the lane."""
@@ -31,10 +38,14 @@ class Wiring:
         if wire.carries is None or not wire.in_cell or wire.held or b.kind == "gap":
             return False
         assert b.column is not None
-        if a.column is None:
-            return True
         frames = self.scene.frames
+        if a.column is None:  # an initial state, which stands at one end
+            return b.column == self._ends(frames[b.column].phase)[wire.backwards]
         return abs(a.column - b.column) <= 1 or frames[a.column].phase != frames[b.column].phase
+
+    def _ends(self, phase: int) -> tuple[int, int]:
+        columns = [i for i, frame in enumerate(self.scene.frames) if frame.phase == phase]
+        return columns[0], columns[-1]
 
     def _likeness(self, wire: Wire) -> Hashable:
         a, b = wire.source, wire.target
@@ -42,7 +53,10 @@ class Wiring:
             return "bus", a.role, b.role, a.kind == "gap"
         if self._on_lane(wire):
             return "lane", wire.carries, b.role
-        return a.role, b.role, a.kind == "gap", b.kind == "gap", wire.carries, b.x - a.x, b.y - a.y
+        # Copies of a wire that skips a step would run over each other, so two kinds take turns.
+        turn = a.column is not None and b.column and abs(b.column - a.column) > 1 and b.column % 2
+        ends = (a.role, a.kind == "gap"), (b.role, b.kind == "gap")
+        return ends, wire.carries, b.x - a.x, b.y - a.y, turn
 
     def _urgency(self, wires: list[Wire]) -> tuple[float, ...]:
         """Straight wires go first, so that they stay straight; then short ones."""
@@ -50,9 +64,15 @@ class Wiring:
         a, b = wire.source, wire.target
         bent = wire.held or (a.x != b.x and a.y != b.y)
         if self._on_lane(wire):
-            bent = wire.lane != b.y
-        rare = bent and wire.source.column != wire.target.column and not self._on_lane(wire)
-        return wire in self.buses, rare, bent, math.dist((a.x, a.y), (b.x, b.y))
+            a, bent = self._door(wire), wire.lane != b.y
+        crosses = bent and (self._on_lane(wire) or wire.source.column != wire.target.column)
+        return (
+            wire in self.buses,
+            crosses,
+            crosses and not self._on_lane(wire),
+            bent,
+            math.dist((a.x, a.y), (b.x, b.y)),
+        )
 
     def _finish(self, wire: Wire, corners: list[Point], signal: Hashable) -> None:
         self.router.occupy(corners, signal)
@@ -60,15 +80,17 @@ class Wiring:
 
     def _route_plain(self, wires: list[Wire]) -> None:
         model = wires[len(wires) // 2]
-        ways = ANY_WAY
-        if (
-            model.carries is not None
-            and not model.held
-            and model.source.column != model.target.column
-        ):
-            ways = (LEFT if model.backwards else RIGHT,)
-        signal = model.source, model.carries
-        corners = self.router.between(model.source, model.target, signal, ways, ways)
+        a, b, leave, enter = model.source, model.target, ANY_WAY, ANY_WAY
+        if self.upright:
+            from_afar = (
+                a.y - b.y > a.height + 2 * b.height or abs(a.x - b.x) > a.width + b.width / 2
+            )
+            a, leave, enter = replace(a, width=0), (UP,), ANY_WAY if b.round or from_afar else (UP,)
+            if sum(wire.target is b for wire in self.scene.wires) == 1 and not from_afar:
+                b = replace(b, width=0)
+        elif model.carries is not None and not model.held and a.column != b.column:
+            leave = enter = (LEFT if model.backwards else RIGHT,)
+        corners = self.router.between(a, b, (model.source, model.carries), leave, enter)
         for wire in wires:
             copy = [(x + wire.source.x - model.source.x, y) for x, y in corners]
             self._finish(wire, copy, (wire.source, wire.carries))
@@ -87,13 +109,21 @@ class Wiring:
             if source.y == own.y and (own.x - source.x) * way[0] > 0:
                 lead = [(source.x + way[0] * source.width / 2, source.y)]
             elif source.column == wire.target.column:  # the folded view's loop
-                if source not in self._loops:
-                    self._loops[source] = self.router.between(source, own, own, (way,), (UP, DOWN))
-                lead = self._loops[source]
+                self._loops[source].append((wire, rest))
+                continue
             else:
                 leave = ANY_WAY if source.column is None else (way, UP, DOWN)
                 lead = self.router.between(source, own, signal, leave, (way,))
             self._finish(wire, lead + rest, signal)
+
+    def _route_loops(self) -> None:
+        """These go last, and so round everything else."""
+        for source, wires in self._loops.items():
+            door, way = self._door(wires[0][0]), LEFT if wires[0][0].backwards else RIGHT
+            signal = door.x, door.y
+            lead = self.router.between(source, door, door, (way,), (UP, DOWN))
+            for wire, rest in wires:
+                self._finish(wire, lead + rest, signal)
 
     def _door(self, wire: Wire) -> Box:
         """A point on the lane, at the side of the step that a wire enters."""

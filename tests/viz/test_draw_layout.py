@@ -171,9 +171,9 @@ def test_a_decoder_follows_its_encoder_lane_by_lane():
     scene = draw("encoder_decoder", inputs=[list("abc"), list("xyz")])
     assert scene.headings == ["encoder", "decoder"]
     for layer in ("⁽¹⁾", "⁽²⁾"):
-        last, first = named(scene, 0)["h₃" + layer], named(scene, 1)["h₁" + layer]
+        last, first = named(scene, 0)["h₃" + layer], named(scene, 1)["h′₁" + layer]
         assert last.y == first.y and last.x < first.x
-    assert named(scene, 1)["x₂"].lines[0].text == "x₂ = “y”"
+    assert named(scene, 1)["x′₂"].lines[0].text == "x′₂ = “y”"
 
 
 def test_a_transformer_collapses_by_module():

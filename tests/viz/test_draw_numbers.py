@@ -61,9 +61,13 @@ def test_gradients_add_up_in_every_picture(name):
             np.testing.assert_allclose(np.ravel(summed), total, rtol=1e-4, atol=1e-6)
     if any("mask" in note for note in scene.notes):
         return  # a mask that is not drawn takes its part on the way
+    # A gathered sequence also hands out what is prepared from it, such as attention's keys.
+    prepared = {
+        box for box in scene.boxes if box.members and box.members[-1].shape != box.value.shape
+    }
     arriving = defaultdict(list)
     for wire in scene.wires:
-        if wire.gradient is not None:
+        if wire.gradient is not None and wire.source not in prepared:
             arriving[wire.source].append(wire.gradient.ravel())
     for box, parts in arriving.items():
         if box.kind != "module" and all(part.size == box.value.size for part in parts):
