@@ -34,8 +34,14 @@ def recur(w: tr.Tensor) -> tr.Tensor:
 
 
 def lesson(run: kit.Run, x: Input = 3.0) -> None:
-    page = run.page
+    chain_rule(run.page, x)
+    two_paths(run.page, x)
+    order(run.page, x)
+    loop(run.page)
+    second_derivative(run.page, x)
 
+
+def chain_rule(page: kit.Page, x: float) -> None:
     page.heading("The chain rule, node by node")
     page.text(
         """Each operation on a tensor computes its value and records where it came from. It also
@@ -48,30 +54,35 @@ def lesson(run: kit.Run, x: Input = 3.0) -> None:
     L = neuron(*leaves)
     page.player(viz.animate(L, "ops", title="One neuron"), "neuron")
     page.table(
-        ["Node", "Hands back to", "Incoming gradient", "Result"],
-        [[*ends(edge), float(edge.incoming), float(edge.share)] for edge in edges(L)],
+        ["Node", "Hands back to", "Incoming gradient", "× local slope", "= result"],
+        [[*ends(e), float(e.incoming), local_slope(e), float(e.share)] for e in edges(L)],
         "The backward pass in its own order. One pass gives the gradient of every input.",
     )
     gap = tr.check_grads(neuron, *leaves)
     page.text("Nudging w, x and b and running again gives the same slopes, to {:.0e}.", gap)
     gradients = {str(a.name): g.item() for a, g in zip(leaves, tr.grad(L, leaves), strict=True)}
+    page.record(gradients=gradients, finite_difference_error=gap)
 
+
+def two_paths(page: kit.Page, x: float) -> None:
     page.heading("A node that is used twice")
     page.text(
         """Here u reaches L along two paths: directly, and by way of v. A change in u has both
         effects, so the two gradients that come back to it are added."""
     )
     page.equations("u = 2·x      v = u²      L = v + u")
-    x_again = leaf(x, "x")
-    L = reuse(x_again)
+    L = reuse(leaf(x, "x"))
     page.player(viz.animate(L, "ops", title="Two paths"), "reuse")
     page.figure(viz.draw(L, "ops"), "graph", "The same graph, once every gradient is known.")
 
+
+def order(page: kit.Page, x: float) -> None:
     page.heading("Why the order matters")
+    L = reuse(start := leaf(x, "x"))
     direct, through_v = (edge for edge in edges(L) if ends(edge)[1] == "u")
     u = direct.node.inputs[direct.slot]
     right, hasty = (
-        tr.grad(u, [x_again], seed=g)[0].item()
+        tr.grad(u, [start], seed=g)[0].item()
         for g in (direct.share + through_v.share, direct.share)
     )
     page.text(
@@ -86,7 +97,10 @@ def lesson(run: kit.Run, x: Input = 3.0) -> None:
         [["L, v, u", f"{first} + {second}", right], ["L, u, v", first, hasty]],
         "The first row is the right one.",
     )
+    page.record(reused_gradient=right, gradient_in_wrong_order=hasty)
 
+
+def loop(page: kit.Page) -> None:
     page.heading("A loop is a graph too")
     page.text(
         """Run h ← w·h + 1 three times, and w is a node that is used three times. Its gradient is
@@ -98,29 +112,26 @@ def lesson(run: kit.Run, x: Input = 3.0) -> None:
     shares = tr.gradient_by_step(h, w)
     page.figure(viz.draw(h), "loop")
     page.equations(f"∂h₃/∂w = {' + '.join(map(number, shares))} = {number(shares.sum())}")
+    page.record(shares_by_step=shares)
 
+
+def second_derivative(page: kit.Page, x: float) -> None:
     page.heading("The gradient has a graph of its own")
     page.text(
         """The rules are made of the same operations as everything else. With `create_graph=True`
         the backward pass is recorded too, and a second pass over it gives the second derivative."""
     )
-    x_again = leaf(x, "x")
-    slope = tr.grad(tr.sin(x_again).named("y") ** 2, [x_again], create_graph=True)[0].named("s")
-    curvature = tr.grad(slope, [x_again])[0].item()
+    page.equations("y = x·sin(x)", "s = ∂y/∂x = sin(x) + x·cos(x)")
+    start = leaf(x, "x")
+    slope = tr.grad(start * tr.sin(start), [start], create_graph=True)[0].named("s")
+    curvature = tr.grad(slope, [start])[0].item()
     page.figure(
         viz.draw(slope, "ops"),
         "second-derivative",
-        f"The slope of sin(x)² at x = {x:g} is s = {slope.item():.4g}. The gradient that reaches x "
-        f"here, {curvature:.4g}, is the second derivative.",
+        f"The graph of s, as the backward pass built it; the 1 in it is ∂y/∂y. The gradient that "
+        f"reaches x here, {number(curvature, 4)}, is the second derivative of y.",
     )
-    page.record(
-        gradients=gradients,
-        finite_difference_error=gap,
-        reused_gradient=right,
-        gradient_in_wrong_order=hasty,
-        shares_by_step=shares,
-        second_derivative=curvature,
-    )
+    page.record(second_derivative=curvature)
 
 
 def leaf(value: float, name: str) -> tr.Tensor:
@@ -136,3 +147,7 @@ def edges(L: tr.Tensor) -> list[Edge]:
 
 def ends(edge: Edge) -> tuple[str | None, str | None]:
     return edge.node.name, edge.node.inputs[edge.slot].name
+
+
+def local_slope(edge: Edge) -> float:
+    return float(tr.grad(edge.node, [edge.node.inputs[edge.slot]])[0].item())

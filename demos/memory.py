@@ -4,9 +4,11 @@ from typing import Annotated
 
 import numpy as np
 from tinygrad_rnn.viz import plots
+from tinygrad_rnn.viz.text import number
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
+from tinygrad_rnn.tensor import Array
 
 from . import kit
 from .kit import options
@@ -30,9 +32,10 @@ SOLVED = 0.02  # mean squared error
 def lesson(run: kit.Training, steps: Steps = 100, hidden: options.Hidden = 32) -> None:
     why_recurrence(run, hidden)
     models = long_gap(run, steps, hidden)
-    xs, targets = adding(run.rng(5), 1, steps)
-    inside_lstm(run, models["lstm"], xs[0], targets[0])
-    inside_gru(run, models["gru"], xs[0], targets[0])
+    xs, targets = adding(run.rng(5), 10, steps)
+    clearest = targets.argmax()  # a marked number near 0 would leave little to see
+    inside_lstm(run, models["lstm"], xs[clearest], targets[clearest])
+    inside_gru(run, models["gru"], xs[clearest], targets[clearest])
 
 
 def why_recurrence(run: kit.Training, hidden: int) -> None:
@@ -94,7 +97,7 @@ def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]
     page, count = run.page, 100 if run.quick else 2000
     validation, test = adding(run.rng(2), count // 5, steps), adding(run.rng(3), count, steps)
 
-    def error(model: LastState, xs: np.ndarray, targets: np.ndarray) -> tr.Tensor:
+    def error(model: LastState, xs: Array, targets: Array) -> tr.Tensor:
         return nn.mse(model(xs), targets).named("L")
 
     def fit(name: str, model: LastState) -> kit.History:
@@ -113,7 +116,7 @@ def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]
             good_enough=SOLVED / 10,
         )
 
-    def flows() -> dict[str, np.ndarray]:
+    def flows() -> dict[str, Array]:
         """The gradient that reaches each state, as a part of the last state's."""
         few = test[0][:16], test[1][:16]
         norms = {
@@ -148,24 +151,37 @@ def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]
     )
     solved = [name for name, score in scores.items() if score < SOLVED]
     page.text("Below {}, which counts as solved: {}.", SOLVED, ", ".join(solved) or "none of them")
+    if not {"LSTM", "GRU"} <= set(solved):
+        page.text("A gated cell has not got there, so what follows is rough. Try more `--updates`.")
     page.figure(
         kit.learning_curve(*histories, loss="mean squared error", log=True),
         "learning-curve",
         "A model stops training once it is well past solving the task.",
     )
-    page.text(
-        """A network can only learn to keep a number if the gradient gets back to the step that
-        read it. Here is how much does. For the LSTM the state that is measured is C."""
-    )
-    figure, axes = plots.figure(1, 2, size=(9, 3.6), sharey=True)
-    for ax, lines, title in zip(axes, (before, flows()), ("Before training", "After"), strict=True):
-        viz.gradient_flow(lines, ax=ax, title=title)
-    axes[0].set_ylabel("gradient, as a part of the last step's")
-    axes[1].set_ylabel("")
-    page.figure(figure, "gradient-flow")
+    show_flows(page, before, flows())
     page.record(
         **{f"{name}_mse": score for name, score in errors.items()},
         baseline_mse=guessing,
         steps=steps,
     )
     return models
+
+
+def show_flows(page: kit.Page, before: dict[str, Array], after: dict[str, Array]) -> None:
+    page.text(
+        """The error at the end can only teach the steps that its gradient reaches. Gates do not
+        promise a path back: untrained, a gated cell may lose the gradient faster than the RNN. What
+        they offer is a path that is easy to *learn*, by holding one gate open. For the LSTM, the
+        state that is measured here is C."""
+    )
+    figure, axes = plots.figure(1, 2, size=(9, 3.6), sharey=True)
+    for ax, lines, title in zip(axes, (before, after), ("Before training", "After"), strict=True):
+        viz.gradient_flow(lines, ax=ax, title=title)
+    axes[0].set_ylabel("gradient, as a part of the last step's")
+    axes[1].set_ylabel("")
+    first = {name: norms[0] for name, norms in after.items()}
+    parts = ", ".join(f"{number(part, 1)} in the {name}" for name, part in first.items())
+    page.figure(
+        figure, "gradient-flow", f"After training, the part that reaches step 1 is {parts}."
+    )
+    page.record(first_gradient_after_training=first)

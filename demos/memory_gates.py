@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from tinygrad_rnn.viz import plots
+from tinygrad_rnn.viz.text import number
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
@@ -24,11 +25,17 @@ def inside_lstm(run: kit.Run, model: LastState, xs: Array, target: Array) -> Non
     )
     page.equations(*EQUATIONS["lstm"])
     show_cell(page, "lstm", model, L, xs, target)
+    show_sum(page, model, xs)
+    show_forget_gate(run, L, xs, target)
 
-    f, i, C_tilde, C = (values(L, name) for name in ("f", "i", "C_tilde", "C"))  # (T, H)
+
+def show_sum(page: kit.Page, model: LastState, xs: Array) -> None:
+    y, marked = model(xs), np.flatnonzero(xs[:, 1])
+    f, i, C_tilde, C = (values(y, name) for name in ("f", "i", "C_tilde", "C"))  # (T, H)
     kept, added = f * np.vstack([np.zeros_like(C[:1]), C[:-1]]), i * C_tilde
-    marked = np.flatnonzero(xs[:, 1])
-    unit = int(np.abs(added[marked].mean(0) - np.median(added, axis=0)).argmax())
+    lasting = sum(added[t] * f[t + 1 :].prod(0) for t in marked)  # what is left of it at the end
+    unit = int(np.abs(lasting).argmax())
+
     figure, ax = plots.figure()
     t = np.arange(1, len(xs) + 1)
     ax.plot(t, C[:, unit], color="black", linestyle="-", label="C, their sum")
@@ -36,13 +43,16 @@ def inside_lstm(run: kit.Run, model: LastState, xs: Array, target: Array) -> Non
     ax.bar(t, added[:, unit], color=plots.COLOURS[0], label="added: i ⊙ C̃")
     for step in marked:
         ax.axvline(step + 1, color=plots.GREY, linestyle=":", linewidth=1)
-    ax.set(
-        xlabel="time step t (dotted: a marked number)",
-        title=f"The sum that makes C, in unit {unit + 1}",
-    )
+    ax.set_xlabel("time step t (dotted: a marked number)")
+    ax.set_title(f"The sum that makes C, in unit {unit + 1}")
     ax.legend()
-    page.figure(figure, "cell-state", "This is the unit that reacts most to the marks.")
+    caption = "Of all the units, this one keeps the most of what the marked steps add."
+    page.figure(figure, "cell-state", caption)
+    page.record(cell_sum_error=np.abs(kept + added - C).max())
 
+
+def show_forget_gate(run: kit.Run, L: tr.Tensor, xs: Array, target: Array) -> None:
+    page, f = run.page, values(L, "f")
     page.heading("The forget gate is the slope")
     page.text(
         """Along C, one step back multiplies the gradient by f. That is not the whole Jacobian,
@@ -53,19 +63,21 @@ def inside_lstm(run: kit.Run, model: LastState, xs: Array, target: Array) -> Non
     gap = show_slopes(page, tr.history(L, "C"), f, "f", "∂Cₜ/∂Cₜ₋₁", "forget-gate")
 
     page.text(
-        """So an LSTM is not immune. It keeps a gradient only while f stays near 1. These four are
-        untrained, and differ only in the forget gate's bias b_f."""
+        """So an LSTM is not immune. Once f falls well below 1, its gradient vanishes too. These
+        four are untrained, and differ only in the forget gate's bias b_f."""
     )
     flows = {}
     for bias in (-2, 0, 2, 5):
-        cell = nn.LSTMCell(2, len(C[0]), forget_bias=bias, rng=run.rng(), dtype=float)
+        cell = nn.LSTMCell(2, f.shape[1], forget_bias=bias, rng=run.rng(), dtype=float)
         loss = nn.mse(LastState(cell, run.rng(4))(xs), target)
         flows[bias] = plots.gradient_norms(loss, "C")
-    lines = {f"bias {b}, f ≈ {tr.sigmoid(b).item():.2f}": norms for b, norms in flows.items()}
-    page.figure(viz.gradient_flow(lines, "C"), "forget-bias")
+    lines = {
+        f"bias {number(b)}, f ≈ {tr.sigmoid(b).item():.2f}": norms for b, norms in flows.items()
+    }
+    caption = "These are not exactly powers of f, since the paths through h carry gradient too."
+    page.figure(viz.gradient_flow(lines, "C"), "forget-bias", caption)
     page.record(
         forget_gate_gap=gap,
-        cell_sum_error=np.abs(kept + added - C).max(),
         first_gradient_by_forget_bias={bias: norms[0] for bias, norms in flows.items()},
     )
 

@@ -65,7 +65,13 @@ def lesson(
         "    L.backward()\n"
         "    state = tr.detach(state)"
     )
+    show_cut(page, model, text, vocabulary)
+    show_reach(page, model, passages(min(steps, 32)))
+    trade_off(page, model, passages(steps))
+    endless_stream(page, model, passages((10 if run.quick else 60) * window), window)
 
+
+def show_cut(page: kit.Page, model: NextCharacter, text: str, vocabulary: kit.Vocabulary) -> None:
     page.heading("The gradient stops at the cut")
     ids, losses, state = vocabulary.encode(text), [], None
     for t in tr.steps(range(4)):
@@ -75,21 +81,31 @@ def lesson(
     page.figure(
         viz.draw(L, inputs=text[:-1], targets=text[1:]),
         "cut",
-        f"A trained {cell.upper()} on “{text}”, in two windows of two steps. The state crosses the "
+        f"A trained network on “{text}”, in two windows of two steps. The state crosses the "
         "cut, but h₂ gets no gradient from the steps after it.",
     )
-    ids = passages(steps)
+
+
+def show_reach(page: kit.Page, model: NextCharacter, ids: Array) -> None:
     page.text(
         """Take the loss of the last step alone. Without a cut, its gradient reaches every earlier
         state. With one, it reaches the start of its own window, and is exactly zero before that.
         No dependency longer than the window sends any signal."""
     )
-    reach = min(steps, 32)
-    flows = {k: last_loss_flow(model, ids[: reach + 1], k) for k in (reach, reach // 2, reach // 4)}
-    lines = {"no cut" if k == reach else f"window of {k}": flow for k, flow in flows.items()}
-    page.figure(viz.gradient_flow(lines, title="The gradient of the last step's loss"), "flow")
+    T = len(ids) - 1
+    windows = {"no cut": T, f"window of {T // 2}": T // 2, f"window of {T // 4}": T // 4}
+    flows = {label: last_loss_flow(model, ids, window) for label, window in windows.items()}
+    page.figure(
+        viz.gradient_flow(flows, title="The gradient of the last step's loss"),
+        "flow",
+        "Inside a window the lines lie on top of each other: there the gradient is unchanged.",
+    )
+    page.record(steps_reached={label: np.count_nonzero(flow) for label, flow in flows.items()})
 
+
+def trade_off(page: kit.Page, model: NextCharacter, ids: Array) -> None:
     page.heading("What it loses, and what it saves")
+    steps = len(ids) - 1
     windows = sorted({*(2**n for n in range(steps.bit_length())), steps})
     losses_by, gradients, peaks = zip(*(measure(model, ids, k) for k in windows), strict=True)
     errors = [plots.norm(g - gradients[-1]) / (plots.norm(gradients[-1]) or 1) for g in gradients]
@@ -116,10 +132,13 @@ def lesson(
         ax.set_xticks(windows[::-1][:: 1 + len(windows) // 9], minor=False)
         ax.minorticks_off()
     page.figure(figure, "trade-off", "A longer window buys a truer gradient with more memory.")
+    page.record(windows=windows, losses=losses_by, gradient_errors=errors, peak_megabytes=peaks)
 
+
+def endless_stream(page: kit.Page, model: NextCharacter, ids: Array, window: int) -> None:
     page.heading("An endless stream")
-    count = 10 if run.quick else 60
-    held = {cut: held_memory(model, passages(count * window), window, cut) for cut in (True, False)}
+    count = (len(ids) - 1) // window
+    held = {cut: held_memory(model, ids, window, cut) for cut in (True, False)}
     page.text(
         """Now keep reading, {} steps at a time. Once its state is detached, nothing refers to a
         window's graph, and it is freed. Without the cut, the state holds on to every step since
@@ -132,14 +151,7 @@ def lesson(
     ax.set(xlabel="steps read", ylabel="memory held, MB", ylim=(0, None))
     ax.legend()
     page.figure(figure, "stream")
-    page.record(
-        windows=windows,
-        losses=losses_by,
-        gradient_errors=errors,
-        peak_megabytes=peaks,
-        forward_difference=np.ptp(losses_by),
-        stream_megabytes={"detached": held[True], "never_detached": held[False]},
-    )
+    page.record(stream_megabytes={"detached": held[True], "never_detached": held[False]})
 
 
 def last_loss_flow(model: NextCharacter, ids: Array, window: int) -> Array:
@@ -161,7 +173,7 @@ def measure(model: NextCharacter, ids: Array, window: int) -> tuple[float, Array
             total += L.item()
             del L
         _, peak = megabytes()
-    gradient = np.concatenate([np.ravel(w.grad) for w in model.parameters()])  # type: ignore[arg-type]
+    gradient = np.concatenate([w.grad.ravel() for w in model.parameters() if w.grad is not None])
     return total / (len(ids) - 1), gradient, peak
 
 

@@ -1,6 +1,6 @@
 """Train a small network on real text, then watch it unroll and backpropagate through time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -28,12 +28,16 @@ Text = Annotated[
 EQUATIONS = {
     "rnn": ["h_t = tanh(x_t·W_xh + h_{t-1}·W_hh + b)"],
     "lstm": [
-        "f_t = σ([h_{t-1}, x_t]·W_f + b_f)       i_t = σ([h_{t-1}, x_t]·W_i + b_i)",
-        "C̃_t = tanh([h_{t-1}, x_t]·W_C + b_C)    o_t = σ([h_{t-1}, x_t]·W_o + b_o)",
-        "C_t = f_t ⊙ C_{t-1} + i_t ⊙ C̃_t         h_t = o_t ⊙ tanh(C_t)",
+        "f_t = σ([h_{t-1}, x_t]·W_f + b_f)",
+        "i_t = σ([h_{t-1}, x_t]·W_i + b_i)",
+        "C̃_t = tanh([h_{t-1}, x_t]·W_C + b_C)",
+        "o_t = σ([h_{t-1}, x_t]·W_o + b_o)",
+        "C_t = f_t ⊙ C_{t-1} + i_t ⊙ C̃_t",
+        "h_t = o_t ⊙ tanh(C_t)",
     ],
     "gru": [
-        "r_t = σ([h_{t-1}, x_t]·W_r + b_r)       z_t = σ([h_{t-1}, x_t]·W_z + b_z)",
+        "r_t = σ([h_{t-1}, x_t]·W_r + b_r)",
+        "z_t = σ([h_{t-1}, x_t]·W_z + b_z)",
         "h̃_t = tanh([r_t ⊙ h_{t-1}, x_t]·W_h + b_h)",
         "h_t = (1 − z_t) ⊙ h_{t-1} + z_t ⊙ h̃_t",
     ],
@@ -51,7 +55,7 @@ def lesson(
 ) -> None:
     page, text = run.page, choose_text(text, steps, data)
     corpus, vocabulary = read(data, also=text)
-    ids, T = vocabulary.encode(text), len(text) - 1
+    ids = vocabulary.encode(text)
     model = NextCharacter(cell, len(vocabulary), hidden, run.seed)
     history = train(run, model, vocabulary.encode(corpus), updates).summary()
 
@@ -77,59 +81,10 @@ def lesson(
         page.text("{}", remark)
         kit.say(remark)
 
-    page.heading("One cell, with a loop")
-    page.text(
-        """The hidden state is all that the network remembers. Each step makes a new one from the
-        old one and from x_t, the character as a one-hot row. From h_t come the scores y_t for what
-        may follow, and L_t is large when the true next character scored low."""
-    )
-    page.equations(*EQUATIONS[cell], "y_t = h_t·W_hy + c", "L_t = −log softmax(y_t)[target]")
-    page.figure(player.folded, "folded", "The state is fed back into the cell that made it.")
-
-    page.heading("Unrolled, it is an ordinary graph")
-    page.text(
-        """Running the loop records one copy of the cell for each step. What is left has no loop,
-        so the usual backward pass applies, and that is all that backpropagation through time
-        (BPTT) is. Nobody derived it for this cell."""
-    )
-    terms = [f"L{subscript(t + 1)}" for t in range(T)]
-    page.equations("L = " + " + ".join(terms if T <= 6 else [*terms[:2], "…", terms[-1]]))
-    caption = "Arrows show where values go. Their colour and width show the gradient that returns."
-    page.figure(player.figure, "unrolled", caption, png=True)
-    losses = tr.history(L, "L")
-    guesses = vocabulary.decode([int(y.value.argmax()) for y in tr.history(L, "y")])
-    page.table(
-        ["Step", "Input", "Target", "Its probability", "Loss", "Likeliest"],
-        [
-            [
-                t,
-                quoted(x),
-                quoted(y),
-                f"{np.exp(-loss.item()):.1%}",
-                loss.item(),
-                kit.mark(quoted(guess), guess == y),
-            ]
-            for t, x, y, loss, guess in zip(
-                range(1, MOST_ROWS + 1), text, text[1:], losses, guesses, strict=False
-            )
-        ],
-        f"Summed over all the steps, L = {L.item():.4g}.",
-    )
-
-    page.heading("Two gradients meet at each state")
-    page.text(
-        """h_t serves twice: for this step's prediction, and for the next step. So its gradient is
-        the sum of two, and the second carries the blame for every later mistake. The last state
-        has no next step."""
-    )
-    page.equations("∂L/∂h_t = ∂L_t/∂h_t + ∂(L_{t+1} + … + L_T)/∂h_t")
-    meetings = meeting_gradients(L, losses)
-    page.table(
-        ["State", "From its own loss", "From the next step", "Their sum"],
-        [[f"h{subscript(t + 1)}", *norms] for t, norms in enumerate(meetings[:MOST_ROWS])],
-        "These are norms. The vectors add; their lengths need not.",
-    )
-
+    show_loop(page, cell, player.folded)
+    show_unrolled(page, L, text)
+    show_losses(page, L, text, vocabulary)
+    show_meetings(page, L)
     show_shares(page, model, L, ids)
     show_check(page, model, L, ids)
 
@@ -139,14 +94,65 @@ def lesson(
         'tinygrad-rnn unroll --text "backprop" --data my-book.txt\n'
         "tinygrad-rnn truncate"
     )
-    page.record(
-        cell=cell,
-        text=text,
-        steps=T,
-        loss=L.item(),
-        step_losses=[loss.item() for loss in losses],
-        state_gradients=dict(zip(("own", "later", "total"), np.transpose(meetings), strict=True)),
+    page.record(cell=cell, text=text, steps=len(text) - 1)
+
+
+def show_loop(page: kit.Page, cell: str, picture: viz.Figure | None) -> None:
+    page.heading("One cell, with a loop")
+    page.text(
+        """The state is all that the network remembers. Each step makes a new one from the
+        old one and from x_t, the character as a one-hot row. From h_t come the scores y_t for what
+        may follow, and L_t is large when the true next character scored low."""
     )
+    page.equations(*EQUATIONS[cell], "y_t = h_t·W_hy + c", "L_t = −log softmax(y_t)[target]")
+    page.figure(picture, "folded", "The state is fed back into the cell that made it.")
+
+
+def show_unrolled(page: kit.Page, L: tr.Tensor, text: str) -> None:
+    page.heading("Unrolled, it is an ordinary graph")
+    page.text(
+        """Running the loop records one copy of the cell for each step. What is left has no loop,
+        so the usual backward pass applies, and that is all that backpropagation through time
+        (BPTT) is. Nobody derived it for this cell."""
+    )
+    terms = [f"L{subscript(t + 1)}" for t in range(len(text) - 1)]
+    page.equations("L = " + " + ".join(terms if len(terms) <= 6 else [*terms[:2], "…", terms[-1]]))
+    caption = "Arrows show where values go. Their colour and width show the gradient that returns."
+    page.figure(viz.draw(L, inputs=text[:-1], targets=text[1:]), "unrolled", caption, png=True)
+
+
+def show_losses(page: kit.Page, L: tr.Tensor, text: str, vocabulary: kit.Vocabulary) -> None:
+    losses = [loss.item() for loss in tr.history(L, "L")]
+    guesses = vocabulary.decode([int(y.value.argmax()) for y in tr.history(L, "y")])
+    rows = []
+    for t, (loss, guess) in enumerate(zip(losses[:MOST_ROWS], guesses, strict=False)):
+        x, target = text[t], text[t + 1]
+        likeliest = kit.mark(quoted(guess), guess == target)
+        rows.append([t + 1, quoted(x), quoted(target), f"{np.exp(-loss):.1%}", loss, likeliest])
+    page.table(
+        ["Step", "Input", "Target", "Its probability", "Loss", "Likeliest"],
+        rows,
+        f"Summed over all the steps, L = {L.item():.4g}.",
+    )
+    page.record(loss=L.item(), step_losses=losses)
+
+
+def show_meetings(page: kit.Page, L: tr.Tensor) -> None:
+    page.heading("Two gradients meet at each state")
+    page.text(
+        """h_t serves twice: for this step's prediction, and for the next step. So its gradient is
+        the sum of two, and the second carries the blame for every later mistake. The last state
+        has no next step."""
+    )
+    page.equations("∂L/∂h_t = ∂L_t/∂h_t + ∂(L_{t+1} + … + L_T)/∂h_t")
+    meetings = meeting_gradients(L)
+    page.table(
+        ["State", "From its own loss", "From the next step", "Their sum"],
+        [[f"h{subscript(t + 1)}", *norms] for t, norms in enumerate(meetings[:MOST_ROWS])],
+        "These are norms. The vectors add; their lengths need not.",
+    )
+    kinds = ("own", "later", "total")
+    page.record(state_gradients=dict(zip(kinds, np.transpose(meetings), strict=True)))
 
 
 def show_shares(page: kit.Page, model: NextCharacter, L: tr.Tensor, ids: Array) -> None:
@@ -210,9 +216,9 @@ def show_check(page: kit.Page, model: NextCharacter, L: tr.Tensor, ids: Array) -
     page.record(finite_difference_error=gap)
 
 
-def meeting_gradients(L: tr.Tensor, losses: Sequence[tr.Tensor]) -> list[list[float]]:
+def meeting_gradients(L: tr.Tensor) -> list[list[float]]:
     """For each state, the norms of its gradient from its own loss, from later ones, and in all."""
-    states, rows = tr.history(L, "h"), []
+    states, losses, rows = tr.history(L, "h"), tr.history(L, "L"), []
     for h, loss, total in zip(states, losses, tr.grad(L, states), strict=True):
         own = tr.grad(loss, [h])[0].value
         rows.append([float(np.linalg.norm(g)) for g in (own, total.value - own, total.value)])

@@ -24,6 +24,7 @@ def lesson(run: kit.Run, steps: Steps = 100, hidden: Hidden = 32) -> None:
     eigenvalues(run, steps, hidden)
     saturation(run, steps, hidden)
     clipping(run, steps, hidden)
+    cliff(run.page)
 
 
 def chain(w: tr.Tensor, steps: int) -> tuple[tr.Tensor, tr.Tensor]:
@@ -92,7 +93,7 @@ def product_of_jacobians(run: kit.Run, hidden: int) -> None:
         stretches = [float(np.linalg.norm(J, 2)) for J in (product, direct)]
         rows.append([k, *stretches, np.abs(product - direct).max()])
     page.table(
-        ["Steps back", "Product of the steps' Jacobians", "One backward pass", "Largest gap"],
+        ["Steps back", "Product of the steps' Jacobians", "Measured in one go", "Largest gap"],
         rows,
         "Both are measured with tr.jacobian. A matrix's size here is its largest singular value.",
     )
@@ -124,7 +125,7 @@ def eigenvalues(run: kit.Run, steps: int, hidden: int) -> None:
         aspect="equal", title="Eigenvalues, and the unit circle", xlabel="real", ylabel="imaginary"
     )
     viz.gradient_flow(lines, ax=flow)
-    page.figure(figure, "eigenvalues", "One random W_hh at three scales, in a linear RNN.")
+    page.figure(figure, "eigenvalues", "One random matrix at three scales, in a linear RNN.")
     page.table(
         ["Largest eigenvalue", "Largest singular value", "Measured factor a step", "At step 1"],
         rows,
@@ -150,7 +151,7 @@ def saturation(run: kit.Run, steps: int, hidden: int) -> None:
         slope = np.mean([1 - h.value**2 for h in tr.history(L, "h")])
         lines[label] = plots.gradient_norms(L)
         rows.append([label, slope, lines[label][0]])
-    page.figure(viz.gradient_flow(lines, title="One W_hh, three inputs"), "saturation")
+    page.figure(viz.gradient_flow(lines, title="The same weights, three inputs"), "saturation")
     page.table(["Input", "Mean slope of tanh", "Gradient at step 1"], rows)
     page.record(saturation={label: first for label, _, first in rows})
 
@@ -161,8 +162,8 @@ def clipping(run: kit.Run, steps: int, hidden: int) -> None:
     page.text(
         """If the gradient is longer than a limit, clipping shrinks all of it by one factor. The
         direction stays, so the update still goes downhill, but by a sane amount. For the same
-        reason it cannot help a gradient that has vanished: the early steps' part in the sum was
-        tiny before, and it is just as tiny after."""
+        reason it cannot help a gradient that has vanished: the early steps' share of the sum was
+        tiny before, and it is no larger after."""
     )
     page.equations("g ← g · min(1, limit / ‖g‖)")
     cases = {}
@@ -179,41 +180,42 @@ def clipping(run: kit.Run, steps: int, hidden: int) -> None:
             "norm_before": norms[0],
             "norm_after": norms[1],
             "cosine": np.vdot(before / norms[0], after / norms[1]),
+            "early_share_before": plots.norm(early),
             "early_share_after": plots.norm(early) * norms[1] / norms[0],
         }
     page.table(
-        [
-            "Gradient",
-            "Norm before",
-            "Norm after",
-            "Cosine of the two",
-            "First tenth's share, after",
-        ],
+        ["Gradient", "Norm", "Once clipped", "Cosine", "Early steps' share", "Once clipped"],
         [[label, *case.values()] for label, case in cases.items()],
-        "The gradient of W_xh in two linear RNNs, clipped to 1. Cosine 1 is the same direction.",
+        "The input weights' gradient in two linear RNNs, clipped to 1. A cosine of 1 means that "
+        "its direction is unchanged. The early steps are the first tenth.",
     )
+    page.record(clipping=cases)
 
+
+def cliff(page: kit.Page) -> None:
     page.text(
         """Here is the difference in training. The one-number network must learn to keep its state
         for 20 steps, so w should become 1. It starts at 1.3, on the face of a cliff."""
     )
-    runs = {"not clipped": descend(np.inf), "clipped": descend(10)}
+    (wild, thrown), (tame, settled) = descend(limit=np.inf), descend(limit=14)
     figure, ax = plots.figure()
-    for label, (losses, _) in runs.items():
-        ax.plot(np.maximum(losses, 1e-12), "o-", markersize=3, label=label)
-    ax.set(xlabel="update", ylabel="loss, down to 10⁻¹²", yscale="log")
+    ax.set(xlabel="update", ylabel="loss", yscale="log", ylim=(1e-10, 1e10))
+    for label, losses in {"not clipped": wild, "clipped": tame}.items():
+        ax.plot(losses, marker="o", markersize=3, label=label)
     ax.legend()
-    (_, thrown), (_, settled) = runs.values()
-    caption = f"Without clipping, w is thrown to {thrown:.3g}. With it, w ends at {settled:.4f}."
+    caption = (
+        f"Without clipping, one update throws w to {number(thrown)} and the loss off the plot, to "
+        f"{number(wild[-1], 1)}. With it, w ends at {settled:.4f}."
+    )
     page.figure(figure, "clipping", caption)
-    page.record(clipping=cases, w_not_clipped=thrown, w_clipped=settled)
+    page.record(w_not_clipped=thrown, w_clipped=settled)
 
 
 def descend(limit: float) -> tuple[list[float], float]:
     """The losses of plain gradient descent, until it is done or has blown up, and the last w."""
     w = nn.Parameter(1.3, name="w")
     optimiser, losses = optim.SGD([w], lr=1e-3), []
-    for _ in range(45):
+    for _ in range(30):
         L = (chain(w, 20)[1] - 1) ** 2
         losses.append(L.item())
         if losses[-1] > 1e30:

@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 import numpy as np
@@ -35,9 +35,9 @@ COLOURS = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3
 DASHES = ["-", "--", "-.", (0, (1, 1)), (0, (6, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 2))]
 GREY = "#6b7280"
 KOREAN_FONTS = [
-    "Noto Sans CJK KR", "Noto Sans KR", "Apple SD Gothic Neo", "Malgun Gothic", "NanumGothic",
-    "AppleGothic", "Noto Sans CJK JP", "Source Han Sans KR", "UnDotum",
-]  # fmt: skip
+    *("Noto Sans CJK KR", "Noto Sans KR", "Apple SD Gothic Neo", "Malgun Gothic", "NanumGothic"),
+    *("AppleGothic", "Noto Sans CJK JP", "Source Han Sans KR", "UnDotum"),
+]
 MOST_TOKENS = 120  # on one axis; past this, steps are numbered
 
 
@@ -94,7 +94,6 @@ class Plot(Figure):
         return path
 
     def _repr_png_(self) -> bytes:
-
         self.savefig(buffer := io.BytesIO(), format="png", dpi=100)
         return buffer.getvalue()
 
@@ -127,6 +126,11 @@ def gradient_flow(
     """
     if isinstance(losses, Tensor):
         losses = {"": losses}
+    elif not isinstance(losses, Iterable):
+        raise TypeError(
+            f"gradient_flow takes a loss as a Tensor, not a {type(losses).__name__}. Leave out "
+            ".item(), which drops the graph."
+        )
     elif not isinstance(losses, Mapping):
         losses = {f"model {i}": loss for i, loss in enumerate(losses, start=1)}
     if not losses:
@@ -136,27 +140,24 @@ def gradient_flow(
     ax.set_yscale("log")
     ax.set_ylabel(f"‖∂L/∂{_symbol(name)}ₜ‖")
     ax.set_title(title or "The gradient that reaches each step")
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    _number_steps(ax)
     ax.grid(axis="y")
     drawn: list[Line2D] = []
     for _, steps, norms in lines:
         usable = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
         drawn += ax.plot(steps, usable, marker="o" if len(steps) <= 30 else "", markersize=4)
-        # A log scale has no place for these, so they go on the plot's edges.
-        for odd, edge, marker in ((norms == 0, 0, "v"), (~np.isfinite(norms), 1, "X")):
-            ax.scatter(
-                steps[odd], np.full(odd.sum(), edge), 20, marker=marker, clip_on=False,
-                color=drawn[-1].get_color(), transform=ax.get_xaxis_transform(),
-            )  # fmt: skip
+    _mark_edge(ax, drawn, [steps[norms == 0] for _, steps, norms in lines], "v", top=False)
+    _mark_edge(ax, drawn, [steps[~np.isfinite(norms)] for _, steps, norms in lines], "X", top=True)
     every = np.concatenate([norms for _, _, norms in lines])
     if not (np.isfinite(every) & (every > 0)).any():
         ax.set_ylim(0.1, 10)
     notes = ["▼ exactly 0"] * bool((every == 0).any())
     notes += ["✖ NaN or infinity"] * (not np.isfinite(every).all())
-    ax.set_xlabel("time step t" + (f"   ({', '.join(notes)})" if notes else ""))
+    if notes:
+        ax.set_xlabel(f"{ax.get_xlabel()}   ({', '.join(notes)})")
     if len(lines) > 1 or lines[0][0]:
         ax.legend(drawn, [label for label, _, _ in lines])
-    return ax.figure  # type: ignore[return-value]
+    return cast(Plot, ax.figure)
 
 
 def gates(
@@ -172,6 +173,11 @@ def gates(
 
     `names` defaults to everything that the cell named. `example` picks one sequence of a batch.
     """
+    if not isinstance(y, Tensor):
+        raise TypeError(
+            f"gates takes a Tensor that a loop computed, not a {type(y).__name__}. If a model "
+            "returned (outputs, state), pass the outputs."
+        )
     step_of = steps_of(ancestors(y))
     names = [names] if isinstance(names, str) else names or _cell_names(step_of)
     histories = [tr.history(y, name, loop) for name in names or ["h"]]
@@ -180,14 +186,15 @@ def gates(
     if labels is not None and len(labels) != count:
         raise ValueError(f"There are {len(labels)} tokens for {count} steps. Give one per step.")
 
-    size = (float(np.clip(2 + 0.16 * count, 7.5, 16)), 0.9 + 1.05 * len(histories))
+    if count > MOST_TOKENS:
+        labels = None
+    size = (float(np.clip(2 + 0.16 * len(labels or ()), 7.5, 16)), 0.9 + 1.05 * len(histories))
     plot, axes = figure(len(histories), 1, size, sharex=True, squeeze=False)
     for ax, history in zip(axes[:, 0], histories, strict=True):
         values = np.full((_example(history[0], example).size, count), np.nan)  # (H, T)
         for k, node in enumerate(history):
-            values[:, k if len(history) == count else step_of[node].position] = _example(
-                node, example
-            )
+            column = k if len(history) == count else step_of[node].position
+            values[:, column] = _example(node, example)
         if history[0].op is tr.ops.sigmoid:
             colours = {"cmap": "Blues", "vmin": 0, "vmax": 1}
         else:
@@ -203,19 +210,23 @@ def gates(
         ax.tick_params(axis="y", labelsize=8)
         plot.colorbar(image, ax=ax, pad=0.01, aspect=8).ax.tick_params(labelsize=8)
     axes[0, 0].set_title(title or "Gates and states: a row for each unit")
-    if labels is not None and count <= MOST_TOKENS:
+    if labels:
         words = max(map(len, labels)) > 2
         ax.set_xticks(range(1, count + 1), labels, rotation=90 * words, fontsize=9)
     else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-        ax.set_xlabel("time step t")
+        _number_steps(ax)
     return plot
 
 
 def _lines(label: str, y: Any, name: str, loop: str | int | None) -> list[tuple[str, Array, Array]]:
     """(label, steps, norms) for each line that one entry of `gradient_flow` gives."""
     if not isinstance(y, Tensor):
-        norms = np.asarray(y, dtype=float)
+        norms = np.asarray(y) if isinstance(y, (list, tuple, np.ndarray)) else np.empty(0)
+        if norms.ndim != 1 or not norms.size or norms.dtype.kind not in "iuf" or (norms < 0).any():
+            raise TypeError(
+                f"{label!r} is neither a loss nor a norm for each step. Pass a Tensor, or a dict "
+                'such as {"RNN": loss, "measured": [0.1, 0.5, 1.0]}.'
+            )
         return [(label, np.arange(1, len(norms) + 1), norms)]
     step_of, by_loop = steps_of(ancestors(y)), dict[Loop, list[Tensor]]()
     for node, step in step_of.items():
@@ -227,9 +238,25 @@ def _lines(label: str, y: Any, name: str, loop: str | int | None) -> list[tuple[
     lines = []
     for each, nodes in by_loop.items():
         steps = np.array([step_of[node].position + 1 for node in nodes])
-        text = f"{label} {each.name}{' (backward)' * each.reverse}".strip()
-        lines.append((text, steps, _norms(y, nodes)))
+        full = f"{label} {each.name}{' (backward)' * each.reverse}".strip()
+        lines.append((full, steps, _norms(y, nodes)))
     return lines
+
+
+def _number_steps(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    ax.set_xlabel("time step t")
+
+
+def _mark_edge(ax: Axes, lines: list[Line2D], steps: list[Array], marker: str, top: bool) -> None:
+    """For what has no place on a log scale: a row of marks for each line, at the plot's edge."""
+    rows = [(line, at) for line, at in zip(lines, steps, strict=True) if at.size]
+    edge = ax.get_xaxis_transform()
+    for row, (line, at) in enumerate(rows):
+        height = np.full(at.size, 0.98 - 0.035 * row if top else 0.02 + 0.035 * row)
+        ax.scatter(at, height, 20, color=line.get_color(), marker=marker, transform=edge)
+    if rows:
+        ax.set_ymargin(0.05 + 0.045 * len(rows))
 
 
 def _norms(y: Tensor, nodes: Sequence[Tensor]) -> Array:
