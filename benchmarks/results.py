@@ -41,7 +41,7 @@ class Result:
 MINUTE = "--seconds 60"
 BIGRAMS, BAYES = ("bigrams", "bigram_loss"), ("naive Bayes", "naive_bayes_accuracy")
 LOOKUP = ("looking it up", "lookup_accuracy")
-TRANSFORMER = "transformer --data shakespeare.txt --seconds 270"
+TRANSFORMER = "transformer --data shakespeare.txt --seconds 120"
 
 # fmt: off
 RESULTS = [

@@ -126,10 +126,10 @@ def lesson(
     )
     page.text(
         """The input x_t holds four differences, such as the change since the last step and since
-        the last season. s_t is what came next at this point of the last {} season(s), on average.
+        the last season. s_t is what came next at this point of the last {}.
         With W_hy and c at zero, a trust of 0 repeats the last value and a trust of 1 repeats the
         seasons. Training starts from the best such blend, and the cell's job is to correct it.""",
-        cycles,
+        f"{cycles} seasons, on average" if cycles > 1 else "season",
     )
     L = loss_from(test[:1], "sum", past[-lead - 4 :]).named("L")
     page.figure(viz.draw(L, "cells"), "graph", "The trained model on four steps.")
@@ -258,7 +258,7 @@ def horizon_plot(by_step: dict[str, Array]) -> plots.Plot:
     ax.set(xlabel="steps ahead", ylabel="mean squared error")
     ax.set_yscale("log" if all(error.min() > 0 for error in by_step.values()) else "linear")
     ax.locator_params(axis="x", integer=True)
-    ax.legend()
+    figure.legend(loc="outside upper center", ncols=len(by_step))
     return figure
 
 

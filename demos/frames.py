@@ -18,6 +18,7 @@ Data = Annotated[
     list[Path] | None,
     options.file_option("A token and its tag on each line, and a blank line between sentences."),
 ]
+TagColumn = Annotated[int | None, kit.option("The column of tags, by its number from 1.", min=2)]
 LABELS, FRAMES = list(MOVES), 12
 
 
@@ -45,11 +46,12 @@ def lesson(
     run: kit.Training,
     data: Data = None,
     test: options.Test = None,
+    tag_column: TagColumn = None,
     cell: options.Cell = "lstm",
     hidden: options.Hidden = 96,
 ) -> None:
     if data:
-        return frames_words.lesson(run, data, test, cell, hidden)
+        return frames_words.lesson(run, data, test, tag_column, cell, hidden)
     if test:
         raise kit.UserError("--test scores a model of your own tags. Give those with --data.")
     page, (digits, _) = run.page, kit.datasets.digits()

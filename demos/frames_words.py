@@ -51,10 +51,15 @@ def tag(model: models.SequenceTagger, sentences: Sequence[Array]) -> list[Array]
 
 
 def lesson(
-    run: kit.Training, data: list[Path], test: list[Path] | None, cell: str, hidden: int
+    run: kit.Training,
+    data: list[Path],
+    test: list[Path] | None,
+    column: int | None,
+    cell: str,
+    hidden: int,
 ) -> None:
-    page, own = run.page, kit.read_tagged(data)
-    given = kit.read_tagged(test, like=[name for _, row in own for name in row]) if test else []
+    page, own = run.page, kit.read_tagged(data, column=column)
+    given = kit.read_tagged(test, [name for _, row in own for name in row], column) if test else []
     sentences, tags = zip(*own, *given, strict=True)
     kit.check_lengths(sentences, MAX_TOKENS, "sentence")
     keys = [tuple(sentence) for sentence in sentences]

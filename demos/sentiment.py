@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from tinygrad_rnn.viz.plots import visible
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
@@ -15,6 +16,7 @@ from .kit import evaluation, options
 
 MAX_TOKENS = 5000
 NUDGE = 0.05  # as a part of the size of a text's vectors
+NUDGE_BELOW = 0.9  # as a part of the loss of guessing
 
 
 def build(
@@ -42,8 +44,13 @@ def encode(text: Sequence[str], tokens: str, vocabulary: kit.Vocabulary) -> Arra
     return ids.reshape(len(text), 1 if tokens == "words" else 2)  # (T, features)
 
 
-def adversarial_loss(model: models.SequenceClassifier, x: Array, n: Array, y: Array) -> tr.Tensor:
-    """The loss once each text's vectors are nudged in the direction that raises it most."""
+def adversarial_loss(
+    model: models.SequenceClassifier, x: Array, n: Array, y: Array, below: float
+) -> tr.Tensor:
+    """The loss once each text's vectors are nudged in the direction that raises it most.
+
+    A nudge would stall a model that has yet to learn, so it waits for a loss `below` this.
+    """
 
     def loss(xs: tr.Tensor) -> tr.Tensor:
         return nn.cross_entropy(model.classify(xs, n), y)
@@ -52,7 +59,9 @@ def adversarial_loss(model: models.SequenceClassifier, x: Array, n: Array, y: Ar
         return np.linalg.norm(xs.value, axis=(1, 2), keepdims=True) + 1e-12
 
     xs = model.embedding(x)  # (B, T, D)
-    [uphill] = tr.grad(loss(xs), [xs])
+    if (L := loss(xs)).item() > below:
+        return L
+    [uphill] = tr.grad(L, [xs])
     return loss(xs + uphill * (NUDGE * size(xs) / size(uphill)))
 
 
@@ -85,10 +94,12 @@ def lesson(
     model = build(cell, len(vocabulary), len(names), hidden, run.seed)
     run.keep(vocabulary=vocabulary.tokens, labels=names)
     batches = kit.Batches(split.train, 16 if len(ids) < 2000 else 64, run.seed, lengths)
+    guessing = -np.log(np.bincount(y[split.train])[y[split.train]] / len(split.train)).mean()
 
     def loss(update: kit.Update) -> tr.Tensor:
         batch = batches[update.number]
-        return adversarial_loss(model, *kit.pad([ids[i] for i in batch]), y[batch])
+        x, n = kit.pad([ids[i] for i in batch])
+        return adversarial_loss(model, x, n, y[batch], below=NUDGE_BELOW * guessing)
 
     def validate() -> float:
         """The probability given to wrong labels: like the error rate, but with less luck in it."""
@@ -141,7 +152,7 @@ def lesson(
     page.table(
         [*(f"Step {t + 1}" for t in range(padded.shape[1])), "Length", "In the batch", "Alone"],
         [
-            [*vocabulary.decode(row[:, 0]), count, f"{a:.4f}", f"{b:.4f}"]
+            [*map(visible, vocabulary.decode(row[:, 0])), count, f"{a:.4f}", f"{b:.4f}"]
             for row, count, a, b in zip(padded, counts, together, alone, strict=True)
         ],
         f"The beginnings of some texts, and the probability of “{names[-1]}” for each.",
@@ -200,9 +211,9 @@ def lesson(
     )
 
     page.text(
-        """Training used the same gradient. A few thousand texts are soon learned by heart, so each
-        text's vectors were first moved by {:.0%} in the direction that most raises its loss. That
-        is *adversarial training*.""",
+        """Training used the same gradient. A few thousand texts are soon learned by heart. So once
+        learning had begun, each text's vectors were moved by {:.0%} in the direction that most
+        raises its loss. That is *adversarial training*.""",
         NUDGE,
     )
 

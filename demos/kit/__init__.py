@@ -10,9 +10,10 @@ from .files import read_lines, read_text
 from .history import History, learning_curve
 from .options import CELLS, option
 from .page import Page, mark
-from .readers import check_lengths, read_documents, read_labelled, read_pairs, read_tagged
+from .readers import check_lengths, read_documents, read_labelled, read_pairs
 from .run import Run, Training
 from .series import read_series
+from .tagged import read_tagged
 from .training import Update, train
 from .vocabulary import END, PAD, START, UNKNOWN, Vocabulary, join, split_sentences, tokenise
 

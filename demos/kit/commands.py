@@ -138,8 +138,12 @@ class Lesson:
                 words.append(flag(key if value else f"no_{key}"))
                 continue
             for item in value if isinstance(value, list) else [value]:
-                words += [flag(key), item.name if isinstance(item, Path) else str(item)]
+                words += [flag(key), item.name if isinstance(item, Path) else _as_typed(item)]
         return words
+
+
+def _as_typed(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def show(page: Path, open_it: bool | None) -> None:

@@ -26,9 +26,11 @@ TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
 _MARKDOWN = MarkdownIt("commonmark", {"html": False})
-# A lone letter with a subscript, such as h_t, W_hh or C_{t-1}; code spans are passed over.
+# A subscript, as in h_t, W_hh, C_{t-1} or word_t. Code spans are passed over.
 _SUBSCRIPT = re.compile(
-    r"<code>.*?</code>|(?<![A-Za-z_])([^\W\d_][\u0302\u0303]?)_(?:\{(.+?)\}|([A-Za-z0-9]+))", re.S
+    r"<code>.*?</code>|(?<![A-Za-z_])([^\W\d_][\u0302\u0303]?|[a-z]+(?=_(?:\{|\w\b)))"
+    r"_(?:\{(.+?)\}|([A-Za-z0-9]+))",
+    re.S,
 )
 
 

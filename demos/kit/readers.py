@@ -1,15 +1,15 @@
-"""Examples from users' files: labelled texts, pairs, and tagged sentences."""
+"""Examples from users' files: labelled texts, and pairs."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence, Sized
 from pathlib import Path
 from statistics import fmean
 
 from .console import UserError, say
 from .files import read_lines, read_text
-from .rows import Row, delimited_rows, find_delimiter
+from .rows import find_delimiter
 from .tables import Table, column_kind, is_categorical, read_table
 from .vocabulary import split_sentences
 
@@ -34,7 +34,6 @@ LANGUAGES = (
     "it", "ita", "italian", "pt", "por", "portuguese", "ko", "kor", "korean", "ja", "jpn",
     "japanese", "zh", "cmn", "chinese", "ru", "rus", "russian",
 )
-TAGGED_NAMES = ("word", "token", "form", "tag", "label", "pos", "upos", "ner")
 # fmt: on
 
 
@@ -190,60 +189,6 @@ def read_pairs(
 def _numbers_the_rows(table: Table, column: int) -> bool:
     first = table.cells(column)[:5]
     return column in table.named(["id", "index"]) or first in (list("01234"), list("12345"))
-
-
-def read_tagged(
-    paths: Sequence[Path], like: Sequence[str] = ()
-) -> list[tuple[list[str], list[str]]]:
-    """(tokens, tags) for each sentence: a token and its tag on each line, and blank lines between.
-
-    With more columns the tag is the last, except in CoNLL-U, where it is the part of speech.
-    """
-    sentences = [sentence for path in paths for sentence in _tagged_sentences(path)]
-    tags = iter(unify([tag for sentence in sentences for _, tag in sentence], like))
-    return [([token for token, _ in s], [next(tags) for _ in s]) for s in sentences]
-
-
-def _tagged_sentences(path: Path) -> Iterator[list[tuple[str, str]]]:
-    text = read_text(path)
-    lines = [line.strip() for line in text.split("\n", 200)[:200] if line.strip()]
-    spaced = sum(bool(re.fullmatch(r"\S+( +\S+)+", line)) for line in lines) > len(lines) / 2
-    if not spaced and (delimiter := find_delimiter(path, text)):
-        rows = delimited_rows(path, text, delimiter)
-    else:
-        rows = [Row(n, line.split()) for n, line in enumerate(text.split("\n"), start=1)]
-    widths = Counter(len(row.cells) for row in rows if row.cells)
-    width = max(widths, key=widths.__getitem__, default=0)
-    if width < 2:
-        raise UserError(
-            f"{path} has no tags. Put a token, a tab and its tag on each line, and a blank line "
-            "after each sentence."
-        )
-    if width not in (2, 10):
-        say(f"{path}: of its {width} columns, the first is taken as tokens and the last as tags.")
-    kinds = [{row.cells[i] for row in rows if len(row.cells) == width} for i in (0, -1)]
-    if width != 10 and len(kinds[1]) > max(2 * len(kinds[0]), 20):
-        raise UserError(
-            f"{path} has {len(kinds[1]):,} different tags for {len(kinds[0]):,} different tokens. "
-            "Put the token in the first column and its tag in the last."
-        )
-    sentence, started = list[tuple[str, str]](), False
-    for line, cells in [*rows, Row(0, [])]:
-        if not cells:
-            yield from [sentence] if sentence else []
-            sentence = []
-        elif len(cells) != width and cells[0].startswith("#") and cells[0] != "#":
-            continue  # a comment
-        elif not started and (len(cells) == 1 or all(c.lower() in TAGGED_NAMES for c in cells)):
-            say(f"{path}, line {line}: took this for a title or header: {', '.join(cells)[:60]}")
-        elif len(cells) != width or not cells[0]:
-            raise UserError(
-                f"{path}, line {line}: expected a token and its tag in {width} cells, as on other "
-                f"lines, but found {cells}. Mend the line, or delete it."
-            )
-        elif width != 10 or cells[0].isdecimal():  # CoNLL-U's "1-2" repeats the next two lines
-            sentence.append((cells[1], cells[3]) if width == 10 else (cells[0], cells[-1]))
-            started = True
 
 
 def check_lengths(sequences: Sequence[Sized], limit: int, what: str = "example") -> None:

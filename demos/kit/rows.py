@@ -94,10 +94,12 @@ def json_rows(path: Path, text: str) -> tuple[list[str], list[Row], set[int]]:
         try:
             record, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            record = getattr(error, "msg", "too large")
+            record, cause = None, getattr(error, "msg", "too large")
+        else:
+            cause = f"it is {type(record).__name__}"
         if not isinstance(record, dict):
             raise UserError(
-                f"{path}, line {line}: this is not a JSON object ({str(record)[:40]}). Write one "
+                f"{path}, line {line}: this is not a JSON object ({cause}). Write one "
                 'to a line, such as {"text": "A fine film.", "label": "positive"}.'
             )
         records.append((line, record))

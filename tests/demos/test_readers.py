@@ -173,6 +173,15 @@ def test_tagged_sentences(save, line):
     assert kit.read_tagged([save("\n\n".join(blocks), "tags.txt")]) == TAGGED
 
 
+def test_two_columns_of_tags_need_a_choice(save):
+    path = save("Paris\tNOUN\tPLACE\nsleeps\tVERB\tO\n", "tags.tsv")
+    with pytest.raises(kit.UserError, match=r"columns 2, 3 .* --tag-column"):
+        kit.read_tagged([path])
+    assert kit.read_tagged([path], column=3) == [(["Paris", "sleeps"], ["PLACE", "O"])]
+    with pytest.raises(kit.UserError, match="from 2 to 3"):
+        kit.read_tagged([path], column=4)
+
+
 def test_a_token_with_no_tag_is_refused(save):
     with pytest.raises(kit.UserError, match="line 3"):
         kit.read_tagged([save("word\ttag\na\tX\nb\nc\tX\n", "tags.tsv")])
