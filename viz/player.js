@@ -152,6 +152,15 @@ beats.forEach(({ stage, boxes = [], wires = [], taps = [], sums = {} }, i) => {
 // They slide along their rails to stay in sight, so they must be drawn over the taps.
 for (const id of weights.keys()) parts.get(id).parentNode.append(parts.get(id));
 
+// The folded cell is only an introduction, so it gets the room of its weights and its legend.
+function cropToCell(svg) {
+  const kept = [...svg.querySelectorAll(".box:not(.weight), .frame, .wire")].map((g) => g.getBBox());
+  const [x, y] = ["x", "y"].map((axis) => Math.min(...kept.map((box) => box[axis])) - 12);
+  const width = Math.max(...kept.map((box) => box.x + box.width)) + 12 - x;
+  const height = Math.max(...kept.map((box) => box.y + box.height)) + 12 - y;
+  svg.setAttribute("viewBox", `${x} ${y + svg.viewBox.baseVal.height} ${width} ${height}`);
+}
+
 function show(index) {
   const before = beats[at].stage;
   at = clamp(index, 0, beats.length - 1);
@@ -338,6 +347,7 @@ stage.onpointerdown = (down) => {
   };
 };
 
+if ($("folded").firstElementChild) cropToCell($("folded").firstElementChild);
 new ResizeObserver(() => aim(false)).observe(stage);
 show(0);
 document.body.inert = false;

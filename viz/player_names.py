@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from tinygrad_rnn.tensor import Tensor
 
-from .formulas import ATOM, POWER, Term
+from .formulas import ATOM, BLANK, POWER, Term
 from .player_rules import DEEPEST, expression
 from .scene import Box, Scene, Wire
 
@@ -42,7 +42,7 @@ class Names:
         return expression(box.tensor, self.at(box))
 
     def title(self, box: Box) -> str:
-        if box.name and box.tensor is not None and "□" in box.formula:  # an unnamed operand
+        if box.name and box.tensor is not None and BLANK in box.formula:
             names = {x: term for x, term in self.at(box).items() if x is not box.tensor}
             return f"{box.name} = {expression(box.tensor, names).text}"
         if box.name and box.formula:
