@@ -33,7 +33,7 @@ results: .venv/with-test
 	$(BIN)/python -m benchmarks.results $(RESULTS)
 
 pictures: .venv/with-test
-	$(BIN)/python docs/make_pictures.py
+	$(BIN)/python docs/make_pictures.py $(PICTURES)
 	$(BIN)/python docs/make_tour.py
 
 $(BIN)/python:

@@ -62,8 +62,12 @@ def lesson(
     affordable = int(600_000 / (batches.size * lengths.mean()))
     settings = {"dropout": 0.3 if batches.per_epoch < affordable / 3 else 0.0, "rng": run.seed}
     two_way, one_way = (build(cell, len(vocabulary), hidden, b, **settings) for b in (True, False))
+    counts = 1 + np.bincount(np.concatenate([ids[i] for i in split.train]), None, len(vocabulary))
+    prior = np.log(counts / counts.mean())
 
     def train(model: models.GapFiller, name: str | None, label: str) -> kit.History:
+        model.head.b = nn.Parameter(prior, dtype=np.float32)  # it starts from what is common
+
         def loss_on(batch: Array) -> tr.Tensor:
             x, n = kit.pad([ids[i] for i in batch])
             return nn.cross_entropy(model(x, n), x, mask=x > kit.UNKNOWN)  # no padding, no <unk>
@@ -76,7 +80,7 @@ def lesson(
             lambda: float(np.mean([loss_on(batch).item() for batch in validation])),
             updates=batches.updates_for(20, least=200, most=min(2000, affordable)),
             most_updates=batches.updates_for(20, least=200, most=10**9),
-            lr=0.004 if cell == "rnn" else 0.01,
+            lr=0.005 if cell == "rnn" else 0.02,
             name=name,
             label=label,
             share=0.5,

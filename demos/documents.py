@@ -71,7 +71,8 @@ def lesson(
     distinct, y = np.unique(labels + extra_labels, return_inverse=True)
     texts, names = texts + extra, list[str](distinct.tolist())
     split = kit.split([*map(tuple, texts)], run.seed, len(extra), most=100 if run.quick else 2500)
-    most = sentences or (12 if len(texts) > 2000 or run.quick else 40)
+    few = len(texts) <= 2000
+    most = sentences or (40 if few and not run.quick else 12)
 
     pieces = functools.cache(lambda i: excerpt(texts[i], tokens, most))
     known = (sentence for i in split.train[:VOCABULARY_FROM] for sentence in pieces(i))
@@ -83,7 +84,7 @@ def lesson(
         return [vocabulary.encode(sentence) for sentence in pieces(i)]
 
     sizes = [sum(map(len, text)) for text in texts]
-    batches = kit.Batches(split.train, 32 if len(texts) > 2000 else 8, run.seed, sizes)
+    batches = kit.Batches(split.train, 8 if few else 32, run.seed, sizes)
     validation = split.validation[:500]
 
     def fit(view: Callable[[Document], Document], name: str | None, label: str) -> Fitted:
@@ -95,7 +96,7 @@ def lesson(
 
         def validate() -> float:
             found = logits(model, [view(document(i)) for i in validation])
-            return float(nn.cross_entropy(found, y[validation]))
+            return evaluation.doubt(found, y[validation])
 
         history = kit.train(
             run,
@@ -104,7 +105,7 @@ def lesson(
             validate,
             updates=batches.updates_for(5, least=100, most=600),
             most_updates=batches.updates_for(5, least=100, most=10**9),
-            lr=0.01,
+            lr=0.003 if few else 0.01,
             name=name,
             label=label,
             share=0.5,
@@ -141,8 +142,8 @@ def lesson(
     page.figure(
         viz.draw(L.named("L")),
         "graph",
-        "The start of one document. The lower level runs over words, with the sentences as its "
-        "batch; the upper level runs over sentences.",
+        "The start of one document. The first level runs over words, with the sentences as its "
+        "batch; the second runs over sentences.",
     )
 
     page.heading("Beside a flat model")
@@ -159,7 +160,12 @@ def lesson(
     )
     scores = {"Hierarchical": right.mean(), "Flat": flat_right.mean(), "Naive Bayes": bayes}
     page.scores("Held-out accuracy", scores, ".1%")
-    page.figure(kit.learning_curve(history, flat_history), "learning-curve")
+    page.figure(
+        kit.learning_curve(
+            history, flat_history, validation="validation: probability of wrong labels"
+        ),
+        "learning-curve",
+    )
     page.record(
         accuracy=right.mean(),
         flat_accuracy=flat_right.mean(),

@@ -102,9 +102,8 @@ def lesson(
         return adversarial_loss(model, x, n, y[batch], below=NUDGE_BELOW * guessing)
 
     def validate() -> float:
-        """The probability given to wrong labels: like the error rate, but with less luck in it."""
-        p = probabilities(model, [ids[i] for i in split.validation])
-        return 1 - float(p[np.arange(len(p)), y[split.validation]].mean())
+        found = logits(model, [ids[i] for i in split.validation])
+        return evaluation.doubt(found, y[split.validation])
 
     affordable = int(2e6 / (batches.size * max(lengths[split.train].mean(), 1)))
     history = kit.train(
@@ -160,7 +159,7 @@ def lesson(
 
     page.heading("How well it does")
     held_out, truth = [ids[i] for i in split.test], y[split.test]
-    right = probabilities(model, held_out).argmax(-1) == truth
+    right = logits(model, held_out).argmax(-1) == truth
     training = [ids[i] for i in split.train]
     counter = evaluation.NaiveBayes(training, y[split.train], len(names), len(vocabulary))
     bayes = np.mean(counter.predict(held_out) == truth)
@@ -260,8 +259,8 @@ def lesson(
         )
 
 
-def probabilities(model: models.SequenceClassifier, texts: Sequence[Array]) -> Array:
-    return np.array(evaluation.each(lambda x, n: tr.softmax(model(x, n)).value, texts))
+def logits(model: models.SequenceClassifier, texts: Sequence[Array]) -> Array:
+    return np.array(evaluation.each(lambda x, n: model(x, n).value, texts))
 
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
@@ -270,5 +269,5 @@ def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
     tokens = saved["tokens"]
     texts = [encode(kit.tokenise(line.strip(), tokens), tokens, vocabulary) for line in lines]
     kit.check_lengths(texts, MAX_TOKENS, "line")
-    answers = zip(texts, probabilities(model, texts), strict=True)
-    return [names[p.argmax()] if len(text) else "" for text, p in answers]
+    answers = zip(texts, logits(model, texts), strict=True)
+    return [names[y.argmax()] if len(text) else "" for text, y in answers]

@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 _NEVER_REPEATS = {int, np.intp, slice, type(...), type(None)}  # kinds of index
 _ONE, _SATURATED = np.array(1, np.float32), np.array(40, np.float32)
-_ONES = {kind: np.ones(1024, kind) for kind in "fd"}
+_ONES: dict[str, Array] = {kind: np.ones(1024, kind) for kind in "fd"}
 
 
 def sigmoid(x: Array) -> Any:
@@ -39,15 +39,13 @@ def normal_cdf(x: Array) -> Any:
 
 def sum(x: Any, axis: Any, keepdims: bool) -> Any:
     """x.sum. NumPy is slow to add along short rows, or down them; a product with ones is not."""
-    if type(x) is not ndarray:
-        return x.sum(axis, keepdims=keepdims)
-    if axis is not None and x.ndim > 1 and x.dtype.char in "fd":
+    if axis is not None and type(x) is ndarray and x.ndim > 1 and x.dtype.char in "fd":
         if axis in (-1, (x.ndim - 1,)) and x.shape[-1] <= 1024 and x.flags.c_contiguous:
             total = rows(x).dot(_ONES[x.dtype.char][: x.shape[-1]])
             return total.reshape(x.shape[:-1] + (1,) * keepdims)
         if axis == tuple(range(x.ndim - 1)) and not keepdims and x.size > 2048:
             return np.ones(x.size // x.shape[-1], x.dtype) @ rows(x)
-    return np.add.reduce(x, axis, None, None, keepdims)
+    return x.sum(axis, keepdims=keepdims)
 
 
 def mean(x: Array, axis: Any, keepdims: bool) -> Any:

@@ -37,6 +37,14 @@ def hits_and_misses(right: Any, hits: int = 5, misses: int = 3) -> list[int]:
     return [*np.flatnonzero(right)[:hits].tolist(), *np.flatnonzero(~right)[:misses].tolist()]
 
 
+def doubt(logits: Any, labels: Array) -> float:
+    """The mean probability of wrong labels: like the error rate, but with less luck in it.
+
+    On little data, the loss would favour an untrained model, which is never sure and wrong.
+    """
+    return 1 - float(tr.softmax(logits).value[np.arange(len(labels)), labels].mean())
+
+
 def chance_range(right: Any) -> str:
     """Where the true accuracy lies, 19 times in 20, given these answers (Wilson's interval)."""
     n, p, z = len(right), float(np.mean(right)), 1.96

@@ -92,8 +92,8 @@ class Loop:
         wanted = [*map(_requires_grad, operands)]
         records = now.recording and True in wanted
         run = _Run(self, sizes, arrays, kept, wanted, active, reverse)
-        args = {"run": run, "instead": _INSTEAD}
-        whole = _node(fused_loop, flat, operands, values, args, records)
+        notes = {"run": run, "instead": _INSTEAD}
+        whole = _node(fused_loop, flat, operands, values, notes, records)
         results = []
         for name, args in parts:
             value = flat[args["span"]].reshape(args["shape"])

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 from .. import nn
 from ..functions import concatenate
 from ..nn.init import Seed
-from ..ops import tanh
 from ..tensor import Tensor
 
 
@@ -50,7 +49,7 @@ class GapFiller(nn.Module):
         if self.rnn.bidirectional:
             after = concatenate([hs[:, 1:, H:], edge], axis=1).named("after")
             around = concatenate([around, after], axis=-1)
-        y: Tensor = self.head(tanh(self.mix(self.dropout(around))))
+        y: Tensor = self.head(self.mix(self.dropout(around)))  # narrow first, since V is large
         return y.named("y")
 
     def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
