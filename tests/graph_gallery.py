@@ -172,9 +172,34 @@ def plain_stack():
 
 
 @graph
+def plain_both_ways():
+    W, U, V, R = weight("W", 3, 4), weight("U", 4, 4), weight("V", 3, 4), weight("R", 4, 4)
+    xs, ahead, back = data(4, 3), [np.zeros(4)], [np.zeros(4)]
+    for x in xs:
+        ahead.append(tr.tanh(x @ W + ahead[-1] @ U))
+    for x in xs[::-1]:
+        back.insert(0, tr.tanh(x @ V + back[0] @ R))
+    return sum((a * b).sum() for a, b in zip(ahead[1:], back[:-1], strict=True))
+
+
+@graph
+def reversed_by_slicing():
+    xs, ahead, back = nn.Embedding(5, 3, rng=0)(range(4)), nn.RNN(3, 4, rng=0), nn.RNN(3, 4, rng=1)
+    hs = tr.concatenate([ahead(xs)[0], back(xs[::-1])[0][::-1]], -1)
+    return nn.cross_entropy(nn.Linear(8, 5, rng=0)(hs), ids(4))
+
+
+@graph
+def sentence_by_sentence():
+    model = CharModel(nn.RNNCell)
+    sentences = [ids(2 + i % 2, seed=i) for i in range(5)]
+    return sum(nn.cross_entropy(model(words), words) for words in sentences)
+
+
+@graph
 def truncated():
     model, state, loss = CharModel(nn.RNNCell), None, 0
-    for chunk in ids(2, 3):
+    for chunk in ids(3, 2):
         hs, state = model.rnn(model.embedding(chunk), state)
         loss = loss + nn.cross_entropy(model.head(hs), chunk, reduction="sum")
         state = tr.detach(state)
@@ -239,6 +264,11 @@ def seq2seq_plain():
 @graph
 def seq2seq_additive():
     return seq2seq("additive")
+
+
+@graph
+def seq2seq_dot():
+    return seq2seq("dot")
 
 
 @graph
@@ -474,9 +504,9 @@ def skip_and_context():
 
 
 @graph
-def nested():
+def nested(marked=tr.steps):
     words, sentences, state = nn.GRUCell(3, 4, rng=0), nn.RNNCell(4, 4, rng=0), None
-    for sentence in tr.steps(data(3, 5, 3)):
+    for sentence in marked(data(3, 5, 3)):
         _, state = sentences(tr.unroll(words, sentence)[1], state)
     return state.sum()
 

@@ -144,9 +144,10 @@ def arrange_freely(scene: Scene, direction: str) -> None:
     weights = {i for box, i in order.items() if box.kind == "weight" or box.name == "target"}
     main = _main_inputs(range(len(order)), [edge for edge in edges if edge[0] not in weights])
     uses, flanks = Counter(a for a, _ in edges), Counter[int]()
+    layered = direction == "LR" and len(main) == sum(a not in weights for a, _ in edges)
     for wire, (a, b) in zip(scene.wires, edges, strict=True):
         ends = wire.source.id, wire.target.id
-        if a in weights and uses[a] == 1 and flanks[b] < 2 and direction == "LR":
+        if a in weights and uses[a] == 1 and flanks[b] < 2 and layered:
             flanks[b] += 1  # a layer's weights stand over it and under it
             with graph.subgraph(graph_attr={"rank": "same"}) as column:
                 if flanks[b] == 1:

@@ -1,7 +1,7 @@
 """Choose the view and the steps that keep a picture legible, and refuse one that cannot be."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from operator import index
 from typing import Any
@@ -13,12 +13,16 @@ from tinygrad_rnn.tensor import Tensor
 from .folding import Fold
 from .grouping import Grouping
 from .pieces import Piece
-from .scene import Frame
+from .placing import Place
+from .scene import Frame, Scene
 
 VIEWS = ("auto", "ops", "unrolled", "cells", "folded")
 MAX_BOXES = 6000  # in all
 MAX_LAID_OUT = 300  # in one step, or outside the steps: these go through Graphviz's layout
+MAX_FAR_WIRES = 400  # that pass over a step: each needs a way of its own
+LEGIBLE_WIDTH = 3000  # points
 LEGIBLE_COLUMNS = 12
+LEGIBLE_PHASES = 3
 LEGIBLE_BOXES = 60  # with no steps
 LEGIBLE_MODULES = 26  # which stand in a column
 
@@ -61,9 +65,11 @@ def asked_steps(steps: Any, phases: list[range]) -> list[set[int]]:
 
 def legible_steps(fold: Fold, phases: list[range], keep: Collection[Tensor]) -> list[set[int]]:
     """Both ends of each phase, any marked step, and the step where a NaN first turns up."""
-    room = max(LEGIBLE_COLUMNS // len(phases), 6)
+    room = max(LEGIBLE_COLUMNS // len(phases), 5)
     end = max((room - 3) // 2, 2)
     chosen = [set(span) if len(span) <= room else {*span[:end], *span[-end:]} for span in phases]
+    if len(phases) > LEGIBLE_PHASES:
+        chosen[1:-1] = [set() for _ in phases[1:-1]]
     stepped = [piece for piece in fold.pieces if piece.place]
     notable = [piece for piece in stepped if piece.tensor in keep and not piece.part]
     if not np.isfinite(fold.pieces[-1].tensor.value).all():
@@ -79,6 +85,13 @@ def columns(phases: list[range], shown: list[set[int]], folded: bool) -> list[Fr
     """A frame for each step that is shown, and one for each run of steps that are not."""
     frames: list[Frame] = []
     for phase, (span, chosen) in enumerate(zip(phases, shown, strict=True)):
+        if frames and not chosen and len(phases) > LEGIBLE_PHASES:
+            if not frames[-1].whole_phases:
+                frames.append(Frame(f"frame{len(frames)}", "gap", "", frames[-1].phase))
+            gap = frames[-1]
+            gap.whole_phases = range(gap.phase + 1, phase + 1)
+            gap.title = f"+ {len(gap.whole_phases)} more"
+            continue
         for is_shown, run in groupby(span, key=chosen.__contains__):
             at = list(run)
             for first, last in (
@@ -88,6 +101,13 @@ def columns(phases: list[range], shown: list[set[int]], folded: bool) -> list[Fr
                 kind, positions = "step" if is_shown else "gap", range(first, last + 1)
                 frames.append(Frame(f"frame{len(frames)}", kind, title, phase, positions))
     return frames
+
+
+def column_of(frames: list[Frame], phases: list[range]) -> dict[Place, int]:
+    places = {Place(f.phase, t): i for i, f in enumerate(frames) for t in f.positions}
+    for i, frame in enumerate(frames):
+        places |= {Place(phase, t): i for phase in frame.whole_phases for t in phases[phase]}
+    return places
 
 
 def legible_view(fold: Fold, steps: int, keep: Collection[Tensor]) -> Grouping:
@@ -111,13 +131,28 @@ def legible_view(fold: Fold, steps: int, keep: Collection[Tensor]) -> Grouping:
     return Grouping(fold, "cells", keep)
 
 
-def require_room(view: str, boxes: int, laid_out: int, has_steps: bool) -> None:
-    if boxes <= MAX_BOXES and laid_out <= MAX_LAID_OUT:
-        return
-    if laid_out > MAX_LAID_OUT:
-        size = f"{laid_out:,} boxes" + " in one step" * has_steps + f"; the limit is {MAX_LAID_OUT}"
-    else:
-        size = f"{boxes:,} boxes; the limit is {MAX_BOXES:,}"
-    fewer = ", or fewer steps, as in steps=range(4)" if has_steps and boxes > MAX_BOXES else ""
-    remedy = "Draw a part of it" if view == "auto" else 'Use view="auto", which leaves out more'
-    raise ValueError(f"The {view!r} view of this graph would have {size}. {remedy}{fewer}.")
+def refuse_early(nodes: Sequence[Tensor], view: str) -> None:
+    """Each step needs a box, and in the ops view nearly each op does: that is quick to count."""
+    steps = len({node.step for node in nodes if node.step and not node.step.loop.outer})
+    ops = sum(node.op is not None for node in nodes) if view == "ops" else 0
+    if max(steps, ops // 2) > MAX_BOXES:
+        _require(view, max(steps, ops), "boxes", MAX_BOXES, fewer_steps=steps > 0)
+
+
+def require_room(view: str, scene: Scene) -> None:
+    _require(view, len(scene.boxes), "boxes", MAX_BOXES, fewer_steps=bool(scene.frames))
+    ((column, crowd),) = Counter(box.column for box in scene.boxes).most_common(1)
+    where = " outside its steps" if column is None else " in one step"
+    _require(view, crowd, "boxes" + where * bool(scene.frames), MAX_LAID_OUT, fewer_steps=False)
+    ends = ((wire.source.column, wire.target.column) for wire in scene.wires)
+    far = sum(abs(a - b) > 1 for a, b in ends if a is not None and b is not None)
+    _require(view, far, "wires that pass over a step", MAX_FAR_WIRES, fewer_steps=True)
+
+
+def _require(view: str, count: int, things: str, limit: int, fewer_steps: bool) -> None:
+    if count > limit:
+        remedy = "Draw a part of it" if view == "auto" else 'Use view="auto", which leaves out more'
+        raise ValueError(
+            f"The {view!r} view of this graph would have {count:,} {things}; the limit is "
+            f"{limit:,}. {remedy}{', or fewer steps, as in steps=range(4)' * fewer_steps}."
+        )

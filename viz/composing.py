@@ -1,6 +1,6 @@
 """The whole way from a tensor to a laid-out scene. Start reading the pictures' source here."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
@@ -13,6 +13,7 @@ from tinygrad_rnn.walk import ancestors
 
 from . import choosing, text
 from .folding import Fold
+from .formulas import BLANK
 from .grouping import Group, Grouping
 from .layout import lay_out
 from .pieces import Pieces
@@ -38,7 +39,7 @@ def compose(
             "Mark tensors of its own graph."
         )
     if steps is None and view in ("ops", "unrolled", "cells"):
-        _refuse_early(nodes, view)
+        choosing.refuse_early(nodes, view)
     pieces = Pieces(nodes, every_op=view == "ops", keep=marks)
     fold = Fold(pieces.all)
 
@@ -56,13 +57,12 @@ def compose(
         grouping = Grouping(fold, "unrolled" if view == "folded" else view, marks)
 
     frames = choosing.columns(phases, shown, folded=view == "folded")
-    stage = Stage(pieces, grouping, grouping.view if view == "auto" else view, frames, marks)
-    scene = stage.scene
+    scene = Scene(grouping.view if view == "auto" else view, frames=frames)
+    stage = Stage(scene, pieces, grouping, choosing.column_of(frames, phases), marks)
     stage.add_boxes(shorten=view == "auto")
-    crowd = max(Counter(box.column for box in scene.boxes).values())
-    choosing.require_room(view, len(scene.boxes), crowd, fold.has_steps)
-    tokens = token_labels(stage.naming, phases, inputs, targets)
     stage.add_wires()
+    choosing.require_room(view, scene)
+    tokens = token_labels(stage.naming, phases, inputs, targets)
     stage.measure(y, _seed(y, seed))
     stage.label(tokens)
 
@@ -71,15 +71,10 @@ def compose(
     scene.title, scene.headings = text.literal(title, 200), _headings(pieces, len(phases))
     scene.notes = _notes(stage, pieces, nodes, seed)
     lay_out(scene)
+    too_wide = phases and scene.view == "unrolled" and scene.width > choosing.LEGIBLE_WIDTH
+    if view == "auto" and too_wide and steps is None:
+        return compose(y, "cells", steps, inputs, targets, marks, title, seed)
     return scene
-
-
-def _refuse_early(nodes: Sequence[Tensor], view: str) -> None:
-    """Each step needs a box, and in the ops view each op does: that much is quick to count."""
-    steps = len({node.step for node in nodes if node.step and not node.step.loop.outer})
-    ops = sum(node.op is not None for node in nodes) if view == "ops" else 0
-    if max(steps, ops // 2) > choosing.MAX_BOXES:
-        choosing.require_room(view, max(steps, ops), 0, has_steps=steps > 0)
 
 
 def _seed(y: Tensor, seed: Any) -> Array | None:
@@ -100,6 +95,8 @@ def _headings(pieces: Pieces, count: int) -> list[str]:
     shared = [
         min(names[i], key=lambda parts: (-len(parts), parts), default=("",)) for i in range(count)
     ]
+    if len(set(shared)) < count:  # one model, run several times
+        return [f"sequence {i + 1}" for i in range(count)]
     fork = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*shared, strict=False))))
     return [text.literal(parts[min(fork, len(parts) - 1)]) for parts in shared]
 
@@ -127,11 +124,10 @@ def _outers(call: Call) -> list[Call]:
 def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> list[str]:
     """Say what was left out, and what the signs in this picture mean."""
     scene, y, notes = stage.scene, nodes[-1], []
-    if gaps := [frame for frame in scene.frames if frame.kind == "gap"]:
-        hidden = sum(len(frame.positions) for frame in gaps)
+    if hidden := sum(scene.frames[i].kind == "gap" for i in stage.column.values()):
         notes.append(
-            f"{hidden:,} of {len(stage.column):,} steps are left out, at ⋯; every gradient still "
-            "counts them. steps=range(…) chooses which to show."
+            f"{hidden:,} of {len(stage.column):,} steps are left out, in dashed panels; every "
+            "gradient still counts them. steps=range(…) chooses which to show."
         )
     if stage.hidden:
         notes.append(f"{stage.hidden:,} ops in the middle are left out, at ⋯.")
@@ -150,6 +146,8 @@ def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> 
         notes.append("◆ is the share of a use outside the steps.")
     if any(wire.cut for wire in scene.wires):
         notes.append("✂ is a cut: the value goes on, and no gradient comes back.")
+    if any(BLANK in box.formula for box in scene.boxes if not box.round):
+        notes.append(f"{BLANK} in a formula is the box that its arrow comes from.")
     if pieces.masked:
         notes.append("The masks for padding are not drawn.")
     if any(wire.held for wire in scene.wires):

@@ -158,14 +158,15 @@ class Fold:
         for piece in self.pieces:
             if not (piece.uses or piece.tensor.requires_grad or piece.tensor.is_parameter):
                 by_role[piece.role].append(piece)
-        firsts: dict[Hashable, list[Piece]] = {}
+        firsts: dict[Hashable, dict[Hashable, Piece]] = {}
         merged = set()
         for alike in by_role.values():
             if all(piece.tensor.ndim and self.users[piece] for piece in alike):
-                originals = firsts.setdefault(tuple(map(self._content, alike)), alike)
-                for original, copy in zip(originals, alike, strict=True):
-                    if copy is not original:
-                        self._redirect(copy, original)
+                contents = {self._content(piece): piece for piece in alike}
+                originals = firsts.setdefault(frozenset(contents), contents)
+                for content, copy in contents.items():
+                    if copy is not originals[content]:
+                        self._redirect(copy, originals[content])
                         merged.add(copy)
         self.pieces[:] = [piece for piece in self.pieces if piece not in merged]
 

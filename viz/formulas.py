@@ -64,7 +64,8 @@ def written(node: Tensor, operands: Sequence[Term], index: str | None = None) ->
     if name == "power":
         power = operands[1].within(ATOM)
         raised = text.superscript(power) if power.isdecimal() else "^" + power
-        return Term(first.within(ATOM) + raised, POWER)
+        base = f"({first.text})" if first.text.endswith(("⁾", "ᶠ", "ᵇ")) else first.within(ATOM)
+        return Term(base + raised, POWER)
     if name == "transpose" and node.ndim > 1:
         return Term(first.within(ATOM) + "ᵀ", POWER)
     if name == "getitem":

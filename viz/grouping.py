@@ -126,6 +126,8 @@ class Grouping:
             return in_module and node.is_parameter
         if node.is_cut:
             return False
+        if in_module and piece.inner:
+            return True
         if in_module and (self.modules.closed_call(node.call) or _is_blank_state(piece)):
             return True
         if piece.place is None and len({user.place for user in users}) > 1:
@@ -166,7 +168,7 @@ class Grouping:
                 or any(other.place != piece.place for other in users)
                 or any(use.cut for _, use in fold.users[piece])
                 or (user in units and self._is_closed(user))
-                or (fold.reads_table(piece) and user.op in ("matmul", "concatenate"))
+                or (fold.reads_table(piece) and user.op in ("matmul", "concatenate", "add"))
             ):
                 boxed.add(piece.role)
         self._split_formulas(drawn, shown, boxed)
@@ -202,14 +204,16 @@ class Grouping:
                 continue
             operands = [use.source for use in piece.uses if use.source in shown]
             inside = [x for x in operands if x.role not in boxed and x.role in size]
-            if self._is_gate(piece, operands) and not unit:
-                boxed.update([piece.role], [x.role for x in inside])
-                inside = []
+            if self._is_gating(piece, operands) and not unit:
+                if piece.name or piece.role in self.fold.states:  # h = o ⊙ tanh(C)
+                    boxed.update(x.role for x in inside if x.role in weighted)
+                else:  # a circle
+                    boxed.update([piece.role], [x.role for x in inside])
             brief = self.view == "cells" and piece.place  # no formula is shown, so none is too long
             if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
                 boxed.update(x.role for x in inside if x.role in weighted)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
-            if unit or brief:
+            if unit or brief or (piece.op == "add" and len(piece.uses) > 2):  # a list elides itself
                 size[piece.role] = max((size[role] for role in roles), default=0)
             else:
                 while sum(size[role] for role in roles) >= FORMULA_SIZE:
@@ -221,14 +225,12 @@ class Grouping:
     def _is_loss(self, piece: Piece) -> bool:
         return piece.op not in ("matmul", "concatenate") and piece.role not in self.before_state
 
-    def _is_gate(self, piece: Piece, operands: list[Piece]) -> bool:
-        """An unnamed product of two signals in a cell, which textbooks draw as a circle."""
+    def _is_gating(self, piece: Piece, operands: list[Piece]) -> bool:
+        """Whether a piece is the product of two signals in a cell."""
         return (
             self.view != "cells"
             and piece.op == "multiply"
             and piece.role in self.fold.cells
-            and not piece.name
-            and piece.role not in self.fold.states
             and len(set(operands)) == 2
         )
 

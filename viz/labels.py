@@ -93,7 +93,7 @@ def _wrapped(formula: str, limit: float = 210) -> list[str]:
     breaks = [
         (depth, abs(2 * i - len(formula)), i)
         for i, depth in enumerate(depths)
-        if formula[i : i + 3] in (" + ", " − ", " / ")
+        if formula[i : i + 3] in (" + ", " − ", " / ") and 4 < i < len(formula) - 6
     ]
     if not breaks or text.width(formula, FORMULA) <= limit:
         return [formula]

@@ -64,29 +64,27 @@ def _square_wires(scene: Scene) -> None:
 
 def _place_badges(scene: Scene) -> None:
     """One sign for each state that is cut or delayed, on the stretch that its wires share."""
-    alike = defaultdict[Box, list[Wire]](list)
+    signs = defaultdict[Box, list[Point]](list)
     for wire in scene.wires:
-        loops = wire.carries is not None and wire.source.column == wire.target.column
-        if wire.cut or (loops and not wire.held):
-            alike[wire.source].append(wire)
-    for wires in alike.values():
-        signs: list[Point] = []
-        for wire in wires:
+        if wire.cut or wire.loops:
             stretches = list(pairwise(wire.curve[::3]))
-            if not any(_passes(a, b, sign) for a, b in stretches for sign in signs):
-                back = [(a, b) for a, b in stretches if (b[0] < a[0]) != wire.backwards]
-                a, b = max(
-                    stretches if wire.cut else back or stretches, key=lambda ends: math.dist(*ends)
-                )
-                if wire.cut and wire.in_cell:  # before the lane branches
-                    a, b = stretches[0]
-                part = 0.5 if wire.cut else 0.8  # a wire often crosses a loop at its middle
-                wire.badge = a[0] + (b[0] - a[0]) * part, a[1] + (b[1] - a[1]) * part
-                if wire.cut and wire.in_cell and wire.target.column is not None:
-                    frame = scene.frames[wire.target.column]
-                    edge = frame.left + (frame.width + 14 if wire.backwards else -14)
-                    wire.badge = (edge, a[1]) if _passes(a, b, (edge, a[1])) else wire.badge
-                signs.append(wire.badge)
+            if not any(_passes(a, b, sign) for a, b in stretches for sign in signs[wire.source]):
+                wire.badge = _spot_for_badge(scene, wire, stretches)
+                signs[wire.source].append(wire.badge)
+
+
+def _spot_for_badge(scene: Scene, wire: Wire, stretches: list[tuple[Point, Point]]) -> Point:
+    part = 0.5
+    if wire.loops:  # on its way back, and off the middle, where another wire often crosses
+        back = [(a, b) for a, b in stretches if (b[0] < a[0]) != wire.backwards]
+        stretches, part = back or stretches, 0.8
+    elif wire.in_cell and wire.target.column is not None:  # between the steps, if it can be
+        frame, stretches = scene.frames[wire.target.column], stretches[:1]
+        between = frame.left + (frame.width + 16 if wire.backwards else -16), wire.curve[0][1]
+        if _passes(*stretches[0], between):
+            return between
+    a, b = max(stretches, key=lambda ends: math.dist(*ends))
+    return a[0] + (b[0] - a[0]) * part, a[1] + (b[1] - a[1]) * part
 
 
 def _passes(a: Point, b: Point, point: Point) -> bool:

@@ -4,6 +4,7 @@ Names come from `.named`. Where a formula needs one that is missing, a free lett
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from itertools import chain, count
 
 from tinygrad_rnn.context import Call
@@ -22,6 +23,7 @@ class Naming:
         self.losses = self._loss_roles()
         self.referred: set[int] = set()  # the roles that some formula mentions
         self._given: dict[int, str] = {}
+        self._outputs: dict[int | None, str] = {}  # by phase
         self._samples = {group.role: group for group in grouping.groups}
         self._taken = {piece.name for piece in self.fold.pieces}
         self._spare = chain("uvadegkmnpqrs", (f"u_{i}" for i in count(1)))
@@ -172,12 +174,18 @@ class Naming:
         fold, names = self.fold, dict[int, str]()
         states = [p for p in fold.pieces if p.role in fold.states and p.role in fold.cells]
         names |= {piece.role: piece.name for piece in states if piece.name}
+        letters, used = list[str](), Counter[Hashable]()  # each phase and direction starts afresh
         for piece in reversed(states):
-            if piece.role not in names:
-                starts = (p.name or "" for p, state in fold.starts.items() if state == piece.role)
-                letters = [name for name in starts if len(name) == 1 and name not in names.values()]
-                name = letters[0] if letters else self._free("hcs")
-                names[piece.role] = self._given[piece.role] = name
+            if piece.role in names:
+                continue
+            starts = (p.name or "" for p, state in fold.starts.items() if state == piece.role)
+            if not (name := next((n for n in starts if len(n) == 1), "")) or name in names.values():
+                run = piece.place and piece.place.phase, piece.role in fold.backwards
+                if used[run] == len(letters):
+                    letters.append(self._free("hcs"))
+                name = letters[used[run]]
+                used[run] += 1
+            names[piece.role] = self._given[piece.role] = name
         for piece, state in fold.starts.items():
             if not piece.name and state in names:
                 self._given[piece.role] = names[state]
@@ -210,7 +218,14 @@ class Naming:
             elif grouping.view != "ops" and group.form == "formula" and not head.gathers:
                 feeds = {grouping.of[user].head.role for user in users if user in grouping.of}
                 if feeds <= self.losses and not self.is_circle(group):
-                    self._given[head.role] = self._free("yz")
+                    self._name_output(head)
+
+    def _name_output(self, piece: Piece) -> None:
+        """The first output of every phase has the same letter."""
+        phase = piece.place and piece.place.phase
+        again = next(iter(self._outputs.values()), "") if phase not in self._outputs else ""
+        self._given[piece.role] = name = again if again and piece.place else self._free("yz")
+        self._outputs.setdefault(phase, name)
 
     def _name_operands(self) -> None:
         """A formula refers to other boxes, so each of those needs a name or a formula to insert."""
@@ -238,7 +253,7 @@ class Naming:
             elif {
                 self.grouping.role_of.get(user.role) for user, _ in self.fold.users[piece]
             } <= self.losses:
-                self._given[piece.role] = self._free("yz")
+                self._name_output(piece)
             elif not self.fold.has_steps and any(p.op == "matmul" for p in group.members):
                 self._given[piece.role] = f"h_{next(layers)}"
             else:
@@ -298,6 +313,8 @@ class Naming:
         for piece in fold.pieces:
             for use in piece.uses:
                 w = use.source.tensor
+                if use.source in fold.starts:
+                    continue
                 if w.op is None and (use.source in fold.weights or w.is_parameter):
                     owners.setdefault(w, use.node.call if w.is_parameter else None)
                     phases.setdefault(w, piece.place.phase if piece.place else 0)

@@ -74,7 +74,8 @@ class Phrasing:
         if inside or self.naming.is_inserted(other):
             return self._term(source, other)
         name = self.naming.weights.get(source.tensor)
-        return Term(name or self.naming.name(source, user.place or Place(-1, 0)) or BLANK)
+        name = name or self.naming.name(source, user.place or Place(-1, 0))
+        return Term(name) if name else Term(BLANK, SUM)
 
     def _spelled_out(self, piece: Piece, user: Piece) -> Term:
         """A weight or a constant, which has no box."""

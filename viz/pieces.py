@@ -238,7 +238,7 @@ class Pieces:
                     pending += source.uses[::-1]
                 else:
                     terms.append(use)
-            places = {use.source.place for use in terms if use.source.uses} - {None}
+            places = {_first_place(use.source) for use in terms if use.source.uses} - {None}
             if len(places) > 1 and total.tensor.size == 1 and not _is_state(total, terms):
                 total.uses, total.place, total.loop = terms, None, None
                 total.skipped += tuple(piece.tensor for piece in inner)
@@ -246,6 +246,14 @@ class Pieces:
         self.all = [piece for piece in self.all if piece not in merged]
         if merged and self.root.op in ("divide", "multiply") and not self.root.uses[0].source.place:
             self.root.place = self.root.loop = None  # the total's mean, taken in the last step
+
+
+def _first_place(term: Piece) -> Place | None:
+    """A term's step or, for the mean loss of a chunk, the first step of that."""
+    for _ in range(3):
+        if term.place is None and term.op in (*axes.REDUCTIONS, "divide"):
+            term = term.uses[0].source
+    return term.place
 
 
 def _is_state(total: Piece, terms: list[Use]) -> bool:

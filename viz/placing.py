@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tinygrad_rnn.context import Call, Loop, Step
-from tinygrad_rnn.inferring import steps_of
 from tinygrad_rnn.tensor import Tensor
 from tinygrad_rnn.timeline import enclosing
 
 from . import axes
 from .axes import TimeAxis, op_name
+from .loops import drawn_steps
 
 
 class Place(NamedTuple):
@@ -44,7 +44,7 @@ class Placement:
         self._latest: dict[Tensor, Loop] = {}  # the last loop that a tensor depends on
         self._start: dict[Loop, Place] = {}
 
-        self._take_outermost(steps_of(nodes))
+        self._take_outermost(drawn_steps(nodes))
         if self.step:
             self._rank = {loop: i for i, loop in enumerate(self._leader)}
             self._follow_sequences(nodes)
@@ -128,6 +128,14 @@ class Placement:
                     self._unite([known.loop, loop])
             else:
                 self._claim(sequence, TimeAxis(loop, axis, np.arange(loop.length)))
+        elif op_name(sequence) == "getitem" and (known := self.time.get(sequence.inputs[0])):
+            time = axes.output_axis(sequence, 0, known)  # as of xs[::-1], read from its start
+            if (
+                time
+                and time.axis == axis
+                and all(time.labels[i] == self.step[node].position for node, i in picks)
+            ):
+                self.time[sequence], self.reads[sequence] = time, {0: Read(known)}
 
     def _claim(self, sequence: Tensor, time: TimeAxis) -> None:
         """Split what was computed for all steps before the loop, such as their embeddings."""

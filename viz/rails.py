@@ -15,6 +15,7 @@ from .pieces import Piece, Use
 from .scene import Box, Rail, Tap
 
 MAX_RAILS = (24, 16)  # past this, a module's weights share a rail; fewer in the cells view
+MOST_RAILS = 32  # past this, the last rail takes all the rest
 
 
 class Rails:
@@ -37,12 +38,15 @@ class Rails:
         for weight, user in self._owners.items():
             chain, closed = modules.chain(user), modules.closed(user)
             chains[weight] = chain[: chain.index(closed) + 1] if closed else chain
-            if closed and not modules.is_simple(closed):  # no formula mentions what is inside
+            if closed and user not in self.grouping.functions:  # a box that hides its insides
                 rail_of[weight] = closed
         depth = max(map(len, chains.values()), default=0)
         while len(set(rail_of.values())) > limit and depth:
             rail_of = {weight: (chain[:depth] or [weight])[-1] for weight, chain in chains.items()}
             depth -= 1
+        if len(set(rail_of.values())) > MOST_RAILS:
+            rest = list(rail_of)[MOST_RAILS - 1 :]
+            rail_of |= dict.fromkeys(rest, rest[0])
         return rail_of
 
     def tap(self, column: int | None, piece: Piece, use: Use) -> None:
@@ -68,6 +72,8 @@ class Rails:
             box.name = self.naming.weights[tensors[0]]
             if isinstance(key, Call) and len(tensors) > 1:
                 box.name = self._module_name(key)
+            elif len(tensors) > 1:
+                box.name += " … " + self.naming.weights[tensors[-1]]
             elif names[box.name] > 1 and owner:
                 box.name = f"{text.literal(owner.path.split('.')[0] or owner.kind)}: {box.name}"
             box.value = joined(map(self.fold.value, weights))

@@ -4,13 +4,15 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, pairwise, product
 
 from .arranging import GRID
 from .scene import Box, Frame, Point
 
 Cell = tuple[int, int]
+State = tuple[Cell, Cell]  # a cell, and the way that a wire heads there
+Goals = dict[State, tuple[float, Point]]  # the cost of ending there, and the very point
 RIGHT, DOWN, LEFT, UP = (1, 0), (0, 1), (-1, 0), (0, -1)
 ANY_WAY: tuple[Cell, ...] = (RIGHT, DOWN, LEFT, UP)
 ARROW, CORNER = 9, 9  # points
@@ -18,12 +20,17 @@ STRIP = 128  # cells
 
 # What a wire pays, in lengths of one grid cell.
 BEND, CROSSING, OVERLAP = 7, 10, 30
-ALONGSIDE, NEAR_BOX, ON_FRAME, OFF_CENTRE, SHARED = 1.0, 1.2, 1.5, 0.8, -0.3
+ALONGSIDE, NEAR_BOX, ON_FRAME, OFF_CENTRE, SHARED = 1.0, 1.2, 1.5, 0.8, -0.5
 ON_THE_RIGHT = 0.01  # settles ties, so that wires go round boxes on the same side
+
+# (Haste, cells to visit before giving up).
+SEARCHES = ((1, 12_000), (1.6, 3_000), (4, 3_000), (OVERLAP + CROSSING, math.inf))
+EXACT_VISITS, MOST_VISITS = 150_000, 600_000  # in one picture
 
 
 class Router:
     def __init__(self) -> None:
+        self._visits = 0
         self._blocked: set[Cell] = set()
         self._near: set[Cell] = set()
         self._outlines: set[tuple[int, int, bool]] = set()
@@ -49,8 +56,9 @@ class Router:
 
     def _later(self, left: float, right: float, mark: Callable[[], None]) -> None:
         """Only a few steps of a long picture are ever searched, so mark the grid on demand."""
+        once = cache(mark)
         for strip in range(int(left / GRID - 4) // STRIP, int(right / GRID + 4) // STRIP + 1):
-            self._unmarked[strip].append(mark)
+            self._unmarked[strip].append(once)
 
     def _block(self, x: float, y: float, width: float, height: float) -> None:
         for cells, margin in ((self._blocked, 3), (self._near, 14)):
@@ -77,15 +85,14 @@ class Router:
             (cell, (-dx, -dy)): (cost, end)
             for cell, (dx, dy), cost, end in _ports(target, outwards)
         }
-        xs, ys = zip(*(cell for cell, _ in goals), strict=True)
-        return self._search(source, leave, signal, goals, (min(xs), min(ys), max(xs), max(ys)))
+        return self._search(source, leave, signal, goals)
 
     def to_level(self, box: Box, y: float, signal: Hashable) -> list[Point]:
         """The corners of a wire from a box to anywhere on a level line."""
         row, way = round(y / GRID), DOWN if y > box.y else UP
         columns = _covered(box.x, box.width / 2 + 400)
         goals = {((i, row), way): (0.0, (i * GRID * 1.0, y)) for i in columns}
-        return self._search(box, ANY_WAY, signal, goals, (columns[0], row, columns[-1], row))
+        return self._search(box, ANY_WAY, signal, goals)
 
     def _price(self, cell: Cell, way: Cell, signal: Hashable) -> float:
         (x, y), (dx, dy), tracks = cell, way, self._tracks
@@ -104,42 +111,60 @@ class Router:
         return price
 
     def _search(
+        self, source: Box, leave: Sequence[Cell], signal: Hashable, goals: Goals
+    ) -> list[Point]:
+        """The best way if it is quick to find, or else a fair one from a hastier search."""
+        if self._visits > MOST_VISITS:
+            raise ValueError(
+                'The wires of this view are too tangled to lay out. Use view="cells", or fewer '
+                "steps, as in steps=range(2)."
+            )
+        for haste, patience in SEARCHES[self._visits > EXACT_VISITS :]:
+            if corners := self._a_star(source, leave, signal, goals, haste, patience):
+                break
+        return corners
+
+    def _a_star(
         self,
         source: Box,
         leave: Sequence[Cell],
         signal: Hashable,
-        goals: dict[tuple[Cell, Cell], tuple[float, Point]],
-        area: tuple[int, int, int, int],
+        goals: Goals,
+        haste: float,
+        patience: float,
     ) -> list[Point]:
-        """A*, over (cell, heading). Boxes can be crossed, at a price, so a way always exists."""
-        left, top, right, bottom = area
-        near, middle = self._near, source.x / GRID
-        queue: list[tuple[float, float, Cell, Cell, tuple[Cell, Cell] | None]] = []
-        starts, came_from = {}, dict[tuple[Cell, Cell], tuple[Cell, Cell] | None]()
+        """Over (cell, heading). Boxes can be crossed, at a price, so a way always exists."""
+        xs, ys = zip(*(cell for cell, _ in goals), strict=True)
+        left, top, right, bottom, middle = min(xs), min(ys), max(xs), max(ys), source.x / GRID
+        queue: list[tuple[float, float, Cell, Cell, State | None]] = []
+        starts, came_from = {}, dict[State, State | None]()
 
-        def push(cost: float, cell: Cell, way: Cell, before: tuple[Cell, Cell] | None) -> None:
+        def push(cost: float, cell: Cell, way: Cell, before: State | None) -> None:
             x, y = cell
             cost += self._price(cell, way, signal) + ON_THE_RIGHT * (x > middle)
             dx, dy = max(left - x, x - right, 0), max(top - y, y - bottom, 0)
-            least = cost + dx + dy + (BEND if dx and dy else 0)
-            heapq.heappush(queue, (least, cost, cell, way, before))
+            guess = cost + haste * (dx + dy) + (BEND if dx and dy else 0)
+            heapq.heappush(queue, (guess, cost, cell, way, before))
 
         for cell, way, cost, start in _ports(source, leave):
             starts[cell] = start
             push(cost, cell, way, None)
+        patience += 2 * abs(middle - left)
         best, end = math.inf, None
-        while queue[0][0] < best:
+        while queue[0][0] < best and len(came_from) < patience:
             _, cost, cell, way, before = heapq.heappop(queue)
             if (state := (cell, way)) in came_from:
                 continue
             came_from[state] = before
             if state in goals and cost + goals[state][0] < best:
                 best, end = cost + goals[state][0], state
-            bend = 2 * BEND if cell in near else BEND  # leave room for an arrowhead
+            bend = 2 * BEND if cell in self._near else BEND  # leave room for an arrowhead
             for turn in (way, (way[1], way[0]), (-way[1], -way[0])):
                 if ((step := (cell[0] + turn[0], cell[1] + turn[1])), turn) not in came_from:
                     push(cost + (bend if turn != way else 0), step, turn, state)
-        assert end is not None
+        self._visits += len(came_from)
+        if end is None:
+            return []
         corners = [goals[end][1]]
         while before := came_from[end]:
             if before[1] != end[1]:

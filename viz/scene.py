@@ -68,6 +68,13 @@ class Wire:
     tip: Point = (0, 0)  # the arrowhead runs from the curve's end to here
     badge: Point | None = None  # where it shows ✂ for a cut, or ■ for the folded view's delay
 
+    @property
+    def loops(self) -> bool:
+        """Whether it takes a state back into its own panel, as in the folded view."""
+        return (
+            self.carries is not None and not self.held and self.source.column == self.target.column
+        )
+
 
 @dataclass(eq=False)
 class Tap:
@@ -107,6 +114,7 @@ class Frame:
     title: str
     phase: int = 0  # an encoder is phase 0 and its decoder phase 1
     positions: range = range(0)  # the steps that it stands for, from 0
+    whole_phases: range = range(0)  # or, for a gap between phases, those that it hides
     boxes: list[Box] = field(default_factory=list)
     left: float = 0
     top: float = 0

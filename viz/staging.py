@@ -15,25 +15,22 @@ from .phrasing import Phrasing
 from .pieces import Piece, Pieces, Use
 from .placing import Place
 from .rails import Rails
-from .scene import Box, Frame, Scene, Wire
+from .scene import Box, Scene, Wire
 from .style import MODULE_FILLS, Scale
 
 
 class Stage:
     def __init__(
         self,
+        scene: Scene,
         pieces: Pieces,
         grouping: Grouping,
-        view: str,
-        frames: list[Frame],
+        column: Mapping[Place, int],
         marks: Mapping[Tensor, str],
     ) -> None:
         self.grouping, self.fold, self.marks = grouping, grouping.fold, marks
-        self.scene = Scene(view, frames=frames)
-        self.naming = Naming(grouping, folded=view == "folded")
-        self.column = {
-            Place(frame.phase, t): i for i, frame in enumerate(frames) for t in frame.positions
-        }
+        self.scene, self.column = scene, column
+        self.naming = Naming(grouping, folded=scene.view == "folded")
         self.measurement = Measurement(pieces.at)
         self.rails = Rails(grouping, self.naming, self.measurement)
         self.groups = defaultdict[Box, list[Group]](list)  # several in the folded view
@@ -55,6 +52,10 @@ class Stage:
             groups = [group for group in groups if group in ends]
         for group in groups:
             column = self._column(group.head)
+            if group.head in self.fold.starts and not self.grouping.inputs(group):
+                first = self._column(self.fold.users[group.head][0][0])
+                if first is not None and self.scene.frames[first].whole_phases:
+                    continue
             if column is None or self.scene.frames[column].kind == "step":
                 folded = self.scene.view == "folded"
                 key = (group.role, column) if folded else group

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from statistics import mean
 from typing import NamedTuple
 
@@ -46,6 +46,8 @@ class Tiling:
             if box.column is None or box.kind == "gap":
                 self.router.block(box.x, box.y, box.width, box.height)
         Wiring(scene, self.router, self.buses)
+        for caption in scene.captions:
+            _step_aside(caption, scene.wires)
 
     def _outside_blocks(self) -> list[tuple[list[Box], Block]]:
         """The connected groups of boxes that stand in no step and start no lane."""
@@ -146,9 +148,11 @@ class Tiling:
         reach = [*block.bounds()[::2], *(link.other.x for fan in fans for link in fan)]
         _, top, _, bottom = block.bounds()
         way, edge = (-1, self._ceiling(reach)) if reads else (1, self._floor(reach))
-        for i, fan in enumerate(fans):
-            self.buses |= {link.wire: snap(edge + way * (20 + 16 * i)) for link in fan}
-        room = BLOCK_GAP + 16 * max(len(fans) - 1, 0)
+        levels: dict[tuple[Box, bool], int] = {}  # one for all that a box reads, or feeds
+        for link in chain(*fans):
+            level = levels.setdefault((link.own, link.own is link.wire.source), len(levels))
+            self.buses[link.wire] = snap(edge + way * (20 + 16 * level))
+        room = BLOCK_GAP + 16 * max(len(levels) - 1, 0)
         block.move(0, edge + way * room - (bottom if reads else top))
         reach += self._send_onward(onward, block)
         for box in boxes:
@@ -180,6 +184,14 @@ class Tiling:
 
     def _floor(self, xs: list[float]) -> float:
         return max((bottom for _, _, _, bottom in self._beside(xs)), default=0)
+
+
+def _step_aside(heading: Caption, wires: list[Wire]) -> None:
+    """Move a heading to the right, until no wire runs through it."""
+    stretches = (ends for wire in wires for ends in pairwise(wire.curve[::3]))
+    for x in sorted(x for (x, y0), (_, y1) in stretches if (y0 < heading.y) != (y1 < heading.y)):
+        if -GRID < x - heading.x < text.width(*heading.line[:2]) + 2:
+            heading.x = x + GRID
 
 
 def _fans(links: list[_Link]) -> list[list[_Link]]:

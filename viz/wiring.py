@@ -65,14 +65,10 @@ class Wiring:
         bent = wire.held or (a.x != b.x and a.y != b.y)
         if self._on_lane(wire):
             a, bent = self._door(wire), wire.lane != b.y
-        crosses = bent and (self._on_lane(wire) or wire.source.column != wire.target.column)
-        return (
-            wire in self.buses,
-            crosses,
-            crosses and not self._on_lane(wire),
-            bent,
-            math.dist((a.x, a.y), (b.x, b.y)),
-        )
+        length = math.dist((a.x, a.y), (b.x, b.y))
+        if bent and self._on_lane(wire):  # the longest first, for the rest to branch from
+            return False, 2, -length
+        return wire in self.buses, 3 if bent and a.column != b.column else bent, length
 
     def _finish(self, wire: Wire, corners: list[Point], signal: Hashable) -> None:
         self.router.occupy(corners, signal)
@@ -82,18 +78,15 @@ class Wiring:
         model = wires[len(wires) // 2]
         a, b, leave, enter = model.source, model.target, ANY_WAY, ANY_WAY
         if self.upright:
-            from_afar = (
-                a.y - b.y > a.height + 2 * b.height or abs(a.x - b.x) > a.width + b.width / 2
-            )
-            a, leave, enter = replace(a, width=0), (UP,), ANY_WAY if b.round or from_afar else (UP,)
-            if sum(wire.target is b for wire in self.scene.wires) == 1 and not from_afar:
-                b = replace(b, width=0)
+            inputs = sum(wire.target is b for wire in self.scene.wires)
+            a, leave, enter = replace(a, width=0), (UP,), ANY_WAY if inputs == 2 else (UP,)
+            b = replace(b, width=0) if inputs == 1 else b
         elif model.carries is not None and not model.held and a.column != b.column:
             leave = enter = (LEFT if model.backwards else RIGHT,)
-        corners = self.router.between(a, b, (model.source, model.carries), leave, enter)
+        corners = self.router.between(a, b, model.source, leave, enter)
         for wire in wires:
             copy = [(x + wire.source.x - model.source.x, y) for x, y in corners]
-            self._finish(wire, copy, (wire.source, wire.carries))
+            self._finish(wire, copy, wire.source)
 
     def _route_lane(self, wires: list[Wire]) -> None:
         """Every step takes its state in at the same door, and the same way from there."""
@@ -147,7 +140,7 @@ class Wiring:
             trunk = [side, (x, hub.y), (x, level)]
         else:
             trunk = self.router.to_level(hub, level, signal)
-        branch = self.router.to_level(spoke, level, (spoke, None) if inwards else signal)
+        branch = self.router.to_level(spoke, level, spoke if inwards else signal)
         self.router.occupy(trunk, signal)
         ends = [trunk[-1][0]]
         for wire in wires:

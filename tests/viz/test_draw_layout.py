@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tinygrad_rnn.viz.text import plain
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, viz
+from tinygrad_rnn import models, nn, viz
 
 
 def draw(name, view="auto", **options):
@@ -79,15 +79,7 @@ def random_loops(draw):
         values = [x @ W[-1], *states]
         for i, (op, a, b, has_name) in enumerate(ops):
             a, b = values[a % len(values)], values[b % len(values)]
-            new = (
-                a + b
-                if op == "+"
-                else a * b
-                if op == "*"
-                else a @ W[i]
-                if op == "w"
-                else tr.tanh(a)
-            )
+            new = {"+": a + b, "*": a * b, "w": a @ W[i], "t": tr.tanh(a)}[op]
             values.append(new.named("abcdefgij"[i]) if has_name else new)
         states = [tr.tanh(values[-1 - i] + values[k % len(values)]) for i, k in enumerate(results)]
         loss = loss + (states[0] ** 2).sum() if head else sum(states).sum()
@@ -138,6 +130,66 @@ def test_a_plain_loop_is_drawn_by_step():
     assert box["L₃"].column == box["x₃"].column == 2
 
 
+def test_an_array_that_several_gates_read_is_one_box():
+    scene = draw("plain_gates")
+    assert [box.name for box in scene.boxes if box.kind == "input"] == ["x₁", "x₂"]
+    assert sorted(box.name for box in scene.boxes if box.name.endswith("₀")) == ["c₀", "h₀"]
+    box = named(scene)
+    assert plain(box["o₂"].formula) == "σ(x₂·W_o + h₁·U_o)"
+    assert len({box[gate].x for gate in ("f₂", "i₂", "g₂", "o₂")}) == 1
+
+
+def test_a_learned_initial_state_starts_its_lane_and_the_last_step_is_like_the_rest():
+    scene = draw("tape", "unrolled")
+    box = named(scene)
+    assert box["M₀"].y == box["M₁"].y == box["M₂"].y and box["M₀"].gradient is not None
+    assert box["h₃"].formula.startswith("tanh(")
+
+
+@pytest.mark.parametrize("name", ["tape", "mogrifier", "fast_weights", "peephole_layer_norm"])
+def test_the_cells_view_has_one_box_for_any_cell(name):
+    for frame in draw(name, "cells").frames:
+        assert [box.kind for box in frame.boxes] == ["input", "state", "output", "loss"]
+
+
+@pytest.mark.parametrize("marked", [tr.steps, iter])
+def test_a_loop_within_a_step_is_one_box(marked):
+    scene = viz.draw(GRAPHS["nested"](marked)).scene
+    inner = [[box for box in frame.boxes if box.kind == "module"] for frame in scene.frames]
+    assert [box.lines[1].text for (box,) in inner] == ["5 steps"] * 3
+
+
+def test_many_separate_sequences_show_the_first_and_the_last():
+    scene = draw("sentence_by_sentence")
+    assert [frame.title for frame in scene.frames][1:4] == ["t = 2", "+ 3 more", "t = 1"]
+    assert scene.notes[0].startswith("8 of 12 steps are left out")
+    assert_tidy(scene)
+
+
+def test_tokens_label_a_module_that_reads_its_input_unseen():
+    scene = draw("one_to_many", inputs=["photo", *"abcd"])
+    assert "“photo”" in [line.text for line in named(scene)["image₁"].lines]
+
+
+def test_attention_reads_one_gathered_sequence():
+    scene = draw("seq2seq_dot")
+    (memory,) = [box for box in scene.boxes if box.formula == "[h₁, h₂, h₃, h₄]"]
+    readers = {wire.target.name for wire in scene.wires if wire.source is memory}
+    assert readers == {name + t for name in ("scores", "context") for t in "₁₂₃"}
+
+
+def test_an_mlp_is_a_row_of_layers_between_their_weights():
+    box = named(draw("mlp"))
+    assert box["x"].y == box["h₁"].y == box["y"].y == box["L"].y
+    assert box["W₁"].y < box["h₁"].y < box["b₁"].y
+    assert box["W₁"].x == pytest.approx(box["h₁"].x) == box["b₁"].x
+
+
+def test_a_gradients_own_graph_names_what_it_cannot_repeat():
+    box = named(draw("gradient_graph"))
+    assert (box["v₁"].formula, box["dy/dx"].formula) == ("1 − y·y", "v₂ + v₃")
+
+
 @pytest.mark.parametrize("name", ["stacked", "plain_stack"])
 def test_layers_stand_on_each_other(name):
     box = named(draw(name, "cells"))
@@ -145,7 +197,9 @@ def test_layers_stand_on_each_other(name):
     assert box["h₂⁽¹⁾"].column == box["h₂⁽²⁾"].column == 1
 
 
-@pytest.mark.parametrize("name", ["bidirectional", "many_to_one_both_ways"])
+@pytest.mark.parametrize(
+    "name", ["bidirectional", "many_to_one_both_ways", "plain_both_ways", "reversed_by_slicing"]
+)
 def test_two_directions_share_their_columns(name):
     scene = draw(name)
     box, wires = named(scene), {(w.source.name, w.target.name) for w in scene.wires}
@@ -182,6 +236,14 @@ def test_a_transformer_collapses_by_module():
     attend, feed = ["MultiHeadAttention", "+", "LayerNorm"], ["FeedForward", "+", "LayerNorm"]
     assert (encoder, decoder) == (attend + feed, attend + attend + feed)
     assert len({box.x for box in scene.frames[1].boxes}) == 1
+
+
+def test_a_deep_transformer_opens_only_its_first_block():
+    logits = models.TransformerDecoder(5, 8, 2, 4, rng=0)(ids(1, 4))[0]
+    scene = viz.draw(logits).scene
+    titles = [box.lines[0].text for box in scene.boxes]
+    assert (titles.count("MultiHeadAttention"), titles.count("TransformerBlock")) == (1, 3)
+    assert_tidy(scene)
 
 
 def test_transformer_xl_cuts_each_layer_between_segments():

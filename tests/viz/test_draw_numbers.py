@@ -46,7 +46,10 @@ def test_a_cut_is_shown_and_stops_the_gradient():
 def test_chunks_count_on_across_the_cut():
     scene = viz.draw(GRAPHS["truncated"]()).scene
     assert [frame.title for frame in scene.frames] == [f"t = {t}" for t in range(1, 7)]
-    assert [(w.source.name, w.target.name) for w in scene.wires if w.cut] == [("h₃", "h₄")]
+    assert [(w.source.name, w.target.name) for w in scene.wires if w.cut] == [
+        ("h₂", "h₃"),
+        ("h₄", "h₅"),
+    ]
 
 
 @pytest.mark.parametrize("name", GRAPHS)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from graph_gallery import GRAPHS, char_loss, recurrence
 from PIL import Image
-from tinygrad_rnn.viz import backend, style, text
+from tinygrad_rnn.viz import backend, routing, style, text
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
@@ -129,6 +130,38 @@ def test_too_large_a_view_is_refused_naming_one_that_fits(tmp_path):
     with pytest.raises(ValueError, match="Save it as SVG"):
         viz.draw(loss, "unrolled", range(80)).save(tmp_path / "y.png")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_tangle_is_refused_and_not_laid_out_for_ever(monkeypatch):
+    hs = [tr.Tensor([1.0, 2.0], True)]
+    for _ in tr.steps(range(40)):
+        hs.append(tr.tanh(tr.concatenate(hs)).reshape(-1, 2).mean(0))
+    with pytest.raises(ValueError, match="wires that pass over a step; the limit is 400"):
+        viz.draw(hs[-1], "cells")
+    monkeypatch.setattr(routing, "MOST_VISITS", 100)
+    with pytest.raises(ValueError, match="too tangled"):
+        viz.draw(hs[4], "cells")
+
+
+def test_very_many_weights_share_the_last_rail():
+    weights, h = [tr.Tensor(0.01, True) for _ in range(50)], tr.Tensor(1.0)
+    for _ in tr.steps(range(2)):
+        h = h * tr.stack(weights).sum()
+    rails = viz.draw(h, "cells").scene.rails
+    assert len(rails) == 32
+    assert sum(len(rail.box.members) for rail in rails) == 50
+
+
+def test_korean_is_drawn_with_real_letters(tmp_path):
+    """ㅡ is one level stroke and ㅣ one upright stroke, but two missing letters look alike."""
+    if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":lang=ko"]):
+        pytest.skip("needs a Korean font, such as fonts-noto-cjk")
+    shapes = []
+    for letter in "ㅡㅣ":
+        path = viz.draw(tr.Tensor(1.0), title=letter).save(tmp_path / "y.png")
+        ink = np.asarray(Image.open(path).convert("L"))[:75] < 128
+        shapes.append(ink.any(0).sum() / ink.any(1).sum())
+    assert shapes[0] > 3 and shapes[1] < 1 / 3
 
 
 def test_a_missing_library_is_named(monkeypatch):
