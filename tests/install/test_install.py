@@ -45,7 +45,7 @@ def run_main_job(scripts, home):
     assert "unroll" in run(scripts / "tinygrad-rnn", cwd=home, env=env)
     run(scripts / "tinygrad-rnn", "unroll", "--out", home / "결과 1", cwd=home, env=env)
     assert (home / "결과 1" / "unrolled.png").read_bytes().startswith(b"\x89PNG")
-    assert "<svg" in (home / "결과 1" / "index.html").read_text(encoding="utf-8")
+    assert "image/svg+xml" in (home / "결과 1" / "index.html").read_text(encoding="utf-8")
     assert json.loads((home / "결과 1" / "metrics.json").read_bytes())
     return env
 
