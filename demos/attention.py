@@ -236,6 +236,6 @@ def direct_path(run: kit.Training, size: int, distance: int) -> None:
         figure,
         "gradient-by-distance",
         f"Four untrained layers of {size} units on the same random inputs. Training can teach "
-        "gates to stay open, as the lesson `memory` shows.",
+        "gates to stay open, as the lesson “memory” shows.",
     )
     run.page.record(gradient_by_distance=norms)
