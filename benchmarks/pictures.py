@@ -11,6 +11,8 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 
+from .measure import heading, row
+
 
 def lstm(steps: int) -> tr.Tensor:
     """The loss of a character model: embedding, LSTM and head."""
@@ -32,20 +34,22 @@ def transformer(layers: int) -> tr.Tensor:
     return nn.cross_entropy(models.TransformerDecoder(50, 32, 4, layers, rng=0)(tokens)[0], tokens)
 
 
-CASES: list[tuple[str, Callable[[], tr.Tensor], str, str]] = [
-    ("LSTM, 4 steps", partial(lstm, 4), "auto", "svg"),
-    ("LSTM, 4 steps", partial(lstm, 4), "auto", "png"),
-    ("LSTM, 200 steps", partial(lstm, 200), "auto", "svg"),
-    ("LSTM, 1,000 steps", partial(lstm, 1000), "auto", "svg"),
-    ("LSTM, 200 steps", partial(lstm, 200), "unrolled", "svg"),
-    ("LSTM, 200 steps", partial(lstm, 200), "ops", "svg"),
-    ("LSTM in a plain loop, 1,000 steps", partial(plain_loop, 1000), "auto", "svg"),
-    ("Transformer, 4 layers", partial(transformer, 4), "auto", "svg"),
+# The graph, its view, the file's format, and the most seconds that it should take.
+CASES: list[tuple[str, Callable[[], tr.Tensor], str, str, float | None]] = [
+    ("LSTM, 4 steps", partial(lstm, 4), "auto", "svg", None),
+    ("LSTM, 4 steps", partial(lstm, 4), "auto", "png", None),
+    ("LSTM, 200 steps", partial(lstm, 200), "auto", "svg", 1),
+    ("LSTM, 1,000 steps", partial(lstm, 1000), "auto", "svg", 3),
+    ("LSTM, 200 steps", partial(lstm, 200), "unrolled", "svg", 2),
+    ("LSTM, 200 steps", partial(lstm, 200), "ops", "svg", None),
+    ("LSTM in a plain loop, 1,000 steps", partial(plain_loop, 1000), "auto", "svg", 3),
+    ("Transformer, 4 layers", partial(transformer, 4), "auto", "svg", None),
+    ("LSTM, 20 steps, in the player", partial(lstm, 20), "auto", "html", None),
 ]
 
 
 def picture(y: tr.Tensor, view: str, path: Path) -> None:
-    viz.draw(y, view).save(path)
+    (viz.animate if path.suffix == ".html" else viz.draw)(y, view).save(path)
 
 
 def train(make: Callable[[], tr.Tensor]) -> None:
@@ -62,15 +66,14 @@ def best_of_three(job: Callable[[], None]) -> float:
 
 
 def main() -> None:
-    print("| Graph | View | File | Draw and save (s) | ÷ forward and backward | Size (kB) |")
-    print("|---|---|---|---:|---:|---:|")
+    heading("Graph", "View", "File", "Draw and save (s)", "Aim (s)", "÷ forward and backward", "kB")
     with TemporaryDirectory() as folder:
-        for name, make, view, format in CASES:
+        for name, make, view, format, aim in CASES:
             path = Path(folder, f"picture.{format}")
             drawing = best_of_three(partial(picture, make(), view, path))
             ratio = drawing / best_of_three(partial(train, make))
             size = path.stat().st_size / 1000
-            print(f"| {name} | {view} | {format} | {drawing:.2f} | {ratio:.0f}× | {size:,.0f} |")
+            row(name, view, format, f"{drawing:.2f}", aim or "", f"{ratio:.0f}×", f"{size:,.0f}")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class Block:
             ]
             for i in (0, 1)
         )
-        return min(xs), min(ys), max(xs), max(ys)
+        return (min(xs), min(ys), max(xs), max(ys)) if xs else (0, 0, 0, 0)
 
     def move(self, dx: float, dy: float) -> None:
         self.centres = {role: (x + snap(dx), y + snap(dy)) for role, (x, y) in self.centres.items()}

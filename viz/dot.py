@@ -33,7 +33,7 @@ class _Writer:
         font = f'fontname="{style.FONT}" fontcolor="{style.MUTED}" fontsize={SMALL:g}'
         self.lines = [
             f'graph [{font} bb="0,0,{scene.width},{scene.height}" bgcolor=white layout=nop2',
-            "  notranslate=true outputorder=edgesfirst pad=0]",
+            "  notranslate=true outputorder=edgesfirst pad=0 margin=0]",
             f'node [{font} shape=box fixedsize=true margin=0 label=""]',
         ]
         for frame in scene.frames:

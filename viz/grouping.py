@@ -6,6 +6,7 @@ Every choice is made for a role and not for a piece, so that all steps collapse 
 from collections import defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
+from itertools import chain, count
 
 from tinygrad_rnn.context import Call, Loop
 from tinygrad_rnn.tensor import Tensor
@@ -14,6 +15,7 @@ from . import axes, formulas
 from .folding import Fold, reachable
 from .modules import Modules
 from .pieces import Piece, Use
+from .placing import Place
 
 FORMULA_SIZE = 7  # ops in one box
 
@@ -55,6 +57,8 @@ class Grouping:
         self._units = self._find_units()
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
         self._gather(drawn, self._roles_with_boxes(drawn, keep))
+        self.role_of: dict[int, int] = {}  # a piece's role → its group's
+        self._assign_roles()
 
     def _find_units(self) -> dict[Piece, Unit]:
         """What collapses whole, whatever is inside."""
@@ -137,7 +141,7 @@ class Grouping:
         if users[0].role in self.after_state and users[0].role not in self.before_state:
             return True  # a target or a mask
         feeds_state = any(user.role in self.before_state for user in users)
-        if self.view == "cells" and piece.place and fold.cells and not feeds_state:
+        if self.view == "cells" and users[0].place and fold.cells and not feeds_state:
             return True
         if fold.has_steps and not users[0].place and users[0].op in ("add", "subtract"):
             return True  # an offset, as in W − γI
@@ -251,11 +255,18 @@ class Grouping:
             group.members.append(piece)
             self.of[piece] = group
         self.groups = list(dict.fromkeys(self.of.values()))[::-1]
-        self.role_of: dict[int, int] = {}  # a piece's role → its group's
         for group in self.groups:
             group.members.reverse()
-            roles = [piece.role for piece in group.members]
-            group.role = next((self.role_of[r] for r in roles if r in self.role_of), roles[-1])
+
+    def _assign_roles(self) -> None:
+        """A group takes its counterpart's role, unless another in its step has taken that."""
+        spare = count(max(piece.role for piece in self.fold.pieces) + 1)
+        taken = set[tuple[int, Place | None]]()
+        for group in self.groups:
+            roles, place = [piece.role for piece in group.members], group.head.place
+            known = (self.role_of[role] for role in roles if role in self.role_of)
+            group.role = next(r for r in chain(known, roles[-1:], spare) if (r, place) not in taken)
+            taken.add((group.role, place))
             self.role_of |= dict.fromkeys(roles, group.role)
 
     def inputs(self, group: Group) -> list[tuple[Piece, Use]]:

@@ -7,13 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from itertools import chain, count
 
-from tinygrad_rnn.context import Call
-from tinygrad_rnn.tensor import Tensor
-
 from . import axes, text
 from .grouping import Group, Grouping
 from .pieces import Piece
 from .placing import Place
+from .weight_names import name_weights
 
 
 class Naming:
@@ -40,7 +38,7 @@ class Naming:
             for piece in self.fold.pieces
             if piece.role in self._states
         }
-        self.weights = self._name_weights()
+        self.weights = name_weights(self.fold, self.cell_marks)
 
     def base(self, piece: Piece) -> str | None:
         return piece.name or self._given.get(piece.role)
@@ -305,44 +303,6 @@ class Naming:
                     number = text.superscript(f"({i})") if len(way) > 1 else ""
                     marks[role] = letter * all(ways) + number
         return marks
-
-    def _name_weights(self) -> dict[Tensor, str]:
-        """Weights that share a name take their layer's mark, their module's name or a number."""
-        fold, owners = self.fold, dict[Tensor, Call | None]()
-        phases: dict[Tensor, int] = {}
-        for piece in fold.pieces:
-            for use in piece.uses:
-                w = use.source.tensor
-                if use.source in fold.starts:
-                    continue
-                if w.op is None and (use.source in fold.weights or w.is_parameter):
-                    owners.setdefault(w, use.node.call if w.is_parameter else None)
-                    phases.setdefault(w, piece.place.phase if piece.place else 0)
-        cells = self.cell_marks
-        counts, unnamed = Counter(w.name for w in owners), count(1)
-        clashing = [call for w, call in owners.items() if w.name and counts[w.name] > 1]
-        numbers = {
-            call: i
-            for i, call in enumerate(dict.fromkeys(c for c in clashing if c not in cells), 1)
-        }
-        labels = Counter(call and call.label for call in numbers)
-        names = {}
-        for w, call in owners.items():
-            name = text.symbol(w.name) if w.name else "θ" + text.subscript(next(unnamed))
-            if call and call in cells:
-                earlier = {phases[x] for x in owners if x.name == w.name and phases[x] < phases[w]}
-                if len(name.partition(text.DOWN)[0]) == 1 and len(earlier) < 3:
-                    name = name[0] + "′" * len(earlier) + name[1:]
-                name += cells[call]
-            elif call and call in numbers and len(name) == 1:
-                if call.label and labels[call.label] == 1 and call.label.isidentifier():
-                    name += text.lowered(text.literal(call.label, 18))
-                elif len(numbers) > 1:
-                    name += text.subscript(numbers[call])
-                else:
-                    name += "′" * (counts[w.name] > 1)
-            names[w] = name
-        return names
 
 
 def _has_module(groups: list[Group]) -> bool:

@@ -19,8 +19,9 @@ ARROW, CORNER = 9, 9  # points
 STRIP = 128  # cells
 
 # What a wire pays, in lengths of one grid cell.
-BEND, CROSSING, OVERLAP = 7, 10, 30
-ALONGSIDE, NEAR_BOX, ON_FRAME, OFF_CENTRE, SHARED = 1.0, 1.2, 1.5, 0.8, -0.5
+BEND, CROSSING, OVERLAP = 7, 15, 30
+ALONGSIDE, NEAR_BOX, ON_FRAME, OFF_CENTRE = 2.0, 1.2, 1.5, 0.8
+SHARED = (-0.5, -0.1)  # upright and level: one signal's wires like to rise together
 ON_THE_RIGHT = 0.01  # settles ties, so that wires go round boxes on the same side
 
 # (Haste, cells to visit before giving up).
@@ -103,7 +104,7 @@ class Router:
         if (x, y, level) in self._outlines:
             price += ON_FRAME
         if (owner := tracks.get((x, y, level))) is not None:
-            price += SHARED if owner == signal else OVERLAP
+            price += SHARED[level] if owner == signal else OVERLAP
         elif (x + dy, y + dx, level) in tracks or (x - dy, y - dx, level) in tracks:
             price += ALONGSIDE
         if tracks.get((x, y, not level), signal) != signal:

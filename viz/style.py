@@ -12,7 +12,7 @@ from . import text
 FONT = "DejaVu Sans,Verdana,sans-serif"
 INK, MUTED, OUTLINE = "#1c2333", "#566074", "#6b7690"
 FRAME_FILL, FRAME_OUTLINE = "#f6f8fb", "#d3d9e4"
-NO_GRADIENT = "#aab2c0"
+NO_GRADIENT = "#b7becb"
 ALARM = "#0057e7"  # NaN and infinity: a strong colour that is off the ramp
 MARK = "#d7001e"  # the outline and the note of a marked box
 
@@ -39,7 +39,7 @@ MODULE_FILLS = (
 )  # by class
 
 # Small to large. It darkens steadily, so its order survives greyscale and colour blindness.
-RAMP = ("#f6c453", "#f08a24", "#d1433b", "#8e1d63", "#35094f")
+RAMP = ("#efb135", "#ea7d20", "#cf3f39", "#8e1d63", "#35094f")
 
 
 def ramp(fraction: float) -> str:

@@ -82,6 +82,7 @@ class Tiling:
         top, bottom = top - 32 - 24 * folded, bottom + 16 + 16 * folded
         starts = [wire for wire in self.starts.values() if wire.target in own]
         x = self._place_starts([wire for wire in starts if not wire.backwards], x)
+        levels = _levels_of_dots(everything, step, snap((top + bottom) / 2))
         gap = FRAME_GAP * (4 if any(wire.cut and wire.source in own for wire in wires) else 1)
         for frame in frames:
             frame.left, frame.top, frame.height = x, top, bottom - top
@@ -93,10 +94,11 @@ class Tiling:
                 if role not in template.shared or any(box.role == role for box in frame.boxes):
                     self.router.block(x + cx - left, cy, *step.sizes[role])
             for box in frame.boxes:
-                cx, box.y = step.centres.get(box.role, (0, snap((top + bottom) / 2)))
-                box.x = x + (cx - left if frame.kind == "step" else frame.width / 2)
-                if box.kind != "gap":
-                    box.width, box.height = step.sizes[box.role]
+                if box.kind == "gap":
+                    box.x, box.y = x + frame.width / 2, levels[box.role]
+                else:
+                    cx, box.y = step.centres[box.role]
+                    box.x, (box.width, box.height) = x + cx - left, step.sizes[box.role]
             x += frame.width + gap
         self.placed |= own
         if len(self.scene.headings) > 1:
@@ -184,6 +186,18 @@ class Tiling:
 
     def _floor(self, xs: list[float]) -> float:
         return max((bottom for _, _, _, bottom in self._beside(xs)), default=0)
+
+
+def _levels_of_dots(boxes: list[Box], step: Block, middle: float) -> dict[int, float]:
+    """Dots stand on their state's lane or, if no step shown has it, near the middle."""
+    roles = sorted({box.role for box in boxes if box.kind == "gap"})
+    levels: dict[int, float] = {}
+    for role in sorted(roles, key=lambda role: role not in step.centres):
+        y = step.centres.get(role, (0, middle))[1]
+        while any(abs(y - other) < 4 * GRID for other in levels.values()):
+            y -= GRID
+        levels[role] = y
+    return levels
 
 
 def _step_aside(heading: Caption, wires: list[Wire]) -> None:

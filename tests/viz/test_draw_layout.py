@@ -294,6 +294,13 @@ def test_steps_picks_what_is_shown(steps, titles):
     assert_tidy(scene)
 
 
+@pytest.mark.parametrize(
+    ("name", "steps"), [("tape", [-1]), ("gap_filler", [-1]), ("seq2seq_plain", [3])]
+)
+def test_steps_that_lack_a_state_can_be_shown_alone(name, steps):
+    assert_tidy(draw(name, "unrolled", steps=steps))
+
+
 def test_a_very_long_chain_is_drawn_without_recursion():
     y = x = tr.Tensor(0.0, True, name="x")
     for _ in range(100_000):

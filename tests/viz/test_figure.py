@@ -86,8 +86,9 @@ def test_norms_neither_overflow_nor_vanish():
 def test_the_ramp_darkens_and_widens_by_equal_steps_for_equal_ratios():
     scale = style.Scale.covering([1e-4, 0.03, 1.0, 0.0, None, np.nan])
     norms = [1e-4, 1e-3, 1e-2, 1e-1, 1]
-    greys = [Image.new("RGB", (1, 1), scale.colour(n)).convert("L").getpixel((0, 0)) for n in norms]
-    assert (np.diff(greys) < -25).all()
+    swatches = (Image.new("RGB", (1, 1), scale.colour(norm)) for norm in [None, *norms])
+    none, *greys = (swatch.convert("L").getpixel((0, 0)) for swatch in swatches)
+    assert none > greys[0] and (np.diff(greys) < -25).all()
     assert np.ptp(np.diff([scale.width(norm) for norm in norms])) < 0.02
 
 
