@@ -96,7 +96,7 @@ class Grouping:
         """A cell is the module that a cycle runs through or, if there is none, the cycle."""
         fold = self.fold
         calls = {piece: self.modules.cell(piece) for piece in ops}
-        homes = {fold.cells[p.role]: c for p, c in calls.items() if c and p.role in fold.cells}
+        homes = {fold.cells[p.role] for p, c in calls.items() if c and p.role in fold.cells}
         cells = {
             (call.kind, call.path) for p, call in calls.items() if call and p.role in fold.cells
         }
@@ -109,9 +109,10 @@ class Grouping:
                     units[piece] = "cell", call
             elif cycle is not None and cycle not in homes:
                 units[piece] = "cell", cycle
+        cell_of = {piece.role: thing for piece, (form, thing) in units.items() if form == "cell"}
         for piece, state in fold.starts.items():
-            if state in fold.cells and piece not in units:
-                units[piece] = "start", homes.get(fold.cells[state], fold.cells[state])
+            if state in cell_of and piece not in units:
+                units[piece] = "start", cell_of[state]
 
     def _only_reshapes(self, piece: Piece) -> bool:
         source = piece.uses[0].source

@@ -159,6 +159,11 @@ def test_a_loop_within_a_step_is_one_box(marked):
     assert [box.lines[1].text for (box,) in inner] == ["5 steps"] * 3
 
 
+def test_an_output_that_is_fed_back_starts_apart_from_the_cells_state():
+    box = named(draw("own_outputs", "cells"))
+    assert box["y₀"].y == box["y₁"].y < box["h₀"].y == box["h₁"].y
+
+
 def test_many_separate_sequences_show_the_first_and_the_last():
     scene = draw("sentence_by_sentence")
     assert [frame.title for frame in scene.frames][1:4] == ["t = 2", "+ 3 more", "t = 1"]
