@@ -260,6 +260,12 @@ def answer(saved: kit.Saved, text: str = "") -> str:
     )
 
 
+def screen(lines: list[str]) -> None:
+    for number, line in enumerate(lines, start=1):
+        if line.strip():
+            parse(line, "words", f"Line {number}")
+
+
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
     vocabulary, model = kit.Vocabulary(saved["vocabulary"]), load(saved)
     asked = {

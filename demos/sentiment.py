@@ -263,6 +263,11 @@ def logits(model: models.SequenceClassifier, texts: Sequence[Array]) -> Array:
     return np.array(evaluation.each(lambda x, n: model(x, n).value, texts))
 
 
+def screen(lines: list[str], tokens: str | None = None) -> None:
+    pieces = [kit.tokenise(line.strip(), tokens or "words") for line in lines]
+    kit.check_lengths(pieces, MAX_TOKENS, "line")
+
+
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
     vocabulary, names = kit.Vocabulary(saved["vocabulary"]), saved["labels"]
     model = saved.load(build(saved["cell"], len(vocabulary), len(names), saved["hidden"]))

@@ -291,6 +291,11 @@ def by_length(*panels: tuple[Array, Mapping[str, Array]]) -> plots.Plot:
     return figure
 
 
+def screen(lines: list[str], tokens: str | None = None) -> None:
+    pieces = [kit.tokenise(line.strip(), tokens or "words") for line in lines]
+    kit.check_lengths(pieces, MAX_TOKENS, "line")
+
+
 def predict(saved: kit.Saved, lines: list[str], beam: int = 4) -> list[str]:
     source, target = Language(**saved["source"]), Language(**saved["target"])
     model = saved.load(build(source, target, saved["cell"], saved["hidden"], saved["attention"]))

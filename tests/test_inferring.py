@@ -194,3 +194,11 @@ def test_a_head_in_a_later_loop_joins_the_steps_it_reads():
 def test_an_expression_has_no_steps(expression):
     x, w = tr.Tensor(2.0, requires_grad=True), tr.Tensor(3.0, requires_grad=True)
     assert steps_of(ancestors(expression(x, w))) == {}
+
+
+@pytest.mark.parametrize("step", [lambda w, h, x: w * h + w * x, lambda w, h, x: w * x + w * h])
+def test_a_weight_used_twice_in_a_step_does_not_double_the_steps(step):
+    w, h = tr.Tensor(0.5, True), tr.Tensor(1.0, True)
+    for x in (1.0, 2.0, 3.0):
+        h = step(w, h, x)
+    assert tr.gradient_by_step(h, w).tolist() == [0.5, 1.5, 4.5]

@@ -254,3 +254,9 @@ def test_a_users_joint_rule():
 def test_a_malformed_rule_is_reported(rule, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gradient(lambda x: tr.exp(tr.op("twice", lambda x: 2 * x, rule)(x)), [1, 2])
+
+
+def test_equal_numbers_have_a_standard_deviation_with_slope_zero():
+    x = tr.Tensor([[1.0, 1.0], [1.0, 3.0]], requires_grad=True)
+    x.std(-1).sum().backward()
+    assert x.grad.tolist() == [[0, 0], [-0.5, 0.5]]

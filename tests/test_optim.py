@@ -104,3 +104,9 @@ def test_clipping_refuses_what_it_cannot_mend(fault):
 def test_bad_settings(mistake):
     with pytest.raises(ValueError, match=r"must be|needs"):
         mistake(with_gradient(1))
+
+
+def test_adam_keeps_float16_finite():
+    parameter = with_gradient([0, 1e-4], np.float16)
+    optim.Adam([parameter], lr=0.5).step()
+    assert parameter.dtype == np.float16 and parameter.tolist() == [1, 0.5]

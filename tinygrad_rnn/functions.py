@@ -36,7 +36,8 @@ def var(x: Any, axis: Axis = None, *, ddof: int = 0, keepdims: bool = False) -> 
 
 
 def std(x: Any, axis: Axis = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    return ops.sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
+    variance = var(x, axis, ddof=ddof, keepdims=keepdims)
+    return ops.where(variance == 0, 0, ops.sqrt(variance))  # equal numbers are a kink, as in abs
 
 
 def dot(a: Any, b: Any) -> Tensor:

@@ -6,13 +6,14 @@ repeats are its beats; the ops between two beats are then divided between the tw
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 
 from .context import Loop, Step
 from .tensor import Tensor
 
 Beat = list[int]  # where the repeats stand in the list of unmarked ops
+MOST_VOICES = 4  # uses of one weight in one step
 
 
 def steps_of(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
@@ -20,7 +21,7 @@ def steps_of(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
     marked = {node: node.step for node in nodes if node.step is not None}
     ops = [node for node in nodes if node.op is not None and node.step is None]
     uses = _weight_uses(ops)
-    weight_beats = [beat for beat in uses.values() if len(beat) > 1]
+    weight_beats = [part for beat in uses.values() if len(beat) > 1 for part in _voices(ops, beat)]
     inferred: dict[Tensor, Step] = {}
 
     # First the loops in which each step feeds the next.
@@ -59,6 +60,17 @@ def _weight_uses(ops: Sequence[Tensor]) -> dict[Hashable, Beat]:
     return uses
 
 
+def _voices(ops: Sequence[Tensor], beat: Beat) -> list[Beat]:
+    """Split a beat that sounds several times in a step, as w does in w·h + w·x."""
+    if all(_links(ops, beat[:2])):  # one after the other, not side by side
+        return [beat]
+    for count in range(1, min(len(beat) // 2, MOST_VOICES) + 1):
+        voices = [beat[start::count] for start in range(count)]
+        if len(beat) % count == 0 and any(all(_links(ops, voice)) for voice in voices):
+            return voices
+    return [beat]
+
+
 def _is_weight(x: Tensor) -> bool:
     """A trainable leaf, or a function of one alone, such as W.T or σ(w)."""
     for _ in range(3):
@@ -79,8 +91,12 @@ def _name_beats(ops: Sequence[Tensor], uses: dict[Hashable, Beat]) -> list[Beat]
 
 
 def _is_chained(ops: Sequence[Tensor], beat: Beat) -> bool:
-    """Whether one of the last repeats depends on the one before it."""
-    return any(ops[j] in _descendants(ops[i : j + 1]) for i, j in pairwise(beat[-4:]))
+    return any(_links(ops, beat))
+
+
+def _links(ops: Sequence[Tensor], beat: Beat) -> Iterator[bool]:
+    """For each of the last repeats, whether it depends on the one before it."""
+    return (ops[j] in _descendants(ops[i : j + 1]) for i, j in pairwise(beat[-4:]))
 
 
 def _is_fan_out(ops: Sequence[Tensor], beat: Beat) -> bool:

@@ -96,10 +96,11 @@ class Adam(Optimizer):
         return w, g + self.weight_decay * w
 
     def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
+        g = np.asarray(g, np.promote_types(w.dtype, np.float32))  # float16 would lose g² and ε
         if self.weight_decay:
             w, g = self.decayed(w, g)
         if not memory:
-            memory.update(m=np.zeros_like(w), v=np.zeros_like(w), t=np.array(0))
+            memory.update(m=np.zeros(w.shape, g.dtype), v=np.zeros(w.shape, g.dtype), t=np.array(0))
         memory["t"] += 1
         (beta1, beta2), t, new = self.betas, int(memory["t"]), np.empty_like(w)
         # Both means start at zero. Dividing them by 1 − βᵗ removes that bias, giving m̂ and v̂.

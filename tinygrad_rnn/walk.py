@@ -19,6 +19,7 @@ from numpy import ndarray
 
 from . import errors, ops
 from .context import now, setting
+from .copies import require_original
 from .ops import Patch
 from .shares import Bulk, fit, is_plain_weight
 from .tensor import Array, Tensor, as_tensor
@@ -193,6 +194,8 @@ def grad(
     xs = [xs] if isinstance(xs, (Tensor, np.ndarray)) else list(xs)
     errors.require_gradients(xs)
     found = walk(y, seed, xs, create_graph)
+    for x in set(xs) - found.keys():
+        require_original(y, x, seed)
     gradients = [as_tensor(found[x] if x in found else np.zeros(x.shape, x.dtype)) for x in xs]
     # A constant gradient still has a derivative, zero, so it must not count as unrecorded.
     return [Tensor(g.value, True) if create_graph and not g.requires_grad else g for g in gradients]

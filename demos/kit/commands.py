@@ -3,6 +3,7 @@
 A lesson file defines `lesson(run, …)`, whose other parameters are its options. It may also define
 `predict(saved, lines, …)` for --predict, and `answer(saved, …)` for options such as --prompt.
 Those two see only the checkpoint, so they work alike straight after training and a week later.
+`screen(lines, …)` refuses lines that no model could answer, before any time goes on training.
 """
 
 import importlib
@@ -90,6 +91,8 @@ class Lesson:
         """Train if need be, then answer. `given` names the options that were typed."""
         out = values["out"] or Path("out", self.name)
         lines = _inputs(values["predict"], out) if "predict" in given else None
+        if lines and (screen := getattr(self.module, "screen", None)):
+            screen(lines, **_pick(values, _options_of(screen)))
         asked = bool(given & self.questions & self.for_answer.keys())
         if not asked and lines is None:
             return self._teach(out, values, given)

@@ -1,12 +1,14 @@
 """Text files, however they were saved."""
 
+import functools
 import re
 import unicodedata
 from pathlib import Path
 
-from .console import UserError
+from .console import UserError, say
 
 MAX_FILE_BYTES = 100_000_000
+_say_once = functools.cache(say)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -34,6 +36,8 @@ def read_text(path: Path) -> str:
             f"{path} is not a text file in any one encoding. Save it as UTF-8 text; from a "
             "spreadsheet, as CSV."
         ) from None
+    if not re.match("ascii|utf", str(encoding), re.I):
+        _say_once(f"{path}: read as {encoding}. If its letters come out wrong, save it as UTF-8.")
     return normalise(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
 
 

@@ -16,7 +16,8 @@ from .files import read_text
 from .rows import DELIMITERS
 from .tables import MISSING, Table, column_kind, kind, read_table
 
-TIME_NAMES = ["date", "time", "datetime", "timestamp", "year", "month", "day", "t", "index", "id"]
+TIME_NAMES = ["date", "time", "datetime", "timestamp", "period", "t", "index", "id"]
+TIME_NAMES += ["year", "quarter", "month", "week", "day"]
 DATES_CHECKED = 2000
 
 
@@ -58,8 +59,8 @@ def read_series(
             "or repeat the value before it with --fill-missing."
         )
     dates = [i for i in table.columns if kinds[i] == "date"]
-    years = [i for i in clocks if i != chosen and _counts(table.sample(i))]
-    if _is_newest_first(table, dates[0]) if dates else years and _falls(table.sample(years[0])):
+    falling = (_falls(table.sample(i)) for i in clocks if i != chosen)
+    if _is_newest_first(table, dates[0]) if dates else any(falling):
         say(f"{path} has the newest row first, so it is read from the bottom up.")
         values = values[::-1]
     return Series((table.header and table.header[chosen]) or f"column {chosen + 1}", values)
@@ -144,7 +145,14 @@ def _counts(cells: list[str]) -> bool:
 
 
 def _falls(cells: list[str]) -> bool:
-    return int(cells[0]) > int(cells[1])
+    """Whether whole numbers, such as years or 20240131, go down and never up."""
+    paces = np.diff([float(cell) for cell in cells if cell.isdecimal()])
+    return bool(paces.any() and (paces <= 0).all())
+
+
+def _quarter_as_month(cell: str) -> str:
+    year, quarter = re.search(r"\d{4}", cell), re.search(r"[qQ]([1-4])", cell)
+    return f"{year[0]}-{3 * int(quarter[1]):02}" if year and quarter else cell
 
 
 def _is_newest_first(table: Table, column: int) -> bool:
@@ -155,11 +163,15 @@ def _is_newest_first(table: Table, column: int) -> bool:
     if re.match(r"\d\d?:", rows[0].cells[column]):  # a time of day starts again at midnight
         return False
     slack, faults = timedelta(hours=1), []  # clocks go back an hour in the autumn
+    # A spreadsheet writes January 2010 as Jan-10, which needs a day before it to read as a month.
+    day = "1-" * all(re.fullmatch(r"[A-Za-z]+[- ]\d\d", row.cells[column]) for row in rows)
     for options in ({}, {"dayfirst": True}, {"yearfirst": True}):
         dates = []
         for row in rows:
             try:
-                dates.append(parse(row.cells[column], ignoretz=True, **options))
+                dates.append(
+                    parse(day + _quarter_as_month(row.cells[column]), ignoretz=True, **options)
+                )
             except (ValueError, OverflowError):
                 raise UserError(
                     f"{table.path}, line {row.line}: {row.cells[column][:40]!r} is not a date. "

@@ -19,7 +19,8 @@ _NUMBER = re.compile(
 )
 _DATE = re.compile(
     r"\d{4}[-/]\d\d?|\d{1,4}([-/.]) ?\d\d?\1 ?\d{1,4}\.?([ T,].*)?|\d\d?:\d\d.*|"
-    r"(\w+,? )?(\d\d?\.?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ]\d.*",
+    r"(\w+,? )?(\d\d?\.?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ]\d.*|"
+    r"\d{4}[- ]?q[1-4]|q[1-4][- ]?\d{4}",
     re.I,
 )
 

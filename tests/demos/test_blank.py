@@ -44,3 +44,9 @@ def test_a_trained_model_fills_gaps(trained, capsys):
 def test_a_sentence_needs_one_gap_and_says_so_before_training(tmp_path, capsys, text, count):
     assert f"has {count} gaps" in lesson_error(capsys, "blank", tmp_path, "--text", text)
     assert not list(tmp_path.glob("*.safetensors"))
+
+
+def test_lines_to_predict_are_checked_before_training(tmp_path, capsys):
+    lines = write(tmp_path / "new.txt", ["a ___ b", "no gap"])
+    assert "Line 2 has 0 gaps" in lesson_error(capsys, "blank", tmp_path, "--predict", lines)
+    assert not list(tmp_path.glob("*.safetensors"))

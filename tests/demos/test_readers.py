@@ -196,6 +196,15 @@ def dated(day="{:%Y-%m-%d}", number=str, step=1):
     return [["date", "sales"], *rows[::step]]
 
 
+def month(i):
+    return date(1999 + i // 12, i % 12 + 1, 1)
+
+
+def periodic(when, step=1):
+    rows = [[*when(i), v] for i, v in enumerate(VALUES)]
+    return [[*["year", "month"][-len(when(0)) :], "sales"], *rows[::step]]
+
+
 def german(value):
     return f"{value:,}".translate(str.maketrans(",.", ".,"))
 
@@ -206,6 +215,10 @@ SAME_SERIES = {
     "title": table([["Sales by day"], [], *dated()]),
     "newest first": table(dated(step=-1)),
     "day first, newest first": table(dated("{:%d/%m/%Y}", step=-1)),
+    "dates as numbers, newest first": table(dated("{:%Y%m%d}", step=-1)),
+    "a spreadsheet's months": table(periodic(lambda i: [f"{month(i):%b-%y}"])),
+    "quarters, newest first": table(periodic(lambda i: [f"{2000 + i // 4} Q{i % 4 + 1}"], -1)),
+    "year and month, newest first": table(periodic(lambda i: [month(i).year, month(i).month], -1)),
     "month names": table(dated("{:%b %d, %Y}")),
     "decimal commas": table(dated("{:%d.%m.%Y}", german), ";"),
     "quoted decimal commas": table(dated(number=german)),
@@ -263,3 +276,11 @@ def test_sizes_past_the_limits_are_refused(save):
         kit.read_text(path)
     with pytest.raises(kit.UserError, match="Example 2 has 4 tokens, and the limit is 3"):
         kit.check_lengths(["abc", "abcd"], 3)
+
+
+def test_an_encoding_that_had_to_be_guessed_is_reported(tmp_path, capsys):
+    for name, encoding in [("old.txt", "cp1252"), ("new.txt", "utf-8")]:
+        (tmp_path / name).write_bytes("Un café très réussi, déjà vu.\n".encode(encoding) * 20)
+        kit.read_text(tmp_path / name)
+    said = capsys.readouterr().err
+    assert "old.txt: read as" in said and "new.txt" not in said

@@ -1,8 +1,11 @@
 """A fused loop follows its cell as it changes, or says why not. It never differs in silence."""
 
 import copy
+import itertools
 import pickle
 import random
+import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -253,3 +256,49 @@ def test_names_from_users_stay_out_of_the_code():
         return (x * w).named("for") + (h * h).named("3"), (h + x).named("tanh")
 
     check_cell(cell, tensor(2, 3, D), tensor(2, D), [w])
+
+
+def test_the_padding_row_of_an_embedding_gets_no_gradient():
+    table = nn.Embedding(3, 2, padding_idx=0, rng=0, dtype=np.float64)
+
+    def cell(x, h):
+        return (tr.tanh(table(x) + h),) * 2
+
+    fused = tr.fuse(cell)
+    for ids in ([[1, 0, 2]], [[0, 1, 0]], [[1, 2, 0]]):
+        check_cell(cell, np.array(ids), tensor(1, 2), [table.W], fused, axis=-1)
+
+
+def test_no_grad_and_iterators_inside_a_step_are_refused():
+    w, counter = tensor(2), itertools.count()
+    cells = {
+        "no_grad": lambda x, h: (tr.no_grad()(tr.tanh)(w * h) + x,) * 2,
+        "iterator": lambda x, h: (h + x * (next(counter) > 3),) * 2,
+    }
+    for message, cell in cells.items():
+        with pytest.raises(NotImplementedError, match=message):
+            tr.unroll(tr.fuse(cell), tensor(1, 6, 2), tensor(1, 2))
+
+
+def test_the_loop_follows_a_dict_s_attribute_and_a_module_imported_in_the_step(monkeypatch):
+    class Settings(dict):
+        pass
+
+    settings, module = Settings(), types.ModuleType("users_settings")
+    monkeypatch.setitem(sys.modules, "users_settings", module)
+
+    def imports(x, h):
+        import users_settings
+
+        return (h * users_settings.scale + x,) * 2
+
+    for owner, cell in [(settings, lambda x, h: (h * settings.scale + x,) * 2), (module, imports)]:
+        fused = tr.fuse(cell)
+        for owner.scale in (0.5, 0.7):
+            check_cell(cell, tensor(2, 3, 2), tensor(2, 2), fused=fused)
+
+
+def test_the_gradient_of_an_unused_last_state_points_to_the_plain_model():
+    ys, h = tr.unroll(tr.fuse(lambda x, h: (h + x,) * 2), tensor(3, 2), tensor(2))
+    with pytest.raises(RuntimeError, match=r"fused\.plain"):
+        tr.grad(ys.sum(), [h])

@@ -110,3 +110,12 @@ def test_a_students_cell_needs_no_rng_or_dtype():
 def test_mistakes_get_a_message(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake(nn.LSTM(2, 3))
+
+
+def test_a_cell_whose_parameters_would_be_lost_is_refused():
+    class Cell:
+        def __init__(self, input_size, hidden_size):
+            self.W = nn.Parameter(np.ones((input_size, hidden_size)))
+
+    with pytest.raises(TypeError, match=r"class Cell\(nn\.Module\)"):
+        nn.Recurrent(Cell, 2, 2)

@@ -5,12 +5,13 @@ through attributes, closures and the globals its code names, and later only comp
 Where that cannot be done for sure, the guard is incomplete and the cell is traced on every call.
 """
 
+import dis
 import functools
 import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from operator import attrgetter, is_
+from operator import attrgetter, is_, length_hint
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -24,6 +25,7 @@ _LIBRARIES = {__name__.partition(".")[0], "numpy", "builtins", "abc", "typing", 
 _IMMUTABLE = (int, float, complex, str, bytes, type(None), type(...), slice, range, frozenset)
 _IMMUTABLE_NUMPY = (np.generic, np.dtype, np.ufunc)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_IMPORT = dis.opmap["IMPORT_NAME"]
 _END = (object(),)
 _contents = attrgetter("cell_contents")
 
@@ -38,6 +40,7 @@ class Guard:
         self._arrays: list[tuple[Any, bytes]] = []
         self._lengths: list[tuple[Any, int]] = []
         self._generators: dict[Any, Any] = {}
+        self._iterators: list[tuple[Any, Any]] = []
         self._labels: list[list[Any]] = [[], [], []]
         seen, todo = dict[int, Any](), deque([cell])
         while todo and len(seen) < _MOST_OBJECTS:
@@ -69,6 +72,8 @@ class Guard:
             return "a NumPy array"
         if any(repr(_state(rng)) != repr(old) for rng, old in self._generators.items()):
             return "a generator of random numbers"
+        if any(_place(iterator) != old for iterator, old in self._iterators):
+            return "an iterator"
         return None
 
     def rewind(self, generators: Iterable[Any]) -> None:
@@ -92,10 +97,10 @@ class Guard:
             else:
                 self._arrays.append((thing, thing.tobytes()))
             return ()
-        if isinstance(thing, (tuple, list, set, deque)):
-            return self._watch(thing, ["a list"] * len(thing), "a list")
-        if isinstance(thing, dict):
-            return [*self._watch(thing.keys(), thing, "a dict"), *self._watch_dict(thing)]
+        if isinstance(thing, (tuple, list, set, deque, dict)):
+            return self._visit_container(thing)
+        if isinstance(thing, Iterator):
+            self._iterators.append((thing, _place(thing)))
         if isinstance(thing, FunctionType):
             return self._visit_function(thing)
         if isinstance(thing, MethodType):
@@ -119,6 +124,15 @@ class Guard:
             set(vars(c).get("__slots__", ())) - {"_plain", "_sources"} for c in type(thing).__mro__
         )
         return [type(thing), *self._watch_dict(vars(thing))]
+
+    def _visit_container(self, items: Any) -> Iterable[Any]:
+        if isinstance(items, dict):
+            found = [*self._watch(items.keys(), items, "a dict"), *self._watch_dict(items)]
+        else:
+            found = self._watch(items, ["a list"] * len(items), "a list")
+        if type(items).__dictoffset__:  # a subclass
+            found += [type(items), *self._watch_dict(vars(items))]
+        return found
 
     def _watch(self, items: Any, labels: Iterable[Any], whole: Any) -> list[Any]:
         if len(items) > _MOST_ITEMS:
@@ -155,7 +169,9 @@ class Guard:
             self._labels[2].append(f"`{name}`")
         if _is_library(function):
             return found
-        names = dict.fromkeys(_names_in(function.__code__))
+        codes = list(_codes_in(function.__code__))
+        names = dict.fromkeys(name for code in codes for name in code.co_names)
+        self.is_complete &= not any(_IMPORT in code.co_code[::2] for code in codes)
         self.is_complete &= names.keys().isdisjoint({"value", "_value", "grad", "globals", "eval"})
         spaces = [function.__globals__, *(vars(x) for x in found if isinstance(x, ModuleType))]
         for space in spaces:  # grows, as `np` leads to `np.random`
@@ -173,11 +189,11 @@ class Guard:
         )
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from _codes_in(constant)
 
 
 def _is_library_name(module: Any) -> bool:
@@ -191,6 +207,12 @@ def _is_library(thing: Any) -> bool:
 
 def _is_plumbing(attribute: str) -> bool:
     return attribute.startswith(("__", "_abc", "_field"))
+
+
+def _place(iterator: Any) -> Any:
+    """As much as an iterator will tell of how far it has got."""
+    frame = getattr(iterator, "gi_frame", None)
+    return repr(iterator), length_hint(iterator), frame and repr(frame.f_locals)
 
 
 def _state(rng: Any) -> Any:

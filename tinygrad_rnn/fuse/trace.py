@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..context import setting
+from ..context import now, setting
 from ..nested import leaves, map_leaves
 from ..nn.layers import checked_ids
 from ..tensor import Op, Tensor, _snapshot, as_tensor
@@ -140,6 +140,8 @@ class _Tracer(Recorder):
         return tensor
 
     def made(self, out: Tensor, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any]) -> None:
+        if not now.recording and any(x.requires_grad for x in inputs):
+            raise CannotFuse("the step uses tr.no_grad. Cut the gradient with tr.stop_gradient.")
         operands = self.operands(out, inputs)
         if self.ids is not None:
             (ids, checked), self.ids, index = self.ids, None, args.get("index")

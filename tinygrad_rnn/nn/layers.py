@@ -59,11 +59,11 @@ class Embedding(Module):
         self.W, self.padding_idx = Parameter(table, dtype=dtype), padding_idx
 
     def forward(self, tokens: Any) -> Tensor:
-        ids = checked_ids(tokens, len(self.W), "token")
-        rows = self.W[ids]
+        rows = self.W[checked_ids(tokens, len(self.W), "token")]
         if self.padding_idx is None:
             return rows
-        return tr.where((ids == self.padding_idx)[..., None], tr.stop_gradient(rows), rows)
+        is_padding = as_tensor(tokens) == self.padding_idx
+        return tr.where(is_padding[..., None], tr.stop_gradient(rows), rows)
 
 
 class LayerNorm(Module):

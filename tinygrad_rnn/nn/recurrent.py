@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..functions import astype, concatenate
+from ..nested import leaves
 from ..tensor import Tensor, as_tensor
 from ..unrolling import unroll
 from . import init
@@ -50,6 +51,7 @@ class Recurrent(Module):
             for layer in range(num_layers)
             for _ in self.directions
         ]
+        _require_module(self.cells[0])
         self.dropout = Dropout(dropout, rng=rng)
 
     def forward(
@@ -107,6 +109,15 @@ class GRU(Recurrent):
 
     def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
         super().__init__(GRUCell, input_size, hidden_size, *args, **options)
+
+
+def _require_module(cell: Any) -> None:
+    held = leaves(list(getattr(cell, "__dict__", {}).values()))
+    if not isinstance(cell, Module) and any(isinstance(x, Parameter | Module) for x in held):
+        raise TypeError(
+            f"The parameters of {type(cell).__name__} would never be trained or saved, since it is "
+            f"not a Module. Write `class {type(cell).__name__}(nn.Module)`."
+        )
 
 
 def _accepted(function: Callable[..., Any], **keywords: Any) -> dict[str, Any]:
