@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from tinygrad_rnn.viz.text import number
-
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
+from tinygrad_rnn.viz.text import number
 from tinygrad_rnn.walk import Edge, walk
 
 from . import kit

@@ -9,11 +9,11 @@ from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import digit_scenes, kit
 from .kit import evaluation, options

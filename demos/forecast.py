@@ -3,12 +3,12 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.models.forecaster import seasonal_lags
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import kit
 from .kit import options
@@ -121,7 +121,7 @@ def lesson(
     )
     page.equations(
         "h_t = cell(x_t, h_{t-1})",
-        "y_t = v_t + trust ⊙ (s_t − v_t) + W_hy·h_t + c",
+        "d_t = s_t − v_t      y_t = v_t + trust ⊙ d_t + W_hy·h_t + c",
         "L_t = ‖y_t − (v_{t+1}, v_{t+2}, …)‖²",
     )
     page.text(

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import digit_scenes, frames_words, kit
 from .digit_scenes import FRAME, MAX_FRAMES, MOVES

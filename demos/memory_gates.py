@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from tinygrad_rnn.viz import plots
-from tinygrad_rnn.viz.text import number
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
+from tinygrad_rnn.viz.text import number
 
 from . import kit
 from .memory_tasks import LastState

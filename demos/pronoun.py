@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, viz
 from tinygrad_rnn.models.pretrained import MINI_LM
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 from tinygrad_rnn.walk import ancestors
 
 from . import kit

@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from tinygrad_rnn.viz.plots import visible
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz.plots import visible
 
 from . import kit, sentiment_probes
 from .kit import evaluation, options

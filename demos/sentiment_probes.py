@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import kit
 

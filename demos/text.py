@@ -5,12 +5,12 @@ from functools import cached_property, partial
 from typing import Annotated
 
 import numpy as np
-from tinygrad_rnn.viz.plots import visible
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.nn.init import Seed
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz.plots import visible
 
 from . import kit
 from .kit import options

@@ -4,11 +4,11 @@ import time
 from typing import Annotated, Any
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import kit, text, transformer_patches
 from .kit import options

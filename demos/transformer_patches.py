@@ -1,11 +1,11 @@
 """The second half of the lesson `transformer`: the same blocks, reading an image."""
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import kit
 from .digit_scenes import jittered

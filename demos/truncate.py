@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Annotated
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import kit
 from .kit import options

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
-from tinygrad_rnn.viz.text import quoted, subscript
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz.text import quoted, subscript
 from tinygrad_rnn.walk import ancestors
 
 from . import kit

@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
-from tinygrad_rnn.viz import plots
-from tinygrad_rnn.viz.text import number, superscript
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim, viz
+from tinygrad_rnn.viz import plots
+from tinygrad_rnn.viz.text import number, superscript
 
 from . import kit
 

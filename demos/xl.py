@@ -5,11 +5,11 @@ import timeit
 from typing import Annotated
 
 import numpy as np
-from tinygrad_rnn.viz import plots
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.viz import plots
 
 from . import kit
 
@@ -137,10 +137,12 @@ def gradient_stops(page: kit.Page, model: models.TransformerXL, stream: Array) -
         plots.norm(gradient[:-1]),
     )
     page.figure(figure, "gradient", "From the loss on the last segment alone.")
+    deeper = models.TransformerXL(len(LETTERS), 16, 2, 2, memory_length=S, rng=0)
     page.figure(
-        viz.draw(loss(model, stream[None]).named("L")),
+        viz.draw(nn.cross_entropy(tr.unroll(deeper, stream, axis=0)[0], stream).named("L")),
         "graph",
-        "A step for each segment. The cache passes between them, and the gradient does not.",
+        "An untrained model of two layers, with a step for each segment. The cache passes between "
+        "them, a layer higher each time, and the gradient does not.",
     )
     page.record(
         weight_on_cache=weights[:-S].sum(),

@@ -9,10 +9,9 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tinygrad_rnn import viz
 from tinygrad_rnn.demos import cli, kit
 from tinygrad_rnn.demos.unroll_model import NextCharacter, read, train
-
-from tinygrad_rnn import viz
 
 IMAGES = Path(__file__).parent / "images"
 GALLERY = {

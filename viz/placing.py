@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tinygrad_rnn.context import Call, Loop, Step
+from tinygrad_rnn.inferring import steps_of
 from tinygrad_rnn.tensor import Tensor
 from tinygrad_rnn.timeline import enclosing
 
 from . import axes
 from .axes import TimeAxis, op_name
-from .loops import drawn_steps
 
 
 class Place(NamedTuple):
@@ -44,7 +44,7 @@ class Placement:
         self._latest: dict[Tensor, Loop] = {}  # the last loop that a tensor depends on
         self._start: dict[Loop, Place] = {}
 
-        self._take_outermost(drawn_steps(nodes))
+        self._take_outermost(steps_of(nodes))
         if self.step:
             self._rank = {loop: i for i, loop in enumerate(self._leader)}
             self._follow_sequences(nodes)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
 from tiny_bert import write_tiny_bert
+
 from tinygrad_rnn.demos.cli import main
 from tinygrad_rnn.demos.documents import excerpt
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tinygrad_rnn.demos import kit
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
+from tinygrad_rnn.demos import kit
 
 
 @given(st.lists(st.integers(0, 40), max_size=100), st.integers(0, 5), st.integers(0, 3))

@@ -5,6 +5,7 @@ import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
 from PIL import Image, ImageDraw
 from shape_files import predictions, write
+
 from tinygrad_rnn.demos import caption, digit_scenes, kit
 
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from lesson_runner import check_page, lesson_error, read_metrics
+
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.catalogue import LESSONS
 from tinygrad_rnn.demos.cli import main

@@ -3,6 +3,7 @@ import shutil
 import sys
 
 import pytest
+
 from tinygrad_rnn.demos.cli import main
 from tinygrad_rnn.demos.exercises import handouts
 

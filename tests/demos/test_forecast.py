@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
+
 from tinygrad_rnn.demos import forecast
 
 SMALL = ["--no-fuse", "--hidden", 8, "--updates", 60]

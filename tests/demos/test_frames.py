@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
 from shape_files import predictions, tagged, write
+
 from tinygrad_rnn.demos import digit_scenes, frames_words
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from lesson_runner import check_page, read_metrics, run_lesson
+
 from tinygrad_rnn.demos.memory_tasks import LETTERS, PLACES, WORD, adding, strings
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from lesson_runner import check_page, read_metrics
+
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.viz import plots
 

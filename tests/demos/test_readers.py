@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.kit import files
 

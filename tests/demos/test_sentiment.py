@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
 from shape_files import predictions, reviews, write
-from tinygrad_rnn.demos import sentiment, sentiment_probes
-from tinygrad_rnn.demos.kit import evaluation
 
 from tinygrad_rnn import models
+from tinygrad_rnn.demos import sentiment, sentiment_probes
+from tinygrad_rnn.demos.kit import evaluation
 
 
 @pytest.fixture(scope="module")

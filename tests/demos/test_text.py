@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
-from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.cli import main
 
 from tinygrad_rnn import saving
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.cli import main
 
 SMALL = ["--no-fuse", "--hidden", 24, "--window", 8]
 FIXTURE = Path(__file__).parent / "fixtures" / "checkpoint-v1.safetensors"

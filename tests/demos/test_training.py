@@ -3,12 +3,12 @@ import signal
 
 import numpy as np
 import pytest
-from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import training
-from tinygrad_rnn.demos.kit.checkpoints import Checkpoints
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import training
+from tinygrad_rnn.demos.kit.checkpoints import Checkpoints
 
 
 def start(out, resume=False, **options):

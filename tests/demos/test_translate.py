@@ -5,10 +5,10 @@ import pytest
 from lesson_runner import check_page, run_lesson
 from safetensors.numpy import load_file
 from shape_files import numbers, predictions, write
-from tinygrad_rnn.demos.cli import main
-from tinygrad_rnn.demos.translate_data import Pairs
 
 from tinygrad_rnn import optim
+from tinygrad_rnn.demos.cli import main
+from tinygrad_rnn.demos.translate_data import Pairs
 
 RUN = SimpleNamespace(seed=0, quick=True)
 

@@ -8,10 +8,10 @@ import pytest
 from graph_gallery import GRAPHS, CharModel, char_loss, data, ids, weight
 from hypothesis import given
 from hypothesis import strategies as st
-from tinygrad_rnn.viz.text import plain
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.viz.text import plain
 
 
 def draw(name, view="auto", **options):

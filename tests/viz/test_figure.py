@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from graph_gallery import GRAPHS, char_loss, recurrence
 from PIL import Image
-from tinygrad_rnn.viz import backend, routing, style, text
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
+from tinygrad_rnn.viz import backend, routing, style, text
 
 NAMES = ["<sos>", "h[:,0]", "{a|b}", "back\\slash\\N", 'a "quote"', "</script>", "한국어", "]"]
 NAMES += ["&amp;", "my_state", "$x$", "<!-- -->"]

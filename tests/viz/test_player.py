@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from graph_gallery import GRAPHS, char_loss
 from PIL import Image, ImageChops
-from tinygrad_rnn.viz import style, text
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim, viz
+from tinygrad_rnn.viz import style, text
 from tinygrad_rnn.walk import ancestors
 
 

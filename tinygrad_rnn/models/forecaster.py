@@ -52,8 +52,8 @@ class Forecaster(nn.Module):
         t = np.arange(self.lead, values.shape[-1])
         hs, _ = self.rnn(self.differences(values, t) / self.scale)  # (…, T, H)
         v = values[..., t, None].named("v")
-        s = values[..., t[:, None, None] + self.lags].mean(-2).named("s")  # (…, T, horizon)
-        y: Tensor = v + self.trust * (s - v) + self.head(hs)
+        s = values[..., t[:, None, None] + self.lags].mean(-2)  # (…, T, horizon)
+        y: Tensor = v + self.trust * (s - v).named("d") + self.head(hs)
         return y.named("y")
 
     def differences(self, v: Any, t: Array) -> Tensor:
