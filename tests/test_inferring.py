@@ -207,5 +207,5 @@ def test_a_weight_used_twice_in_a_step_does_not_double_the_steps(step):
 def test_a_loop_over_examples_is_not_taken_for_time():
     cell, head = nn.RNNCell(3, 3), nn.Linear(3, 1)
     loss = sum(head(tr.unroll(cell, XS * scale)[1]).sum() for scale in (1, 2, 3))
-    with pytest.raises(ValueError, match="not used in any time step"):
+    with pytest.raises(ValueError, match=r"3 loop\(s\): 'RNNCell'"):
         tr.gradient_by_step(loss, head.W)
