@@ -2,7 +2,7 @@
 
 import numpy as np
 from fuse_helpers import check_cell, tensor
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
@@ -39,6 +39,7 @@ lines = st.tuples(st.sampled_from(sorted(RECIPES)), place, place)
 
 
 @settings(max_examples=settings().max_examples // 2)
+@example(program=[("roll", 0, 0)], ends=(0, 0), H=1, B=2, reverse=False)
 @given(
     program=st.lists(lines, min_size=3, max_size=7),
     ends=st.tuples(place, place),

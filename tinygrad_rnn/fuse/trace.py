@@ -150,6 +150,8 @@ class _Tracer(Recorder):
             op, operands, args = LOOKUP, (*operands, self.node_of[ids]), {"checked": checked}
         if op is MASK:
             operands = ()
+        if op is ops.concatenate and out.size:  # as h[1:] is when a state has one unit
+            operands = tuple(x for x in operands if x.size)
         varies = op is MASK or any(x.varies for x in operands)
         self.note(out, op=op, inputs=operands, args=args, varies=varies)
         if varies:
