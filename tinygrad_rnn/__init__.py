@@ -3,8 +3,9 @@
 import importlib
 import os
 from types import ModuleType
+from typing import TYPE_CHECKING
 
-from . import allocator, context, interop, nn, ops, optim, walk
+from . import allocator, context, interop, ops, optim, walk
 from .anomaly import detect_anomaly
 from .checking import check_grads
 from .context import no_grad
@@ -55,6 +56,9 @@ from .tensor import Tensor, op
 from .timeline import gradient_by_step, history
 from .unrolling import detach, steps, unroll
 from .walk import grad, jacobian
+
+if TYPE_CHECKING:
+    from . import nn
 
 __version__ = "0.1.0"
 
@@ -127,7 +131,7 @@ if not os.path.isdir(os.path.join(__path__[0], "viz")):
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Load `tr.viz` and `tr.models` on first use, to keep `import tinygrad_rnn` quick."""
-    if name in ("viz", "models"):
+    """Load `tr.nn`, `tr.models` and `tr.viz` on first use, to keep `import tinygrad_rnn` quick."""
+    if name in ("nn", "models", "viz"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,14 +1,17 @@
 """Gradients checked against central differences: (f(x + ε) − f(x − ε)) / 2ε, in float64."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+import tinygrad_rnn as tr
+
 from .context import setting
 from .nested import leaves
-from .nn import Module
 from .tensor import Array, Tensor, as_tensor, op
 from .walk import grad
 
@@ -41,7 +44,7 @@ def check_grads(
     rng = np.random.default_rng(seed)
     passed, checked = _variables(f, arguments)
     xs = list(checked)
-    modules = [m for a in (f, *arguments) if isinstance(a, Module) for m in a.modules()]
+    modules = [m for a in (f, *arguments) if isinstance(a, tr.nn.Module) for m in a.modules()]
     # Dropout must draw the same masks on every call, or differences would measure the noise.
     generators = {m.rng.bit_generator for m in modules if hasattr(m, "rng") and m.rng is not None}
     random_states = {generator: generator.state for generator in generators}
@@ -97,12 +100,12 @@ def check_grads(
 def _variables(f: Any, arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor, str]]:
     """What to pass to f, and the tensors to check with a description of each."""
     passed: list[Any] = []
-    checked = _parameters(f, "f") if isinstance(f, Module) else {}
+    checked = _parameters(f, "f") if isinstance(f, tr.nn.Module) else {}
     whole = [isinstance(a, np.ndarray) and a.dtype.kind in "iub" for a in arguments]
     for i, argument in enumerate(arguments):
-        if isinstance(argument, Module):
+        if isinstance(argument, tr.nn.Module):
             checked |= _parameters(argument, f"argument {i}")
-        elif not whole[i] or (all(whole) and not isinstance(f, Module)):
+        elif not whole[i] or (all(whole) and not isinstance(f, tr.nn.Module)):
             source = as_tensor(argument)
             if not (source.requires_grad and source.op is None):
                 source = Tensor(source.value, requires_grad=True, name=source.name)
@@ -114,7 +117,7 @@ def _variables(f: Any, arguments: Sequence[Any]) -> tuple[list[Any], dict[Tensor
     return passed, checked
 
 
-def _parameters(module: Module, owner: str) -> dict[Tensor, str]:
+def _parameters(module: tr.nn.Module, owner: str) -> dict[Tensor, str]:
     trained = ((path, p) for path, p in module.named_parameters() if p.requires_grad)
     return {parameter: f"parameter {path} of {owner}" for path, parameter in trained}
 

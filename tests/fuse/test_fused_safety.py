@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from fuse_helpers import assert_same, check_cell, outcome, tensor
+from threadpoolctl import threadpool_limits
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
-from tinygrad_rnn.fuse import cores
+from tinygrad_rnn.fuse import blas_pool, cores
 from tinygrad_rnn.walk import ancestors
 
 D, H = 3, 10
@@ -190,8 +191,17 @@ def test_a_state_that_is_never_detached_is_caught():
         tr.unroll(cell, inputs(), state)[0].sum().backward()
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_threads_share_a_cell_and_cores_share_a_batch(count, monkeypatch):
+@pytest.fixture
+def two_blas_threads():
+    with threadpool_limits(2, "blas"):
+        blas_pool.find.cache_clear()
+        yield
+    blas_pool.find.cache_clear()
+
+
+# Two cores fit in BLAS's own pool, if it has one. Three need threads of ours.
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_threads_share_a_cell_and_cores_share_a_batch(count, monkeypatch, two_blas_threads):
     monkeypatch.setattr(cores, "available", lambda: count)
     monkeypatch.setattr(cores, "_LEAST_WORK", 1)
     cell = rnn()

@@ -6,7 +6,7 @@ differentiate  let the engine's rules add the backward step
 lower          turn ops into statements about arrays
 schedule       move work out of the loop, and merge the inner loops
 write          print the Python that Numba compiles    (language, products, cache)
-kernel         run it                                  (memory, cores)
+kernel         run it                                  (memory, cores, blas_pool)
 node           as one node of the graph                (loop, standin)
 """
 

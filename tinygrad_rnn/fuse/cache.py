@@ -43,9 +43,7 @@ def compile_loop(source: str, bits: int, title: str) -> tuple[Any, Any]:
                 print(notice.encode("ascii", "replace").decode(), file=sys.stderr, flush=True)
             _link_products(bits)
             vars(module).update(words(bits))
-            jit = functools.partial(
-                numba.njit, "void(int64, boolean)", nogil=True, no_cfunc_wrapper=True
-            )
+            jit = functools.partial(numba.njit, "void(int64, int64)", nogil=True)
             vars(module)["compiled"] = tuple(
                 _cached(jit, f) for f in (module.forward, module.backward)
             )

@@ -9,6 +9,8 @@ from typing import Any
 
 import numba
 
+from . import blas_pool
+
 _LEAST_WORK = 2_000_000  # multiply-adds that repay waking a thread
 
 
@@ -27,14 +29,14 @@ def worth_using(batch: int, work: int) -> int:
 class _Job:
     """Whoever comes first does it: a helper, or the caller if the other cores are busy."""
 
-    def __init__(self, function: Callable[[int, bool], None], call: Any, flag: bool) -> None:
+    def __init__(self, function: Callable[[int, int], None], call: Any, flag: bool) -> None:
         self.work, self.lock = [(function, call, flag)], threading.Lock()
 
     def finish(self) -> None:
         with self.lock:
             while self.work:
                 function, call, flag = self.work.pop()
-                function(id(call), flag)
+                function(id(call), int(flag))
 
 
 @functools.cache
@@ -54,11 +56,11 @@ def _helpers(process: int, count: int) -> SimpleQueue[_Job]:
     return jobs
 
 
-def run(function: Callable[[int, bool], None], calls: Sequence[Any], flag: bool) -> None:
-    jobs, queue = (
-        [_Job(function, call, flag) for call in calls],
-        _helpers(os.getpid(), available() - 1),
-    )
+def run(function: Callable[[int, int], None], calls: Sequence[Any], flag: bool) -> None:
+    if (pool := blas_pool.find()) and len(calls) <= pool.size:
+        return pool.run(function, calls, flag)
+    jobs = [_Job(function, call, flag) for call in calls]
+    queue = _helpers(os.getpid(), available() - 1)
     for job in jobs[:0:-1]:
         queue.put(job)
     for job in jobs:

@@ -92,7 +92,7 @@ class Kernel:
 
     def _run(self, function: Any, calls: list[tuple[Array, ...]], flag: bool) -> None:
         if len(calls) == 1:
-            return function(id(calls[0]), flag)  # type: ignore[no-any-return]
+            return function(id(calls[0]), int(flag))  # type: ignore[no-any-return]
         try:
             cores.run(function, calls, flag)
         except BaseException:  # after Ctrl-C, another core may still be writing there
