@@ -10,7 +10,7 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 0.25) -> 
     medians: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(3):
         for name, run in runners.items():
-            time.sleep(0.02)  # for the last runner's threads to stop spinning
+            wait_for_idle_threads()
             times, end = [], time.perf_counter() + seconds / 3
             while len(times) < 2 or time.perf_counter() < end:
                 start = time.perf_counter()
@@ -18,6 +18,15 @@ def race(runners: Mapping[str, Callable[[], object]], seconds: float = 0.25) -> 
                 times.append(time.perf_counter() - start)
             medians[name].append(statistics.median_low(times))
     return {name: min(times) for name, times in medians.items()}
+
+
+def wait_for_idle_threads() -> None:
+    """A library's threads spin for a while after its last call, and would slow the next runner."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def row(*cells: object) -> None:
