@@ -1,6 +1,6 @@
 """Make every image of the manual: python docs/make_pictures.py [--site DIR]
 
-The gallery is copied from the lessons' own pages. Building those takes about ten minutes, so
+The gallery is copied from the lessons' own pages. Building those takes a few minutes, so
 --site can name a folder that `tinygrad-rnn all` has written already.
 """
 
