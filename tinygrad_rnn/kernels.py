@@ -54,6 +54,15 @@ def mean(x: Array, axis: Any, keepdims: bool) -> Any:
     return total / (x.size // (total.size or 1))
 
 
+@np.errstate(all="ignore")
+def norm(x: Array) -> float:
+    """The Euclidean norm, safe for numbers whose squares would overflow or vanish."""
+    if 1e-15 < (result := math.sqrt(np.vdot(x, x))) < math.inf:
+        return result
+    top = float(np.abs(x).max(initial=0))
+    return top * float(np.linalg.norm(np.asarray(x, float) / top)) if 0 < top < math.inf else top
+
+
 def broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
     """np.broadcast_to. For a small array, a real copy is quicker to make and to use."""
     if type(x) is ndarray and math.prod(shape) <= 8192:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import kernels
 from .tensor import Array, Tensor
 
 
@@ -139,7 +140,7 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
     if not max_norm > 0:
         raise ValueError(f"max_norm must be positive, not {max_norm}. Try 1.0.")
     found = [(i, p, p.grad) for i, p in enumerate(_distinct(parameters)) if p.grad is not None]
-    norms = [_norm(g) for _, _, g in found]
+    norms = [kernels.norm(g) for _, _, g in found]
     for (i, parameter, _), norm in zip(found, norms, strict=True):
         if not math.isfinite(norm):
             raise FloatingPointError(
@@ -154,16 +155,6 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
             wide = factor < np.finfo(parameter.dtype).tiny  # too small for the gradient's dtype
             parameter.grad = np.asarray(g * (np.float64(factor) if wide else factor), g.dtype)
     return total
-
-
-@np.errstate(all="ignore")
-def _norm(g: Array) -> float:
-    norm = math.sqrt(np.vdot(g, g))
-    if 1e-15 < norm < math.inf:
-        return norm
-    # The squares left the dtype's range, though the entries may not have: scale them first.
-    largest = float(np.abs(g).max(initial=0))
-    return largest and largest * float(np.linalg.norm(np.asarray(g, np.float64) / largest))
 
 
 def _blocks(w: Array) -> list[Any]:

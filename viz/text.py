@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_rnn import kernels
+
 DOWN, UP = "\x0e", "\x0f"
 SUBSCRIPT_SIZE = 0.75
 
@@ -116,12 +118,7 @@ def number(x: float, digits: int = 3) -> str:
 
 
 def norm(array: Any) -> float:
-    """The Euclidean norm, safe for gradients whose squares would overflow or vanish."""
-    flat = np.asarray(array, dtype=np.float64)
-    if 1e-150 < (result := math.sqrt(np.vdot(flat, flat))) < 1e150:
-        return result
-    top = float(np.abs(flat).max(initial=0))
-    return top * float(np.linalg.norm(flat / top)) if 0 < top < math.inf else top
+    return kernels.norm(np.asarray(array, np.float64))
 
 
 def shape(array: Any) -> str:
