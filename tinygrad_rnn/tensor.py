@@ -145,9 +145,6 @@ class Op:
     joint: Rule | None
     symbol: str
 
-    def __post_init__(self) -> None:
-        self.differentiable = None not in self.rules  # in every input
-
     def __call__(self, *operands: Any, **args: Any) -> Tensor:
         if self.joint is None and len(operands) != len(self.rules):
             raise errors.operand_count(self, operands)
@@ -162,8 +159,8 @@ class Op:
         inputs, requires_grad = operands, False
         for x in operands:
             if isinstance(x, Tensor):
-                if not requires_grad and x.requires_grad:
-                    requires_grad = self.differentiable or self.rules[len(values)] is not None
+                if x.requires_grad and (self.joint or self.rules[len(values)]):
+                    requires_grad = True
                 values.append(x._value if x._loan is None else x.value)
             else:
                 inputs = tuple(map(as_tensor, inputs)) if inputs is operands else inputs
