@@ -220,6 +220,7 @@ SAME_SERIES = {
     "a spreadsheet's months": table(periodic(lambda i: [f"{month(i):%b-%y}"])),
     "quarters, newest first": table(periodic(lambda i: [f"{2000 + i // 4} Q{i % 4 + 1}"], -1)),
     "year and month, newest first": table(periodic(lambda i: [month(i).year, month(i).month], -1)),
+    "days with no year": table(dated("{:%b %d}")),
     "month names": table(dated("{:%b %d, %Y}")),
     "decimal commas": table(dated("{:%d.%m.%Y}", german), ";"),
     "quoted decimal commas": table(dated(number=german)),

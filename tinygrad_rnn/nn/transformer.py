@@ -151,8 +151,9 @@ class TransformerStack(Module):
         cache: Sequence[BlockCache] | None = None,
     ) -> Tensor:
         """(B, T, D) to (B, T, D), zero past each length. `cache` has a dict for each block."""
-        for i, block in enumerate(self.blocks):
-            x = block(x, lengths, memory, memory_lengths, cache[i] if cache else None)
+        caches: Sequence[BlockCache | None] = cache if cache else [None] * len(self.blocks)
+        for block, own in zip(self.blocks, caches, strict=True):
+            x = block(x, lengths, memory, memory_lengths, own)
         return blank(self.norm(x) if self.norm else x, padding_mask(lengths, x.shape[:-1]))
 
     @property
