@@ -4,8 +4,8 @@ from typing import Annotated
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
+from tinygrad_rnn.engine.backward import Edge, backpropagate
 from tinygrad_rnn.viz.text import number
-from tinygrad_rnn.walk import Edge, walk
 
 from . import kit
 
@@ -140,7 +140,7 @@ def leaf(value: float, name: str) -> tr.Tensor:
 def edges(L: tr.Tensor) -> list[Edge]:
     """Every use of the chain rule, in the order of the backward pass."""
     seen: list[Edge] = []
-    walk(L, observe=seen.append)
+    backpropagate(L, observe=seen.append)
     return seen
 
 

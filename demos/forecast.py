@@ -6,8 +6,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.models.forecaster import seasonal_lags
-from tinygrad_rnn.tensor import Array
 from tinygrad_rnn.viz import plots
 
 from . import kit

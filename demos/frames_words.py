@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 from . import kit
 from .kit import evaluation

@@ -6,7 +6,7 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 LETTERS, WORD, LENGTH = "catdog", "cat", 16
 PLACES = LENGTH - len(WORD) + 1  # where the word can start

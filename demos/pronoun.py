@@ -7,10 +7,10 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.models.pretrained import MINI_LM
-from tinygrad_rnn.tensor import Array
 from tinygrad_rnn.viz import plots
-from tinygrad_rnn.walk import ancestors
 
 from . import kit
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.nn.init import Seed
-from tinygrad_rnn.tensor import Array
 from tinygrad_rnn.viz.plots import visible
 
 from . import kit

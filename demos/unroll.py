@@ -7,9 +7,9 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.viz.text import quoted, subscript
-from tinygrad_rnn.walk import ancestors
 
 from . import kit
 from .kit import options

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn.nested import leaves
+from tinygrad_rnn.engine.nested import leaves
 
 
 def tensor(*shape, seed=0, dtype=np.float64, scale=1.0):

@@ -1,17 +1,21 @@
 """For each declared op, a Hypothesis strategy of (function, arrays) that exercises it."""
 
+from functools import partial
+
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import ops
-from tinygrad_rnn.tensor import Op
+from tinygrad_rnn.core.tensor import Op
+from tinygrad_rnn.engine import ops
+from tinygrad_rnn.engine.nested import leaves
 
 DECLARED = {op.name: op for op in vars(ops).values() if isinstance(op, Op)}
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 sides = st.sampled_from([2, 3, 1, 2, 3, 0])
+filled = st.sampled_from([2, 3, 1])
 
 
 def shapes(min_dims=0, sides=sides):
@@ -53,7 +57,7 @@ def axes_of(draw, ndim):
 
 @st.composite
 def reduction(draw, function, allow_empty):
-    shape = draw(shapes() if allow_empty else shapes(sides=st.sampled_from([2, 3, 1])))
+    shape = draw(shapes() if allow_empty else shapes(sides=filled))
     axis, keepdims = draw(axes_of(len(shape))), draw(st.booleans())
     return lambda x: function(x, axis=axis, keepdims=keepdims), spaced(draw(generators), [shape])
 
@@ -152,6 +156,68 @@ def stack(draw):
     return lambda *xs: tr.stack(xs, axis), spaced(draw(generators), parts)
 
 
+@st.composite
+def along_an_axis(draw, function, sides=sides):
+    shape = draw(shapes(min_dims=1, sides=sides))
+    axis = draw(st.integers(-len(shape), len(shape) - 1) | st.none())
+    return lambda x: function(x, axis=axis), spaced(draw(generators), [shape])
+
+
+@st.composite
+def einsum(draw):
+    """Two or three operands, with repeated letters, `...`, and axes of size 1 that broadcast."""
+    size = {letter: draw(sides) for letter in "ijkl"}
+    terms = draw(st.lists(st.text("ijkl", max_size=3), min_size=2, max_size=3))
+    output = "".join(draw(st.permutations(sorted(set("".join(terms))))))[draw(st.integers(0, 3)) :]
+    leading = [shape[-1:] for shape in draw(broadcastable(len(terms)))]
+    operands = []
+    for lead, term in zip(leading, terms, strict=True):
+        own = {letter: draw(st.sampled_from([n, n, n, 1])) for letter, n in size.items()}
+        operands.append((*lead, *map(own.get, term)))
+    subscripts = ",".join("..." + term for term in terms) + draw(
+        st.sampled_from([f"->...{output}", ""])
+    )
+    return lambda *xs: np.einsum(subscripts, *xs), spaced(draw(generators), operands)
+
+
+@st.composite
+def pad(draw):
+    shape = draw(shapes(min_dims=1, sides=filled))
+    widths = [draw(st.tuples(st.integers(0, 4), st.integers(0, 2))) for _ in shape]
+    modes = [{"mode": mode} for mode in ("constant", "edge", "reflect", "symmetric", "wrap")]
+    options = draw(st.sampled_from([*modes, {"constant_values": 1.5}]))
+    return lambda x: np.pad(x, widths, **options), spaced(draw(generators), [shape])
+
+
+@st.composite
+def diagonals(draw, function, max_dims=3):
+    shape, k = draw(shapes(min_dims=1))[:max_dims], draw(st.integers(-2, 2))
+    return lambda x: function(x, k), spaced(draw(generators), [shape])
+
+
+@st.composite
+def picks(draw):
+    """The shape of an array, an axis, and indices into each of its rows along that axis."""
+    shape = draw(shapes(min_dims=1, sides=filled))
+    axis = draw(st.integers(0, len(shape) - 1))
+    picked = [draw(filled if i == axis else st.sampled_from([n, 1])) for i, n in enumerate(shape)]
+    ids = hnp.arrays(int, tuple(picked), elements=st.integers(-shape[axis], shape[axis] - 1))
+    return shape, axis, draw(ids)
+
+
+@st.composite
+def take_along_axis(draw):
+    shape, axis, ids = draw(picks())
+    return lambda x: np.take_along_axis(x, ids, axis), spaced(draw(generators), [shape])
+
+
+@st.composite
+def add_along_axis(draw):
+    shape, axis, ids = draw(picks())
+    values = spaced(draw(generators), [np.take_along_axis(np.zeros(shape), ids, axis).shape])
+    return lambda x: ops.add_along_axis(x, ids, axis=axis, size=shape[axis]), values
+
+
 def dropout_mask(x):
     return ops.dropout_mask(x, rate=0.5, rng=np.random.default_rng(0))
 
@@ -173,6 +239,12 @@ CASES = {
     "tanh": elementwise(tr.tanh),
     "sigmoid": elementwise(tr.sigmoid),
     "relu": elementwise(tr.relu),
+    "log1p": elementwise(tr.log1p, positive=True),
+    "expm1": elementwise(tr.expm1),
+    "softplus": elementwise(tr.softplus),
+    "silu": elementwise(tr.silu),
+    "logaddexp": elementwise(tr.logaddexp, 2),
+    "gap": elementwise(ops.gap, 2),
     "normal_cdf": elementwise(tr.gelu),
     "maximum": elementwise(tr.maximum, 2),
     "minimum": elementwise(tr.minimum, 2),
@@ -206,6 +278,18 @@ CASES = {
     "astype": elementwise(lambda x: ops.astype(x, dtype=np.dtype(np.longdouble))),
     "concatenate": concatenate(),
     "stack": stack(),
+    "logsumexp": reduction(tr.logsumexp, allow_empty=False),
+    "norm": reduction(tr.norm, allow_empty=True),
+    "cumsum": along_an_axis(np.cumsum),
+    "einsum": einsum(),
+    "flip": along_an_axis(np.flip),
+    "roll": st.integers(-4, 4).flatmap(lambda n: along_an_axis(partial(np.roll, shift=n))),
+    "pad": pad(),
+    "tril": diagonals(np.tril),
+    "triu": diagonals(np.triu),
+    "diag": diagonals(np.diag, max_dims=2),
+    "take_along_axis": take_along_axis(),
+    "add_along_axis": add_along_axis(),
 }
 
 
@@ -216,7 +300,7 @@ def check_case(case, rng):
 
     def with_upstream(*xs):
         upstream, outputs = np.random.default_rng(seed), []
-        for y in tr.nested.leaves(function(*xs)):
+        for y in leaves(function(*xs)):
             kept = y * (upstream.random(y.shape) < 0.75)
             # The square makes g depend on x, so a linear op's rule is differentiated too.
             outputs.append(kept + 0.1 * kept * kept)

@@ -26,4 +26,4 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("package", [tr, tr.nn, tr.models, tr.viz], ids=lambda p: p.__name__)
 def test_the_api_page_has_every_public_name(package):
     words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    assert set(package.__all__) - words - {"context", "interop", "ops", "walk"} == set()
+    assert set(package.__all__) - words - {"ops"} == set()

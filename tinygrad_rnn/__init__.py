@@ -1,29 +1,41 @@
-"""See how autodiff trains recurrent networks. Start reading at tensor.py, ops.py and walk.py."""
+"""See how autodiff trains recurrent networks. To read the source, start in core/."""
 
 import importlib
 import os
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import allocator, context, interop, ops, optim, walk
-from .anomaly import detect_anomaly
-from .checking import check_grads
-from .context import no_grad
-from .functions import (
+from . import optim
+from .core.tensor import Op, Tensor
+from .engine import methods as _methods  # noqa: F401  (gives Tensor its operators)
+from .engine import ops
+from .engine.anomaly import detect_anomaly
+from .engine.backward import grad, jacobian
+from .engine.checking import check_grads
+from .engine.context import no_grad
+from .engine.functions import (
     astype,
     broadcast_to,
     clip,
     concatenate,
+    cumsum,
+    diag,
     dot,
+    einsum,
     expand_dims,
+    flip,
     gelu,
     log_softmax,
+    logsumexp,
     max,
     mean,
     min,
+    norm,
     outer,
+    pad,
     ravel,
     reshape,
+    roll,
     softmax,
     split,
     squeeze,
@@ -31,31 +43,37 @@ from .functions import (
     std,
     sum,
     swapaxes,
+    take_along_axis,
     transpose,
+    tril,
+    triu,
     var,
+    where,
 )
-from .fuse import fuse
-from .ops import (
+from .engine.ops import (
     abs,
     cos,
     exp,
+    expm1,
     log,
+    log1p,
+    logaddexp,
     matmul,
     maximum,
     minimum,
     relu,
     sigmoid,
+    silu,
     sin,
+    softplus,
     sqrt,
     stop_gradient,
     tanh,
-    where,
 )
+from .fuse import fuse
 from .saving import load, save
-from .tensor import Tensor, op
-from .timeline import gradient_by_step, history
-from .unrolling import detach, steps, unroll
-from .walk import grad, jacobian
+from .sequences.timeline import gradient_by_step, history
+from .sequences.unrolling import detach, steps, unroll
 
 if TYPE_CHECKING:
     from . import nn
@@ -70,23 +88,29 @@ __all__ = [
     "check_grads",
     "clip",
     "concatenate",
-    "context",
     "cos",
+    "cumsum",
     "detach",
     "detect_anomaly",
+    "diag",
     "dot",
+    "einsum",
     "exp",
     "expand_dims",
+    "expm1",
+    "flip",
     "fuse",
     "gelu",
     "grad",
     "gradient_by_step",
     "history",
-    "interop",
     "jacobian",
     "load",
     "log",
+    "log1p",
     "log_softmax",
+    "logaddexp",
+    "logsumexp",
     "matmul",
     "max",
     "maximum",
@@ -95,17 +119,22 @@ __all__ = [
     "minimum",
     "nn",
     "no_grad",
+    "norm",
     "op",
     "ops",
     "optim",
     "outer",
+    "pad",
     "ravel",
     "relu",
     "reshape",
+    "roll",
     "save",
     "sigmoid",
+    "silu",
     "sin",
     "softmax",
+    "softplus",
     "split",
     "sqrt",
     "squeeze",
@@ -115,15 +144,17 @@ __all__ = [
     "stop_gradient",
     "sum",
     "swapaxes",
+    "take_along_axis",
     "tanh",
     "transpose",
+    "tril",
+    "triu",
     "unroll",
     "var",
-    "walk",
     "where",
 ]
 
-allocator.keep_freed_memory()
+op = Op
 
 # A wheel has viz/ and demos/ inside this folder. In a checkout they stand beside it.
 if not os.path.isdir(os.path.join(__path__[0], "viz")):

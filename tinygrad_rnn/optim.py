@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from . import kernels
-from .tensor import Array, Tensor
+from .core.tensor import Array, Tensor
+from .engine import kernels
 
 
 class Optimizer:
@@ -145,7 +145,7 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
         if not math.isfinite(norm):
             raise FloatingPointError(
                 f"The gradient of {parameter.name or 'a parameter'} (number {i}, shape "
-                f"{parameter.shape}) holds NaN or infinity, which clipping cannot mend. Lower the "
+                f"{parameter.shape}) holds NaN or infinity, which clipping cannot fix. Lower the "
                 "learning rate, or find the op that made it with tr.detect_anomaly()."
             )
     total = math.hypot(*norms)

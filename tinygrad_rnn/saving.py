@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from .core.tensor import Array
     from .nn import Module
-    from .tensor import Array
 
 FORMAT_VERSION = 1
 TRAINING_PREFIX = "training/"  # a checkpoint's other arrays, which `load` passes over

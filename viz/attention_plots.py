@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
 
-from tinygrad_rnn.nested import map_leaves
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.nested import map_leaves
 
 from .plots import COLOURS, GREY, MOST_TOKENS, Plot, figure, visible
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_rnn.context import Loop
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.context import Loop
 
 _ELEMENTWISE = {
     *("where", "clip", "sigmoid", "relu", "normal_cdf"),
@@ -47,6 +47,10 @@ class TimeAxis:
 
 def op_name(node: Tensor) -> str:
     return node.op.name if node.op else ""
+
+
+def hides_steps(node: Tensor) -> bool:
+    return bool(node.op and node.op.hides_steps)
 
 
 def index_parts(node: Tensor) -> tuple[Any, ...]:

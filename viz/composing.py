@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_rnn.context import Call
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.engine.context import ModuleCall
 
 from . import choosing, text
 from .folding import Fold
@@ -103,7 +103,7 @@ def _headings(pieces: Pieces, count: int) -> list[str]:
 
 def _module_frames(groups: Mapping[Box, list[Group]], grouping: Grouping) -> list[Frame]:
     """A panel behind each block: an open module whose parts are all closed."""
-    members = defaultdict[Call, list[Box]](list)
+    members = defaultdict[ModuleCall, list[Box]](list)
     for box, (group, *_) in groups.items():
         call = group.call.outer if group.call else group.head.tensor.call
         if call and group.head.uses:
@@ -117,7 +117,7 @@ def _module_frames(groups: Mapping[Box, list[Group]], grouping: Grouping) -> lis
     return frames
 
 
-def _outers(call: Call) -> list[Call]:
+def _outers(call: ModuleCall) -> list[ModuleCall]:
     return [call.outer, *_outers(call.outer)] if call.outer else []
 
 
@@ -152,7 +152,7 @@ def _notes(stage: Stage, pieces: Pieces, nodes: Sequence[Tensor], seed: Any) -> 
         notes.append("The masks for padding are not drawn.")
     if any(wire.held for wire in scene.wires):
         notes.append("A dashed wire is a state that passes a padded step unchanged.")
-    notes += {text.literal(n.args["instead"], 400): 0 for n in nodes if "instead" in n.args}
+    notes += {text.literal(n.op.hides_steps, 400): 0 for n in nodes if n.op and n.op.hides_steps}
     if any(box.alarm for box in [*scene.boxes, *(rail.box for rail in scene.rails)]):
         notes.append("Deep blue marks NaN or infinity, in a value or in a gradient.")
     return notes

@@ -9,7 +9,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import count
 
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
 
 from . import axes
 from .pieces import Piece, Use
@@ -46,8 +46,8 @@ class Fold:
         node = piece.tensor
         for _, use in self.users[piece][:1] if node.op is None else ():
             if use.node.inputs and use.node.inputs[use.slot] is node:
-                return piece.of(use.node.seen[use.slot + 1])
-        return piece.of(node.seen[0] if node.seen else node.value)
+                return piece.of(use.node.saved[use.slot + 1])
+        return piece.of(node.saved[0] if node.saved else node.value)
 
     def reads_table(self, piece: Piece) -> bool:
         """Whether a piece looks up rows of a weight, as an embedding does."""

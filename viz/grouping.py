@@ -8,8 +8,8 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from tinygrad_rnn.context import Call, Loop
-from tinygrad_rnn.tensor import Tensor
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import Loop, ModuleCall
 
 from . import axes, formulas
 from .folding import Fold, reachable
@@ -28,7 +28,7 @@ class Group:
     form: str = "formula"  # or "module", "cell", "start", "memory"
     title: str = ""  # of a module or cell
     detail: str = ""
-    call: Call | None = None
+    call: ModuleCall | None = None
     role: int = -1
 
     @property
@@ -44,7 +44,9 @@ class Grouping:
     ) -> None:
         self.fold, self.view = fold, view
         self.modules = Modules(fold, 2 if view == "cells" else 1, close_repeats)
-        self.functions: dict[Piece, Call] = {}  # modules written in formulas, as in LayerNorm(x)
+        self.functions: dict[
+            Piece, ModuleCall
+        ] = {}  # modules written in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
         edges, into = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
         for piece in fold.pieces:
@@ -66,9 +68,9 @@ class Grouping:
         ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
         for piece in ops:
             source = piece.uses[0].source
-            if "instead" in piece.tensor.args:  # an op that runs a whole loop, and then its parts
+            if axes.hides_steps(piece.tensor):  # an op that runs a whole loop, and then its parts
                 units[piece] = "module", piece
-            elif len(piece.uses) == 1 and "instead" in source.tensor.args:
+            elif len(piece.uses) == 1 and axes.hides_steps(source.tensor):
                 units[piece] = "module", source
             elif self.view == "ops":
                 continue
@@ -183,7 +185,7 @@ class Grouping:
         """Whether a piece lies in a module that takes no ops from outside itself into its box."""
         form, thing = self._units[piece]
         if form == "cell":
-            return isinstance(thing, Call)
+            return isinstance(thing, ModuleCall)
         return form == "module" and not self._in_formula(piece)
 
     def _is_function(self, piece: Piece, unit: Unit) -> bool:
@@ -193,7 +195,7 @@ class Grouping:
         """Inside a time step, a simple module such as LayerNorm is a function like tanh."""
         call = self._units[piece][1]
         return (
-            isinstance(call, Call)
+            isinstance(call, ModuleCall)
             and piece.role in self.fold.cells
             and self.modules.is_simple(call)
             and not self.modules.has_names(call)
@@ -244,7 +246,7 @@ class Grouping:
         for piece in reversed(drawn):
             unit = self._units.get(piece)
             if unit and self._is_function(piece, unit):
-                assert isinstance(unit[1], Call)
+                assert isinstance(unit[1], ModuleCall)
                 self.functions[piece], unit = unit[1], None
             if unit:
                 if (group := by_unit.get((unit, piece.place))) is None:
@@ -295,14 +297,14 @@ class Grouping:
 
 
 def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
-    if isinstance(thing, Call) and form != "start":
+    if isinstance(thing, ModuleCall) and form != "start":
         detail = "" if form == "cell" or modules.is_simple(thing) else thing.label or ""
         same = detail.replace("_", "") in thing.kind.lower()
         return Group([], form, thing.kind, "" if same else detail, thing)
     if isinstance(thing, Loop):
         return Group([], form, thing.name, f"{thing.length} steps")
     if isinstance(thing, Piece) and form == "module":
-        settings = (repr(arg) for key, arg in thing.tensor.args.items() if key != "instead")
+        settings = map(repr, thing.tensor.args.values())
         return Group([], form, formulas.operator(thing.tensor), ", ".join(settings))
     return Group([], form)
 

@@ -5,7 +5,7 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 from . import formulas, text
 from .scene import Box, Line

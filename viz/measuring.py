@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from tinygrad_rnn.context import setting
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.timeline import dense_share
-from tinygrad_rnn.walk import Edge, walk
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.backward import Edge, backpropagate
+from tinygrad_rnn.engine.context import setting
+from tinygrad_rnn.sequences.timeline import dense_share
 
 from . import axes
 from .pieces import Piece, Use
@@ -56,7 +56,7 @@ class Measurement:
     def run(self, y: Tensor, seed: Array, wanted: Iterable[Tensor]) -> None:
         inputs = [node.inputs[slot] for node, slot in self._watched if slot >= 0 and node.inputs]
         with setting(watcher=None, step=None), np.errstate(all="ignore"):
-            self.gradients = walk(y, seed, [*wanted, *inputs], observe=self._passed)
+            self.gradients = backpropagate(y, seed, [*wanted, *inputs], observe=self._passed)
 
     def _passed(self, edge: Edge) -> None:
         if not (watchers := self._watched.get((edge.node, edge.slot))):
@@ -80,7 +80,7 @@ class Measurement:
         node, time = edge.node, self._at.time[edge.node]
         assert node.op is not None
         at = [i for label in labels for i in time.entries[label]]
-        values, seed = list(node.seen[1:]), np.take(edge.incoming, at, time.axis)
+        values, seed = list(node.saved[1:]), np.take(edge.incoming, at, time.axis)
         if node.args:  # indices and shapes fit only the whole, so zero the other steps instead
             seed = time.only(edge.incoming, labels)
         else:
@@ -89,9 +89,9 @@ class Measurement:
         with setting(recording=True):
             values[edge.slot] = shared = Tensor(values[edge.slot], requires_grad=True)
             again = node.op(*values, **node.args)
-        return np.asarray(walk(again, seed, [shared])[shared])
+        return np.asarray(backpropagate(again, seed, [shared])[shared])
 
 
 def in_terms_of(weight: Tensor, view: Tensor, share: Array) -> Array:
     """The share of a view such as W.T, shaped like W."""
-    return share if view is weight else np.asarray(walk(view, share, [weight])[weight])
+    return share if view is weight else np.asarray(backpropagate(view, share, [weight])[weight])

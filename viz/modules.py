@@ -4,8 +4,8 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from tinygrad_rnn.context import Call
-from tinygrad_rnn.tensor import Tensor
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import ModuleCall
 
 from .folding import Fold
 from .pieces import Piece
@@ -29,8 +29,8 @@ class Modules:
 
     def __init__(self, fold: Fold, height: int, close_repeats: bool) -> None:
         self._height, self._close_repeats = height, close_repeats
-        self._chains: dict[Call | None, tuple[Call, ...]] = {None: ()}
-        self._facts: dict[Call, _Facts] = {}
+        self._chains: dict[ModuleCall | None, tuple[ModuleCall, ...]] = {None: ()}
+        self._facts: dict[ModuleCall, _Facts] = {}
         for piece in fold.pieces:
             if piece.uses and not piece.gathers and piece not in fold.weights:
                 self._note(piece, fold)
@@ -44,7 +44,7 @@ class Modules:
         # Beside boxes titled "MultiHeadAttention", "Linear" reads better than x·W + b.
         self._titles_only = False
         large = [c for c, facts in self._facts.items() if facts.height > 0 or facts.names > 1]
-        compiled = any("instead" in piece.tensor.args for piece in fold.pieces)
+        compiled = any(piece.tensor.op and piece.tensor.op.hides_steps for piece in fold.pieces)
         self._titles_only = not fold.has_steps and (compiled or any(map(self._is_closed, large)))
 
     def _note(self, piece: Piece, fold: Fold) -> None:
@@ -63,7 +63,7 @@ class Modules:
             if weighted and depth > facts.height:
                 facts.height = depth
 
-    def chain(self, piece: Piece) -> tuple[Call, ...]:
+    def chain(self, piece: Piece) -> tuple[ModuleCall, ...]:
         """The calls that a piece was made in, outermost first."""
         innermost = call = None if piece.gathers else piece.tensor.call
         if innermost not in self._chains:
@@ -74,15 +74,15 @@ class Modules:
             self._chains[innermost] = tuple(reversed(calls))
         return self._chains[innermost]
 
-    def _is_cell(self, call: Call) -> bool:
+    def _is_cell(self, call: ModuleCall) -> bool:
         facts = self._facts[call]
         return len(facts.times) == 1 and bool(facts.reads) and (call.kind, call.path) in self._cells
 
-    def is_simple(self, call: Call) -> bool:
+    def is_simple(self, call: ModuleCall) -> bool:
         """Whether a module has no modules with weights inside it, as LayerNorm has none."""
         return self._facts[call].height <= 0
 
-    def _is_closed(self, call: Call) -> bool:
+    def _is_closed(self, call: ModuleCall) -> bool:
         facts = self._facts[call]
         repeat = self._close_repeats and re.search(r"\.[1-9]\d*$", call.label or "")
         if (
@@ -95,19 +95,19 @@ class Modules:
             return False
         return self._titles_only or len(facts.ops) > 2 or facts.height < 0
 
-    def has_names(self, call: Call) -> bool:
+    def has_names(self, call: ModuleCall) -> bool:
         """Whether a module names some of its tensors, and so is more than a function."""
         return self._facts[call].names > 1
 
-    def closed_call(self, call: Call | None) -> bool:
+    def closed_call(self, call: ModuleCall | None) -> bool:
         """Whether a call is closed, or lies within one that is."""
         while call and not (call in self._facts and self._is_closed(call)):
             call = call.outer
         return call is not None
 
-    def closed(self, piece: Piece) -> Call | None:
+    def closed(self, piece: Piece) -> ModuleCall | None:
         return next(filter(self._is_closed, self.chain(piece)), None)
 
-    def cell(self, piece: Piece) -> Call | None:
+    def cell(self, piece: Piece) -> ModuleCall | None:
         """The innermost call around a piece that takes a state and makes the next."""
         return next(filter(self._is_cell, reversed(self.chain(piece))), None)

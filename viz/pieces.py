@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_rnn.context import Loop
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.context import Loop
 
 from . import axes
 from .axes import TimeAxis, op_name
@@ -125,7 +125,7 @@ class Pieces:
             return first
         if name == "where" and _is_mask(node.inputs[0]) and len(uses) == 3 and not node.name:
             new, old = uses[1], uses[2]
-            if not old.source.uses and node.inputs[2].ndim == 0 and not node.seen[3]:
+            if not old.source.uses and node.inputs[2].ndim == 0 and not node.saved[3]:
                 if piece.part or not self._every_op:
                     self.masked = True
                     return new

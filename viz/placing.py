@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_rnn.context import Call, Loop, Step
-from tinygrad_rnn.inferring import steps_of
-from tinygrad_rnn.tensor import Tensor
-from tinygrad_rnn.timeline import enclosing
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import Loop, ModuleCall, Step
+from tinygrad_rnn.sequences.inferring import steps_of
+from tinygrad_rnn.sequences.timeline import enclosing
 
 from . import axes
 from .axes import TimeAxis, op_name
@@ -177,7 +177,7 @@ class Placement:
             for slot, x in enumerate(node.inputs)
             if x in self._latest and self._group(self._latest[x]) is group
         ]
-        alone = group.length == 1 and node.ndim and "instead" not in node.args
+        alone = group.length == 1 and node.ndim and not axes.hides_steps(node)
         if alone and all(node.inputs[slot] in self.step for slot in own):
             self.step[node] = self.step[node.inputs[own[0]]]
         if not all(node.inputs[slot] in self.time for slot in own):
@@ -270,7 +270,7 @@ class Placement:
     def _keep_modules_whole(self, nodes: Sequence[Tensor]) -> None:
         """A module that mixes a sequence's steps, as attention does, is not split over them."""
         phases = {node: self.place(time.loop, 0).phase for node, time in self.time.items()}
-        last = defaultdict[Call | None, float](int)
+        last = defaultdict[ModuleCall | None, float](int)
         for node in nodes:
             if node in self._latest and node not in self.step:
                 mixes = self.place(self._latest[node], 0).phase + 0.5

@@ -12,9 +12,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from tinygrad_rnn.inferring import steps_of
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.sequences.inferring import steps_of
 
 from .figure import Figure, draw
 from .player_heat import HeatMaps

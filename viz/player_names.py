@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tinygrad_rnn.tensor import Tensor
+from tinygrad_rnn.core.tensor import Tensor
 
 from .formulas import ATOM, BLANK, POWER, Term
 from .player_rules import DEEPEST, expression

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_rnn import ops
-from tinygrad_rnn.context import setting
-from tinygrad_rnn.ops import Patch
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.walk import Edge
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine import ops
+from tinygrad_rnn.engine.backward import Edge
+from tinygrad_rnn.engine.context import setting
+from tinygrad_rnn.engine.ops import SparseGradient
 
 from . import formulas, text
 from .axes import is_lookup
@@ -65,7 +65,7 @@ def rule(edge: Edge, g: str, names: Mapping[Tensor, Term]) -> Term:
     assert node.op is not None
     stand_ins = [
         Tensor(value, requires_grad=value.dtype.kind == "f") if hasattr(value, "dtype") else value
-        for value in _as_matrices(node, np.asarray(edge.incoming), *node.seen)
+        for value in _as_matrices(node, np.asarray(edge.incoming), *node.saved)
     ]
     terms = [Term(g), *(expression(x, names) for x in (node, *node.inputs))]
     known = {x: term for x, term in zip(stand_ins, terms, strict=True) if isinstance(x, Tensor)}
@@ -74,13 +74,13 @@ def rule(edge: Edge, g: str, names: Mapping[Tensor, Term]) -> Term:
             share = _apply(node, edge.slot, *stand_ins)
     except Exception:  # a user's rule need only work on arrays
         share = None
-    if isinstance(share, Patch):
+    if isinstance(share, SparseGradient):
         index = "target" if node.inputs[0].op is ops.log_softmax and is_lookup(node) else None
         return Term(f"{g} at [{formulas.indices(node, index)}], 0 elsewhere", formulas.COMPARISON)
     if not isinstance(share, Tensor):
         return Term(f"the rule of {text.literal(node.op.name)}, given {g}", formulas.COMPARISON)
     term = _term(share, known, depth=12)
-    if share.size > np.size(node.seen[edge.slot + 1]):  # the walk undoes broadcasting
+    if share.size > np.size(node.saved[edge.slot + 1]):  # the walk undoes broadcasting
         return Term(f"Σ {term.within(PRODUCT)}", SUM)
     return term
 
@@ -88,11 +88,11 @@ def rule(edge: Edge, g: str, names: Mapping[Tensor, Term]) -> Term:
 def slope(edge: Edge) -> Array | None:
     """∂out/∂input at this run's values, if the rule only multiplies each entry of g by it."""
     node, shape = edge.node, np.shape(edge.incoming)
-    if isinstance(edge.share, Patch) or np.shape(edge.share) != shape:
+    if isinstance(edge.share, SparseGradient) or np.shape(edge.share) != shape:
         return None
     probe = np.linspace(2, 3, node.size).reshape(shape)
     with setting(recording=False, watcher=None), np.errstate(all="ignore"):
-        local, probed = (_apply(node, edge.slot, g, *node.seen) for g in (probe**0, probe))
+        local, probed = (_apply(node, edge.slot, g, *node.saved) for g in (probe**0, probe))
         alike = np.shape(local) == shape and np.allclose(probed, probe * local, 1e-4, 0, True)
     return np.asarray(local) if alike else None
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_rnn.context import setting
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.timeline import dense_share
-from tinygrad_rnn.walk import Edge, walk
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.backward import Edge, backpropagate
+from tinygrad_rnn.engine.context import setting
+from tinygrad_rnn.sequences.timeline import dense_share
 
 from . import text
 from .formulas import ATOM, Term
@@ -64,7 +64,7 @@ class Story:
         self._sums: dict[str, Array | None] = {}
         if scene.seed is not None:
             with setting(watcher=None):
-                walk(y, scene.seed, observe=self._passed)
+                backpropagate(y, scene.seed, observe=self._passed)
         self.beats = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
 
     def _passed(self, edge: Edge) -> None:

@@ -22,10 +22,11 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 import tinygrad_rnn as tr
-from tinygrad_rnn.context import Loop
-from tinygrad_rnn.inferring import steps_of
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.walk import ancestors, walk
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.engine.backward import backpropagate
+from tinygrad_rnn.engine.context import Loop
+from tinygrad_rnn.sequences.inferring import steps_of
 
 from . import text
 from .text import norm as norm
@@ -260,7 +261,7 @@ def _mark_edge(ax: Axes, lines: list[Line2D], steps: list[Array], marker: str, t
 
 
 def _norms(y: Tensor, nodes: Sequence[Tensor]) -> Array:
-    found = walk(y, wanted=nodes)
+    found = backpropagate(y, wanted=nodes)
     return np.array([norm(found.get(node, 0)) for node in nodes])
 
 

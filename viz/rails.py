@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
-from tinygrad_rnn.context import Call
-from tinygrad_rnn.tensor import Tensor
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import ModuleCall
 
 from . import text
 from .grouping import Grouping
@@ -30,10 +30,10 @@ class Rails:
         self._rail_of = self._share_rails()
         self._taps = defaultdict[Hashable, dict[int | None, tuple[Tap, Meter]]](dict)
 
-    def _share_rails(self) -> dict[Piece, Piece | Call]:
+    def _share_rails(self) -> dict[Piece, Piece | ModuleCall]:
         """A rail for each weight or, if that is too many, for each module at some depth."""
         modules, limit = self.grouping.modules, MAX_RAILS[self.grouping.view == "cells"]
-        rail_of: dict[Piece, Piece | Call] = {weight: weight for weight in self._owners}
+        rail_of: dict[Piece, Piece | ModuleCall] = {weight: weight for weight in self._owners}
         chains = {}
         for weight, user in self._owners.items():
             chain, closed = modules.chain(user), modules.closed(user)
@@ -58,7 +58,7 @@ class Rails:
 
     def finish(self, marks: Mapping[Tensor, str]) -> list[Rail]:
         """The rails with their numbers, once the walk has run."""
-        members = defaultdict[Piece | Call, list[Piece]](list)
+        members = defaultdict[Piece | ModuleCall, list[Piece]](list)
         for weight, key in self._rail_of.items():
             members[key].append(weight)
         names = Counter(self.naming.weights[weight.tensor] for weight in self._rail_of)
@@ -70,7 +70,7 @@ class Rails:
             )
             box = Box(f"weight{i}", "weight", tensor=tensors[0], members=tensors)
             box.name = self.naming.weights[tensors[0]]
-            if isinstance(key, Call) and len(tensors) > 1:
+            if isinstance(key, ModuleCall) and len(tensors) > 1:
                 box.name = self._module_name(key)
             elif len(tensors) > 1:
                 box.name += " … " + self.naming.weights[tensors[-1]]
@@ -89,7 +89,7 @@ class Rails:
                 rails[-1].taps.append(tap)
         return rails
 
-    def _module_name(self, call: Call) -> str:
+    def _module_name(self, call: ModuleCall) -> str:
         """A layer's cell goes by its class and mark, as its boxes do, and not by its list index."""
         if call.outer and (mark := self.naming.cell_marks.get(call)) is not None:
             several = len({cell.outer for cell in self.naming.cell_marks if cell}) > 1

@@ -7,7 +7,7 @@ element's `id` is its `data-id` in the SVG.
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
 
 from .style import Scale
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_rnn import kernels
+from tinygrad_rnn.engine import kernels
 
 DOWN, UP = "\x0e", "\x0f"
 SUBSCRIPT_SIZE = 0.75

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import count
 
-from tinygrad_rnn.context import Call
-from tinygrad_rnn.tensor import Tensor
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import ModuleCall
 
 from . import text
 from .folding import Fold
 
 
-def name_weights(fold: Fold, cell_marks: Mapping[Call | None, str]) -> dict[Tensor, str]:
+def name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> dict[Tensor, str]:
     """A cell's weights take its layer's mark. Others take their module's name, or a number."""
     owners, phases = _first_uses(fold)
     counts, unnamed = Counter(w.name for w in owners), count(1)
@@ -39,9 +39,9 @@ def name_weights(fold: Fold, cell_marks: Mapping[Call | None, str]) -> dict[Tens
     return names
 
 
-def _first_uses(fold: Fold) -> tuple[dict[Tensor, Call | None], dict[Tensor, int]]:
+def _first_uses(fold: Fold) -> tuple[dict[Tensor, ModuleCall | None], dict[Tensor, int]]:
     """The module call and the phase in which each weight is first used."""
-    owners, phases = dict[Tensor, Call | None](), dict[Tensor, int]()
+    owners, phases = dict[Tensor, ModuleCall | None](), dict[Tensor, int]()
     for piece in fold.pieces:
         for use in piece.uses:
             w = use.source.tensor

@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, Phase, configuration
 from hypothesis.errors import NoSuchExample
 
 from tinygrad_rnn import viz
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.walk import ancestors
 
 from .handouts import exercise_of
 from .testing import Case, Fault, Part, table

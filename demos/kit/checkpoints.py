@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tinygrad_rnn import nn, saving
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 from .console import UserError, say
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 from . import datasets
 from .console import UserError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 from .console import missing_extra
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 from .batching import pad
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

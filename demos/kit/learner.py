@@ -9,8 +9,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
-from tinygrad_rnn.nested import leaves, map_leaves
-from tinygrad_rnn.tensor import Array
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.engine.nested import leaves, map_leaves
 
 from .checkpoints import Checkpoints
 from .history import History

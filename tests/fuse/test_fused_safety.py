@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
+from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.fuse import blas_pool, cores
-from tinygrad_rnn.walk import ancestors
 
 D, H = 3, 10
 LEAK = 0.5
@@ -106,7 +106,7 @@ class Clocked(nn.Module):
 
 _rng = np.random.default_rng(0)
 _sort = tr.op("sort", np.sort, lambda g, out, x: g)
-_bad_rule = tr.op("ramp", np.tanh, lambda g, out, x: g * np.cumsum(out, axis=-1))
+_bad_rule = tr.op("ramp", np.tanh, lambda g, out, x: g * np.cumprod(out, axis=-1))
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,11 @@ def test_the_wheel_with_the_oldest_numpy(clone, tmp_path):
     oldest = next(line for line in declared if line.startswith("numpy")).replace(">=", "==")
     scripts = install(tmp_path / "env", wheel, oldest, "pytest", "hypothesis")
     env = run_main_job(scripts, tmp_path / "내 수업 folder")
-    engine_tests = [f"tests/test_{part}.py" for part in ("ops", "walk", "tensor", "unrolling")]
+    engine_tests = [
+        "tests/core",
+        "tests/engine/test_functions.py",
+        "tests/sequences/test_unrolling.py",
+    ]
     run(scripts / "pytest", "-q", *engine_tests, "tests/nn/test_recurrent.py", cwd=clone, env=env)
 
 

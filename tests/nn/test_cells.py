@@ -9,7 +9,7 @@ from op_cases import generators
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn
-from tinygrad_rnn.nested import leaves, map_leaves
+from tinygrad_rnn.engine.nested import leaves, map_leaves
 
 sizes = st.integers(1, 3)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.walk import ancestors
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
-from tinygrad_rnn.nested import leaves
+from tinygrad_rnn.engine.nested import leaves
 
 B, T, D, H = 3, 5, 4, 6
 LENGTHS = [2, 5, 3]

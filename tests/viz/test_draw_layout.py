@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.viz.text import plain
 
 
@@ -112,7 +113,7 @@ def test_the_ops_view_has_every_op_of_a_cell():
     cell = nn.LSTMCell(3, 4, rng=0)
     h = tr.unroll(cell, data(2, 3))[1].h
     drawn = [box.tensor for box in viz.draw(h, "ops").scene.boxes]
-    ops = [node for node in tr.walk.ancestors(h) if node.op]
+    ops = [node for node in ancestors(h) if node.op]
     assert {id(node) for node in ops} <= {id(node) for node in drawn}
 
 

@@ -8,7 +8,7 @@ from graph_gallery import GRAPHS, CharModel, data, ids, recurrence, weight
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim, viz
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.walk import ancestors
 
 
 def boxes(figure):

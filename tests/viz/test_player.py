@@ -9,8 +9,8 @@ from PIL import Image, ImageChops
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim, viz
+from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.viz import style, text
-from tinygrad_rnn.walk import ancestors
 
 
 def backward_beat(player, name):

@@ -10,7 +10,7 @@ from PIL import Image
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.walk import ancestors
 
 PROJECTOR, NOTEBOOK = {"width": 1280, "height": 720}, {"width": 800, "height": 660}
 

@@ -6,7 +6,7 @@ from graph_gallery import GRAPHS, data
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.walk import ancestors
 
 
 def powers(w, steps=4):

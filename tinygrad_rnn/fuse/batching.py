@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..ops import Patch
+from ..engine import ops
+from ..engine.ops import SparseGradient
 from .graph import BUILT_IN, Node, is_basic
 from .trace import Step
 
@@ -167,7 +167,7 @@ def _treats_rows_alike(node: Node, batching: Batching) -> bool:
             for whole, alone, axis in zip(
                 results(*batch), results(*map(last, batch, axes)), axes, strict=True
             )
-            if axis is not None and whole is not None and not isinstance(whole, Patch)
+            if axis is not None and whole is not None and not isinstance(whole, SparseGradient)
         )
     except (ValueError, IndexError):  # the op takes the batch's size for granted
         return False

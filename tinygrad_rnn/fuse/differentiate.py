@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import ops
-from ..context import setting
-from ..tensor import Op, Tensor, as_tensor
-from ..walk import walk
+from ..core.tensor import Op, Tensor, as_tensor
+from ..engine import ops
+from ..engine.backward import backpropagate
+from ..engine.context import setting
 from .batching import Batching
 from .expand import EXPANSIONS, WORDS, Symbol
 from .graph import BUILT_IN, CannotFuse, Node, Recorder, is_basic
@@ -54,7 +54,7 @@ def differentiate(step: Step, batching: Batching, adjustable: Collection[int]) -
         named = [tensor for tensor in named if tensor.op]
         wanted = [tensor for tensor in replay.leaves.values() if tensor.requires_grad] + named
         end = _ENDS.apply(tuple(outputs), {"seeds": seeds})
-        gradients = walk(end, None, wanted, create_graph=True) if end.requires_grad else {}
+        gradients = backpropagate(end, None, wanted, create_graph=True) if end.requires_grad else {}
     recorder.collect_names()
     find = recorder.find
     for tensor in filter(gradients.__contains__, named):
@@ -70,7 +70,7 @@ def differentiate(step: Step, batching: Batching, adjustable: Collection[int]) -
 
 
 # The walk starts from one tensor. This op hands each of the step's results its gradient.
-_ENDS = Op("ends", lambda *xs, seeds: np.zeros(()), (), lambda g, *xs, seeds: seeds, "ends")
+_ENDS = Op("ends", lambda *xs, seeds: np.zeros(()), joint=lambda g, *xs, seeds: seeds)
 
 
 class _Replay:
@@ -175,9 +175,9 @@ class _RowRecorder(Recorder):
         if op is _ENDS:
             return
         operands = self.operands(out, inputs)
-        # The numbers mean nothing, but a NaN among them would send the walk to mend it.
+        # The numbers mean nothing, but a NaN among them would send the walk to remove it.
         out.adopt(np.broadcast_to(out.dtype.type(1), out.shape))
-        out.seen, out.__class__ = out.seen and (out.value, *out.seen[1:]), Symbol
+        out.saved, out.__class__ = out.saved and (out._array, *out.saved[1:]), Symbol
         given = [x.value if x.is_number else t for x, t in zip(operands, inputs, strict=True)]
         if op in BUILT_IN or op in WORDS.values():
             spelt = EXPANSIONS[op](*given, **args) if op in EXPANSIONS else None
@@ -201,7 +201,9 @@ class _RowRecorder(Recorder):
         """Trace a user's op through its forward function. If its code fails, name the op."""
         if out.op is not None:
             rules = tuple(rule and _blaming(op, "rule", rule) for rule in op.rules)
-            out.op = Op(op.name, op.forward, rules, op.joint and _blaming(op, "rule", op.joint), "")
+            out.op = Op(
+                op.name, op.forward, *rules, joint=op.joint and _blaming(op, "rule", op.joint)
+            )
         return _blaming(op, "forward function", op.forward)(*given, **args)
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import functions, kernels, ops
-from ..tensor import Op, Tensor
+from ..core.tensor import Op, Tensor
+from ..engine import functions, kernels, ops
 from .graph import Traced
 
 
 def _word(name: str, inputs: int = 1) -> Op:
     """A function that generated code can call, although the engine has no op for it."""
-    return Op(name, getattr(np, name, np.asarray), (None,) * inputs, None, name)
+    return Op(name, getattr(np, name, np.asarray), *(None,) * inputs)
 
 
 _MORE = "log1p expm1 floor ceil rint trunc tan sinh cosh arcsin arccos arctan arcsinh arctanh erfc"

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..context import Watcher
-from ..tensor import Array, Op, Tensor
+from ..core.tensor import Array, Op, Tensor
+from ..engine import ops
+from ..engine.context import Watcher
 
-BUILT_IN = frozenset(op for op in vars(ops).values() if isinstance(op, Op))
-_ENGINE_FILES = "tensor", "operators", "functions", "interop", "walk", "shares", "zeros"
-ENGINE = {f"{__name__.partition('.')[0]}.{file}" for file in _ENGINE_FILES}
+BUILT_IN = ops.BUILT_IN
 
 
 class CannotFuse(NotImplementedError):
@@ -74,15 +71,8 @@ class Traced(Tensor):
 
     __slots__ = ()
 
-    @property
-    def value(self) -> Array:
-        reader = sys._getframe(1).f_globals.get("__name__", "")
-        if reader not in ENGINE and not reader.startswith(__package__):
-            self._report_read()
-        return self._value
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self._read(), dtype=dtype)
+        return np.array(self.value, dtype=dtype)
 
 
 class Recorder(Watcher):
@@ -101,7 +91,7 @@ class Recorder(Watcher):
         return self.node_of.get(tensor) or self.note(tensor, value=tensor)
 
     def operands(self, out: Tensor, inputs: Sequence[Tensor]) -> tuple[Node, ...]:
-        for x, seen in zip(inputs, out.seen[1:], strict=False):
+        for x, seen in zip(inputs, out.saved[1:], strict=False):
             if type(seen) in (int, float, bool):
                 self.note(x, value=seen)
         return tuple(map(self.find, inputs))

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import Op, Tensor
+from ..core.tensor import Op, Tensor
 from .graph import BUILT_IN
 
 _MOST_OBJECTS, _MOST_ITEMS, _MOST_BYTES = 2000, 256, 2**18

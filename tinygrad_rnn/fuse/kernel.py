@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import Array
+from ..core.tensor import Array
 from . import cache, cores
 from .differentiate import RowStep
 from .lower import lower

@@ -5,11 +5,12 @@ from collections.abc import Hashable
 from types import MethodType
 from typing import Any, NamedTuple
 
-from .. import functions, unrolling
-from ..context import now
-from ..nested import map_leaves
-from ..tensor import Array, Tensor, as_tensor
-from ..unrolling import Cell
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine import functions
+from ..engine.context import now
+from ..engine.nested import map_leaves
+from ..sequences import unrolling
+from ..sequences.unrolling import Cell
 from .graph import CannotFuse
 from .guard import Guard
 from .node import Loop

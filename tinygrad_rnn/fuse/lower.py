@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tensor import Array
+from ..core.tensor import Array
 from .differentiate import RowStep
 from .graph import CannotFuse, Node, ancestors, is_basic
 from .statements import INPUT_ROWS, Buffer, Call, Formula, Statement, View

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tensor import Array
+from ..core.tensor import Array
 from .differentiate import RowStep
 from .statements import INPUT_ROWS, Buffer
 

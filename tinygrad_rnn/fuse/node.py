@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import functions, ops, unrolling
-from ..context import now, setting
-from ..nested import map_leaves
-from ..tensor import Array, Op, Tensor
-from ..walk import walk
+from ..core.tensor import Array, Op, Tensor
+from ..engine import functions, ops
+from ..engine.backward import backpropagate
+from ..engine.context import setting
+from ..engine.nested import map_leaves
+from ..sequences import unrolling
 from .graph import CannotFuse, Node, ancestors
 from .memory import Sizes
 from .plan import Plan
@@ -68,7 +69,7 @@ class Loop:
             known[node] = _apply(node, known)
         xs = _move(xs, axis, self.time_axis)
         made = make_sequences(self.sequences[1:], xs, known, self.time_axis, reverse)
-        operands = [xs, *made, *states, *map(known.get, self.fixed)]
+        operands = [xs, *made, *states, *map(known.__getitem__, self.fixed)]
         results = self._run(
             tuple(functions.astype(x, self.kernel.dtype) for x in operands), active, reverse
         )
@@ -81,7 +82,7 @@ class Loop:
     def _run(
         self, operands: tuple[Tensor, ...], active: Array | None, reverse: bool
     ) -> list[Tensor]:
-        values = [x._value if x._loan is None else x.value for x in operands]
+        values = [x._array for x in operands]
         steps = values[0].shape[self.time_axis]
         shapes = self.unpadded.get((steps, reverse)) if active is None else None
         sizes, parts = shapes or self._shapes(steps, active, reverse)
@@ -90,14 +91,12 @@ class Loop:
         kept = self.kernel.forward(sizes, arrays, flat)
 
         wanted = [*map(_requires_grad, operands)]
-        records = now.recording and True in wanted
         run = _Run(self, sizes, arrays, kept, wanted, active, reverse)
-        notes = {"run": run, "instead": _INSTEAD}
-        whole = _node(fused_loop, flat, operands, values, notes, records)
+        whole = fused_loop.record(flat, operands, values, {"run": run})
         results = []
         for name, args in parts:
             value = flat[args["span"]].reshape(args["shape"])
-            results.append(result := _node(part, value, (whole,), (flat,), args, records))
+            results.append(result := part.record(value, (whole,), (flat,), args))
             result.name = name
         return results
 
@@ -138,23 +137,14 @@ class _Run(NamedTuple):
         return self.loop.title
 
 
-def _node(op: Op, value: Array, inputs: Any, seen: Any, args: Any, records: bool) -> Tensor:
-    """What `Op.apply` does, for a value that has been computed already."""
-    out = object.__new__(Tensor)
-    out._begin(value, records)
-    if records:
-        out.op, out.inputs, out.args, out.seen = op, inputs, args, (value, *seen)
-    return out
-
-
-def _forward(*inputs: Array, run: _Run, instead: str) -> Array:
+def _forward(*inputs: Array, run: _Run) -> Array:
     kernel = run.loop.kernel
     flat = np.zeros(run.sizes.output_size, kernel.dtype)
     kernel.forward(run.sizes, [*map(np.ascontiguousarray, inputs), *kernel.extras], flat)
     return flat
 
 
-def _backward(g: Any, out: Any, *inputs: Any, run: _Run, instead: str) -> list[Any]:
+def _backward(g: Any, out: Any, *inputs: Any, run: _Run) -> list[Any]:
     loop, sizes, arrays, kept, wanted, _, _ = run
     if isinstance(g, Tensor):
         raise _second_derivative()
@@ -175,8 +165,8 @@ def _spread(g: Any, out: Any, flat: Any, span: slice, shape: tuple[int, ...]) ->
     return whole
 
 
-fused_loop = Op("fused_loop", _forward, (), _backward, "fused loop")
-part = Op("part", lambda flat, span, shape: flat[span].reshape(shape), (_spread,), None, "[ ]")
+fused_loop = Op("fused_loop", _forward, joint=_backward, symbol="fused loop", hides_steps=_INSTEAD)
+part = Op("part", lambda flat, span, shape: flat[span].reshape(shape), _spread, symbol="[ ]")
 
 
 def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]:
@@ -201,7 +191,7 @@ def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]
         state = [given[node] for node in step.states]
         ys, state = unrolling.run_loop(cell, times, state, run.active, run.reverse, 0)
         flat = functions.concatenate([_move(y, 0, loop.time_axis) for y in ys] + state, axis=None)
-        found = walk(flat, g, filter(_requires_grad, leaves)) if flat.requires_grad else {}
+        found = backpropagate(flat, g, filter(_requires_grad, leaves)) if flat.requires_grad else {}
     return [found.get(leaf) for leaf in leaves]
 
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from .. import ops
+from ..engine import ops
 from .batching import find_batch
 from .differentiate import differentiate
 from .kernel import Kernel

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tensor import Array, Tensor
 from ..nn.layers import checked_ids
-from ..tensor import Array, Tensor
 from .graph import Node
 from .trace import LOOKUP, MASK
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from ..context import now
+from ..engine.context import now
 from ..nn import Module
 from . import fuse
 from .loop import run_loop

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tensor import Array
+from ..core.tensor import Array
 
 INPUT_ROWS = {"sequence": "step", "state": "sequence", "row": "sequence", "shared": "shared"}
 

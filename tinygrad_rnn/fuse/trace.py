@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..context import now, setting
-from ..nested import leaves, map_leaves
+from ..core.tensor import Op, Tensor, as_tensor
+from ..engine import ops
+from ..engine.context import now, setting
+from ..engine.nested import leaves, map_leaves
+from ..engine.storage import copy_arguments
 from ..nn.layers import checked_ids
-from ..tensor import Op, Tensor, _snapshot, as_tensor
-from ..unrolling import Cell
-from .graph import BUILT_IN, ENGINE, CannotFuse, Node, Recorder, Traced, ancestors
+from ..sequences.unrolling import Cell
+from .graph import BUILT_IN, CannotFuse, Node, Recorder, Traced, ancestors
 from .guard import Guard
 
 # Stand for inputs that are made for all the steps at once, before the loop.
-LOOKUP = Op("lookup", ops.getitem.forward, (None, None), None, "lookup")
+LOOKUP = Op("lookup", ops.getitem.forward, None, None)
 MASK = ops.dropout_mask
 
 
@@ -145,7 +146,7 @@ class _Tracer(Recorder):
         operands = self.operands(out, inputs)
         if self.ids is not None:
             (ids, checked), self.ids, index = self.ids, None, args.get("index")
-            if op is not ops.getitem or operands[0].varies or not _same(ids.value, index):
+            if op is not ops.getitem or operands[0].varies or not _same(ids._array, index):
                 raise _read_error()
             op, operands, args = LOOKUP, (*operands, self.node_of[ids]), {"checked": checked}
         if op is MASK:
@@ -157,7 +158,9 @@ class _Tracer(Recorder):
         if varies:
             out.__class__ = Traced
         frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals.get("__name__") in ENGINE:
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+            ("tinygrad_rnn.core", "tinygrad_rnn.engine")
+        ):
             frame = frame.f_back
         self.frames[frame] = None
 
@@ -177,7 +180,7 @@ class _Tracer(Recorder):
             return
         callers = {frame.f_code for frame, _ in traceback.walk_stack(sys._getframe())}
         is_ids = node is self.nodes[0] and node.dtype.kind in "iu" and self.ids is None
-        if not is_ids or callers.isdisjoint({_snapshot.__code__, checked_ids.__code__}):
+        if not is_ids or callers.isdisjoint({copy_arguments.__code__, checked_ids.__code__}):
             raise _read_error()
         self.ids = tensor, checked_ids.__code__ in callers
 
@@ -239,7 +242,7 @@ def _frozen(arg: Any) -> Hashable:
 def _same(a: Any, b: Any) -> bool:
     if a is b:
         return True
-    a, b = (x.value if isinstance(x, Tensor) else x for x in (a, b))
+    a, b = (x._array if isinstance(x, Tensor) else x for x in (a, b))
     return _frozen(a) == _frozen(b)
 
 

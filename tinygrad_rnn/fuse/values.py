@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..tensor import Array, Tensor
+from ..core.tensor import Array, Tensor
+from ..engine import ops
 from .graph import CannotFuse, Node, is_basic
 from .statements import Buffer, Call, Formula, Statement, View, assignment, map_views
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..context import no_grad
-from ..functions import concatenate
+from ..core.tensor import Array, Tensor
+from ..engine.context import no_grad
+from ..engine.functions import concatenate
 from ..nn.init import Seed
-from ..tensor import Array, Tensor
 from .decoding import greedy
 
 

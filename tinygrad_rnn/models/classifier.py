@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..functions import concatenate
-from ..nested import leaves
+from ..core.tensor import Tensor
+from ..engine.functions import concatenate
+from ..engine.nested import leaves
 from ..nn.init import Seed
-from ..tensor import Tensor
 from .encoders import WordVectors
 
 

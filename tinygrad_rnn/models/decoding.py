@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..context import no_grad
-from ..functions import log_softmax
-from ..nested import map_leaves
+from ..core.tensor import Array, Tensor
+from ..engine.context import no_grad
+from ..engine.functions import log_softmax
+from ..engine.nested import map_leaves
 from ..nn.init import require_sizes
-from ..tensor import Array, Tensor
 
 Step = Callable[[Array, Any], tuple[Tensor, Any]]
 

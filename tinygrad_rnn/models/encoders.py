@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..functions import swapaxes
+from ..core.tensor import Tensor, as_tensor
+from ..engine.functions import swapaxes
+from ..engine.ops import relu
 from ..nn.init import Seed
-from ..ops import relu
-from ..tensor import Tensor, as_tensor
 
 
 class WordVectors(nn.Embedding):

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..functions import astype, stack
+from ..core.tensor import Array, Tensor
+from ..engine.functions import astype, stack
 from ..nn.init import Seed
-from ..tensor import Array, Tensor
 
 
 class Forecaster(nn.Module):

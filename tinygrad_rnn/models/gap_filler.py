@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..functions import concatenate
+from ..core.tensor import Tensor
+from ..engine.functions import concatenate
 from ..nn.init import Seed
-from ..tensor import Tensor
 
 
 class GapFiller(nn.Module):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..functions import gelu
+from ..core.tensor import Array, Tensor
+from ..engine.functions import gelu
 from ..nn.masks import padding_mask
 from ..saving import read_arrays
-from ..tensor import Array, Tensor
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..context import no_grad
-from ..functions import concatenate
-from ..nested import map_leaves
+from ..core.tensor import Array, Tensor
+from ..engine.context import no_grad
+from ..engine.functions import concatenate
+from ..engine.nested import map_leaves
+from ..engine.ops import tanh
 from ..nn.init import Seed
-from ..ops import tanh
-from ..tensor import Array, Tensor
 from .decoding import Candidate, beam_search, greedy
 
 ATTENTIONS = ("none", "dot", "additive")

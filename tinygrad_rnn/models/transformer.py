@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..context import no_grad
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine.context import no_grad
 from ..nn.init import Seed
 from ..nn.masks import blank
 from ..nn.multihead import positions_seen
 from ..nn.transformer import BlockCache
-from ..tensor import Array, Tensor, as_tensor
 from .decoding import beam_search, greedy
 from .encoders import patches
 

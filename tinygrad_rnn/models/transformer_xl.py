@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
+from ..core.tensor import Tensor
 from ..nn.init import Seed
-from ..tensor import Tensor
 
 
 class TransformerXL(nn.Module):

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..context import now
-from ..errors import at_step, describe
-from ..functions import astype, broadcast_to, concatenate
-from ..ops import relu, sigmoid, tanh
-from ..tensor import Tensor
+from ..core.tensor import Tensor
+from ..engine.context import now
+from ..engine.errors import at_step, describe
+from ..engine.functions import astype, broadcast_to, concatenate
+from ..engine.ops import relu, sigmoid, tanh
 from . import init
 from .module import Module, Parameter, parameter_if
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..functions import concatenate
-from ..ops import exp, where
-from ..tensor import Array, Tensor, as_tensor
-from ..unrolling import steps
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine.functions import concatenate
+from ..engine.ops import exp, where
+from ..sequences.unrolling import steps
 from . import init
 from .attending import attention, checked_inputs
 from .masks import blank, causal_mask, checked_mask, distances

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops import log, stop_gradient
-from ..tensor import Tensor, as_tensor
+from ..core.tensor import Tensor, as_tensor
+from ..engine.ops import log, stop_gradient
 from . import init
 from .attending import checked_inputs, dot_scores, masked_softmax
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 if TYPE_CHECKING:
-    from ..tensor import Array
+    from ..core.tensor import Array
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 

@@ -7,9 +7,9 @@ from numpy.typing import DTypeLike
 
 import tinygrad_rnn as tr
 
-from ..context import now
-from ..errors import at_step, require_numbers
-from ..tensor import Array, Tensor, as_tensor
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine.context import now
+from ..engine.errors import at_step, require_numbers
 from . import init
 from .module import Module, Parameter, parameter_if
 

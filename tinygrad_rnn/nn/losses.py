@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..functions import log_softmax
-from ..ops import where
-from ..tensor import Array, Tensor, as_tensor
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine.functions import log_softmax
+from ..engine.ops import where
 from .layers import checked_ids
 
 

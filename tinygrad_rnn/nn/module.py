@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..context import Call, now
-from ..tensor import Array, Tensor
+from ..core.tensor import Array, Tensor
+from ..engine.context import ModuleCall, now
 
 
 class Parameter(Tensor):
@@ -36,7 +36,7 @@ class Module:
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         outer = now.call
-        now.call = Call(type(self).__name__, self._label, outer)
+        now.call = ModuleCall(type(self).__name__, self._label, outer)
         try:
             return self.forward(*args, **keywords)
         finally:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..context import setting
-from ..functions import concatenate
-from ..tensor import Array, Tensor, as_tensor
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine.context import setting
+from ..engine.functions import concatenate
 from . import init
 from .attending import checked_inputs, dot_scores, masked_softmax
 from .efficient import linear_attention, local_attention

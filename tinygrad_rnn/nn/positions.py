@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..functions import astype
-from ..tensor import Array, Tensor, as_tensor
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine.functions import astype
 from . import init
 from .module import Module, Parameter
 

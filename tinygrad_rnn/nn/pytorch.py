@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops import relu, tanh
+from ..engine.ops import relu, tanh
 from . import init
 from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import Dropout, Embedding, LayerNorm, Linear

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tensor import Array, Tensor
+from ..core.tensor import Array, Tensor
 from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import Embedding, LayerNorm, Linear
 from .multihead import MultiHeadAttention

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..functions import astype, concatenate
-from ..nested import leaves
-from ..tensor import Tensor, as_tensor
-from ..unrolling import unroll
+from ..core.tensor import Tensor, as_tensor
+from ..engine.functions import astype, concatenate
+from ..engine.nested import leaves
+from ..sequences.unrolling import unroll
 from . import init
 from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import Dropout

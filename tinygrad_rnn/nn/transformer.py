@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..functions import astype
-from ..ops import relu
-from ..tensor import Array, Tensor
+from ..core.tensor import Array, Tensor
+from ..engine.functions import astype
+from ..engine.ops import relu
 from . import init
 from .layers import Dropout, LayerNorm, Linear
 from .masks import blank, padding_mask

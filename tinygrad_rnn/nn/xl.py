@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..functions import astype, concatenate
-from ..tensor import Array, Tensor
+from ..core.tensor import Array, Tensor
+from ..engine.functions import astype, concatenate
 from . import init
 from .attending import masked_softmax
 from .layers import Dropout, LayerNorm, Linear

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
 
 from ..testing import Case, Fault, Part, finite_differences, leaves, require_slope, sized
 

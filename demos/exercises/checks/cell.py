@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import Tensor, nn
-from tinygrad_rnn.tensor import Array
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.core.walk import ancestors
 
 from ..testing import (
     Case,

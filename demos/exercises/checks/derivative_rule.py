@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import tinygrad_rnn as tr
-from tinygrad_rnn.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
 
 from ..testing import Case, Part, finite_differences, leaves, require_slope, sized
 
@@ -27,7 +27,7 @@ def rules_of(name: str, forward: Callable[..., Any], *rule_names: str) -> Callab
             def moved(value: Array, x: str = x) -> Any:
                 return forward(*(inputs | {x: value}).values()) @ g
 
-            yours, measured = rule(incoming.value, *out.seen), finite_differences(moved, inputs[x])
+            yours, measured = rule(incoming.value, *out.saved), finite_differences(moved, inputs[x])
             root, hint = None, ""  # no backward pass can be drawn through a misshapen gradient
             if np.shape(yours) == measured.shape:
                 root = loss

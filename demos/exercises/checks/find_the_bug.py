@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from tinygrad_rnn.tensor import Array, Tensor
-from tinygrad_rnn.timeline import dense_share
-from tinygrad_rnn.walk import Edge, walk
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.backward import Edge, backpropagate
+from tinygrad_rnn.sequences.timeline import dense_share
 
 from ..testing import (
     Part,
@@ -40,7 +40,7 @@ def gradients(answer: Any, u: float, w: float, xs: Array, target: float) -> None
     weights = leaves(u=u, w=w)
     loss = answer.loss(*weights.values(), xs, target)
     if loss.requires_grad:
-        walk(loss, observe=lambda edge: _require_rule(edge, loss))
+        backpropagate(loss, observe=lambda edge: _require_rule(edge, loss))
     hint = "Each rule that ran is right, so one is missing, or a value has left the graph."
     require_gradients(loss, weights, lambda u, w: reference(u, w, xs, target), hint)
 
@@ -48,7 +48,7 @@ def gradients(answer: Any, u: float, w: float, xs: Array, target: float) -> None
 def _require_rule(edge: Edge, loss: Tensor) -> None:
     node, slot, op = edge.node, edge.slot, edge.node.op
     assert op is not None
-    _, *inputs = node.seen
+    _, *inputs = node.saved
 
     def moved(value: Array) -> Any:
         out = op.forward(*inputs[:slot], value, *inputs[slot + 1 :], **node.args)

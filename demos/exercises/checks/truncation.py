@@ -7,8 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tinygrad_rnn import Tensor, nn
-from tinygrad_rnn.tensor import Array
-from tinygrad_rnn.walk import ancestors
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.core.walk import ancestors
 
 from ..testing import (
     Case,

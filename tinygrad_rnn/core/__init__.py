@@ -1,0 +1,1 @@
+"""Reverse-mode autodiff, whole. Read tensor.py, then ops.py, then walk.py."""

@@ -1,0 +1,98 @@
+"""The backward walk: the chain rule, applied to each node of the graph from last to first.
+
+On the graph of an unrolled loop, this is backpropagation through time.
+"""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from ..engine import errors, kernels
+from .ops import SparseGradient
+from .tensor import Array, Tensor, as_tensor
+
+Shares = Iterable[tuple[int, Any]]  # an input's place among a node's inputs, and its gradient
+
+
+def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: "Ledger") -> dict[Tensor, Any]:
+    """The gradients of the wanted nodes. Each node shares its gradient out among its inputs."""
+    gradients = {}
+    for node in reversed(nodes):
+        g = ledger.collect(node)  # whole, since all the node's users are younger and have paid
+        if g is not None and node in wanted:
+            gradients[node] = g
+        if g is not None and node.op is not None:
+            for slot, share in ledger.shares(node, g):
+                ledger.add(node.inputs[slot], share)
+    return gradients
+
+
+def chain_rule(node: Tensor, g: Any, saved: Sequence[Any], needed: Container[Tensor]) -> Shares:
+    """From g = ∂L/∂node, the share of ∂L/∂x that comes through this node, for each input x."""
+    op: Any = node.op
+    joint = list(op.joint(g, *saved, **node.args)) if op.joint else None
+    for slot, x in enumerate(node.inputs):
+        if x in needed and (joint or op.rules)[slot] is not None:
+            share = joint[slot] if joint else op.rules[slot](g, *saved, **node.args)
+            yield slot, unbroadcast(share, g, node, slot)
+
+
+class Ledger:
+    """Each node's gradient so far, starting from ∂y/∂y. Subclasses add safety and speed."""
+
+    def __init__(self, y: Tensor, seed: Any, nodes: list[Tensor]) -> None:
+        self.totals, self.needed = {y: seed}, set(nodes)
+
+    def collect(self, node: Tensor) -> Any:
+        return self.totals.pop(node, None)
+
+    def shares(self, node: Tensor, g: Any) -> Shares:
+        return chain_rule(node, g, node.saved, self.needed)
+
+    def add(self, x: Tensor, share: Any) -> None:
+        """A tensor that is used twice gets the sum of both shares."""
+        if type(share) is SparseGradient:
+            self.add_sparse(x, share)
+        else:
+            self.totals[x] = self.totals[x] + share if x in self.totals else share
+
+    def add_sparse(self, x: Tensor, share: SparseGradient) -> None:
+        self.add(x, kernels.scatter(share.values, indices=[share.index], shape=x.shape))
+
+
+def ancestors(y: Tensor, constants: bool = True) -> list[Tensor]:
+    """y and all that it was computed from, in topological order: each after its inputs."""
+    found, nodes = {y}, [y]
+    for node in nodes:  # the list grows as it is read
+        for x in node.inputs:
+            if x not in found and (constants or x.requires_grad):
+                found.add(x)
+                nodes.append(x)
+    return sorted(nodes, key=attrgetter("order"))
+
+
+def unbroadcast(share: Any, g: Any, node: Tensor, slot: int) -> Any:
+    """Give a share its input's shape and dtype. An entry that was copied sums over its copies."""
+    if type(share) is not type(g):  # a rule may answer with a number, an array or a tensor
+        if type(share) is SparseGradient:
+            return share
+        share = as_tensor(errors.require_share(share, node, slot))
+        share = share if isinstance(g, Tensor) else share._array
+    x = node.saved[slot + 1]
+    if share.shape != x.shape:
+        errors.require_broadcast(share.shape, node, slot)
+        if added := tuple(range(share.ndim - x.ndim)):
+            share = kernels.sum(share, added, keepdims=False)
+        if stretched := tuple(i for i, n in enumerate(x.shape) if n != share.shape[i]):
+            share = kernels.sum(share, stretched, keepdims=True)
+    if share.dtype != x.dtype:
+        share = share.astype(errors.require_floating(node.inputs[slot], x.dtype))
+    return share
+
+
+def fill_grads(gradients: Mapping[Tensor, Array]) -> None:
+    """How `y.backward()` ends. Leaves add to their `.grad`; inner nodes keep only the latest."""
+    for x, g in gradients.items():
+        x.grad = g if x.op or x.grad is None else np.asarray(x.grad + g, x.dtype)

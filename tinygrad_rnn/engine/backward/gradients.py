@@ -1,0 +1,153 @@
+"""Asking for gradients: check the question, choose a ledger, and run the core's walk."""
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...core.tensor import Array, Tensor, as_tensor
+from ...core.walk import ancestors, fill_grads, walk
+from .. import errors
+from ..context import now, setting
+from .ledgers import CarefulLedger, Edge, QuickLedger, RecordingLedger
+from .zeros import has_nan
+
+
+@np.errstate(all="ignore")
+def backpropagate(
+    y: Tensor,
+    seed: ArrayLike | None = None,
+    wanted: Iterable[Tensor] | None = None,
+    create_graph: bool = False,
+    observe: Callable[[Edge], None] | None = None,
+) -> dict[Tensor, Any]:
+    """The gradient of y for each wanted tensor that it reaches: by default, leaves and named ones.
+
+    Gradients are arrays, read-only if they may share memory, or tensors with `create_graph`.
+    No `.grad` changes.
+    """
+    start, nodes = _seed(y, seed, create_graph), ancestors(y, constants=False)
+    if wanted is None:
+        kept = {node for node in nodes if node.op is None or node.name}
+    else:
+        nodes = _leading_to(kept := set(wanted), nodes)
+    _require_unchanged(nodes)
+    observers = [observer for observer in (observe, now.watcher and now.watcher.passed) if observer]
+    if create_graph:
+        with setting(recording=True, step=now.step):
+            return walk(nodes, kept, RecordingLedger(y, start, nodes, observers))
+    if not observers:
+        # Looking for 0 × ∞ on every edge is slow, so only look once a NaN has turned up.
+        found = walk(nodes, kept, QuickLedger(y, start, nodes))
+        if not any(has_nan(g) for x, g in found.items() if wanted is not None or x.op is None):
+            return found
+    return walk(nodes, kept, CarefulLedger(y, start, nodes, observers))
+
+
+def backward(y: Tensor, seed: ArrayLike | None = None) -> None:
+    found = backpropagate(y, seed)
+    fill_grads({x: g if g.flags.writeable else np.array(g) for x, g in found.items()})
+
+
+def grad(
+    y: Tensor,
+    xs: Tensor | Sequence[Tensor],
+    create_graph: bool = False,
+    *,
+    seed: ArrayLike | None = None,
+) -> list[Tensor]:
+    """∂y/∂x for each x, leaf or not. It changes no `.grad`.
+
+    With `create_graph`, the results can be differentiated too. A y that is not a scalar needs
+    its own gradient, `seed`.
+    """
+    xs = [xs] if isinstance(xs, (Tensor, np.ndarray)) else list(xs)
+    errors.require_gradients(xs)
+    found = backpropagate(y, seed, xs, create_graph)
+    for x in set(xs) - found.keys():
+        _require_original(y, x, seed)
+    gradients = [as_tensor(found[x] if x in found else np.zeros(x.shape, x.dtype)) for x in xs]
+    # A constant gradient still has a derivative, zero, so it must not count as unrecorded.
+    return [
+        Tensor(g._array, True) if create_graph and not g.requires_grad else g for g in gradients
+    ]
+
+
+def jacobian(y: Tensor, x: Tensor) -> Array:
+    """Every ∂y[i]/∂x[j], shaped `y.shape + x.shape`: one walk per entry of y."""
+    errors.require_gradients([y, x])
+    result = np.zeros(y.shape + x.shape, x.dtype)
+    for i in np.ndindex(y.shape):
+        seed = np.zeros(y.shape)
+        seed[i] = 1
+        result[i] = grad(y, [x], seed=seed)[0].value
+    return result
+
+
+def _seed(y: Tensor, seed: ArrayLike | None, create_graph: bool) -> Any:
+    """Where the walk starts: ∂y/∂y = 1, unless the caller gives y's gradient."""
+    errors.require_start(y, seed)
+    if seed is None:
+        one = np.array(1, y.dtype, ndmin=y.ndim)
+        return Tensor(one) if create_graph else one
+    given = as_tensor(seed)
+    return given.astype(y.dtype) if create_graph else given._array.astype(y.dtype)
+
+
+def _leading_to(wanted: set[Tensor], nodes: list[Tensor]) -> list[Tensor]:
+    """The nodes through which a gradient can reach a wanted tensor."""
+    useful = set(wanted)
+    for node in nodes:
+        if not useful.isdisjoint(node.inputs):
+            useful.add(node)
+    return [node for node in nodes if node in useful]
+
+
+def _require_unchanged(nodes: list[Tensor]) -> None:
+    """A tensor that was written to while the graph grew may be in it with two values."""
+    began = next((node.order for node in nodes if node.op), None)
+    if began is None or max(map(attrgetter("_written_at"), nodes)) < began:
+        return
+    first = {x: x.saved[0] if x.op else None for x in nodes if x._written_at > began}
+    for node in nodes:
+        for slot, x in enumerate(node.inputs):
+            if x in first and node.op and (node.op.joint or node.op.rules[slot]):
+                value, known = node.saved[slot + 1], first[x]
+                if known is None:
+                    first[x] = value
+                elif value is not known:
+                    errors.require_one_value(x, known, value)
+
+
+def _require_original(y: Tensor, x: Tensor, seed: ArrayLike | None) -> None:
+    """For an x that y does not depend on: raise if it is a copy of numbers that y does.
+
+    A slice taken afterwards, such as ys[0], holds the numbers of h₁ but is no part of the graph.
+    Its gradient is zero, and would look like one that has vanished.
+    """
+    if x.inputs and (source := x.inputs[0].op) and source.hides_steps:
+        raise RuntimeError(
+            f"Nothing was computed from this result of the loop. {source.hides_steps}"
+        )
+    if x.op is None or x.op.kind != "rearrangement":
+        return
+    nodes = ancestors(x)
+    found = backpropagate(y, seed, [node for node in nodes if node.requires_grad])
+    matters: dict[Tensor, Any] = {}
+    for node in nodes:
+        if node in found:
+            matters[node] = found[node] != 0
+        elif node.op and node.op.kind == "rearrangement":
+            marks = [matters[each] for each in node.inputs]
+            blank = node.op.forward(*map(np.zeros_like, marks), **node.args)  # pad adds a border
+            matters[node] = node.op.forward(*marks, **node.args) != blank
+        else:
+            matters[node] = np.zeros(node.shape, bool)
+    if matters[x].any():
+        raise RuntimeError(
+            f"The result was not computed from this tensor, but from the one that {x.op.name} "
+            "copied it from. Ask about that one, and index its gradient. For the states of a "
+            'loop, use tr.history(y, "h").'
+        )

@@ -1,0 +1,131 @@
+"""Questions about a graph by time step: what a gate was, and what each step added to a gradient."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal, overload
+
+import numpy as np
+
+from ..core.tensor import Array, Tensor
+from ..core.walk import ancestors
+from ..engine import errors, kernels
+from ..engine.backward import Edge, backpropagate
+from ..engine.context import Loop, Step
+from ..engine.ops import SparseGradient
+from .inferring import steps_of
+
+
+def history(y: Tensor, name: str, loop: str | int | None = None) -> list[Tensor]:
+    """The tensors called `name` that y depends on, by position in the sequence.
+
+    If several loops have such tensors, choose one with `loop`: its name, or its number from 0.
+    """
+    nodes = ancestors(y)
+    step_of = steps_of(nodes)
+    found = {n: step_of[n] for n in nodes if n.name == name and n in step_of and not n.is_cut}
+    # An initial state made inside the first step bears the name too, but is no step's result.
+    found = {node: step for node, step in found.items() if node.op} or found
+    if not found:
+        names = sorted({node.name for node in step_of if node.name})
+        raise ValueError(
+            f"No time step behind this tensor has a tensor named {name!r}; the names there are "
+            f"{names}. Name one with `.named({name!r})`, run the model outside no_grad, and mark "
+            "an unusual loop with tr.steps." + _hidden_loops(nodes)
+        )
+    chosen = _choose_loop(found.values(), loop, f"{name!r} is made")
+    positions = {node: _position(step, chosen) for node, step in found.items()}
+    inside = {node: position for node, position in positions.items() if position is not None}
+    return sorted(inside, key=inside.__getitem__)
+
+
+@overload
+def gradient_by_step(y: Tensor, w: Tensor, loop: str | int | None = None) -> Array: ...
+@overload
+def gradient_by_step(
+    y: Tensor, w: Tensor, loop: str | int | None = None, *, outside: Literal[True]
+) -> tuple[Array, Array]: ...
+def gradient_by_step(
+    y: Tensor, w: Tensor, loop: str | int | None = None, *, outside: bool = False
+) -> Array | tuple[Array, Array]:
+    """Each time step's share of ∂y/∂w, shaped (steps, *w.shape). The shares sum to the gradient.
+
+    If w is also used outside the loop, pass `outside=True` to get (shares, the rest).
+    """
+    errors.require_gradients([w])
+    nodes, subject = ancestors(y), repr(w.name) if w.name else "This tensor"
+    step_of = steps_of(nodes)
+    users = [n for n in nodes if n.requires_grad and any(x is w for x in n.inputs)]
+    if not any(user in step_of for user in users):
+        raise ValueError(
+            f"{subject} is not used in any time step that this result depends on, so it has no "
+            "shares by step. tr.grad gives its whole gradient. If it is in an unusual loop, mark "
+            f"that with tr.steps.{_hidden_loops(users)}"
+        )
+    chosen = _choose_loop((step_of[u] for u in users if u in step_of), loop, f"{subject} is used")
+    positions = {user: _position(step_of.get(user), chosen) for user in users}
+    if None in positions.values() and not outside:
+        raise ValueError(
+            f"{subject} is also used outside loop {chosen.name!r}, so the steps' shares do not sum "
+            "to its gradient. Get both parts: shares, rest = gradient_by_step(…, outside=True)."
+        )
+    shares = np.zeros((chosen.length + 1, *w.shape), w.dtype)  # the last row is the outside
+
+    def collect(edge: Edge) -> None:
+        if edge.node.inputs[edge.slot] is w:
+            position = positions[edge.node]
+            shares[-1 if position is None else position] += dense_share(edge)
+
+    backpropagate(y, wanted=[w], observe=collect)
+    return (shares[:-1], shares[-1]) if outside else shares[:-1]
+
+
+def dense_share(edge: Edge) -> Array:
+    """An edge's share as an array shaped like its input, even if indexing made it sparse."""
+    if isinstance(edge.share, SparseGradient):
+        shape = edge.node.inputs[edge.slot].shape
+        return kernels.scatter(edge.share.values, indices=[edge.share.index], shape=shape)
+    return np.asarray(edge.share)
+
+
+def enclosing(step: Step | None) -> Iterator[Step]:
+    """A step, then the step of each loop around it."""
+    while step is not None:
+        yield step
+        step = step.loop.outer
+
+
+def _position(step: Step | None, loop: Loop) -> int | None:
+    return next((s.position for s in enclosing(step) if s.loop is loop), None)
+
+
+def _choose_loop(steps: Iterable[Step], choice: str | int | None, what: str) -> Loop:
+    """The loop asked for or, unasked, the innermost one that holds all these steps."""
+    distinct = list(dict.fromkeys(steps))
+    held = Counter(s.loop for step in distinct for s in enclosing(step))
+    names, seen = dict[str, Loop](), Counter[str]()
+    for loop in held:
+        seen[loop.name] += 1
+        names[loop.name + (f" #{seen[loop.name]}" if seen[loop.name] > 1 else "")] = loop
+    if choice is None:
+        for loop, count in held.items():
+            if count == len(distinct):
+                return loop
+    elif isinstance(choice, str):
+        inside = [name for name in names if name.startswith(choice + ".")]
+        if choice in names or len(inside) == 1:
+            return names[choice if choice in names else inside[0]]
+    elif -len(held) <= choice < len(held):
+        return list(held)[choice]
+    asked = "" if choice is None else f", not in {choice!r} alone"
+    listing = ", ".join(map(repr, list(names)[:12])) + (", …" if len(names) > 12 else "")
+    raise ValueError(
+        f"{what} in {len(names)} loop(s): {listing}{asked}. Choose one with `loop=`, by its name "
+        "or its number from 0."
+    )
+
+
+def _hidden_loops(nodes: Iterable[Tensor]) -> str:
+    """An op that runs a whole loop at once says how to see its steps."""
+    return next(
+        (f" {node.op.hides_steps}" for node in nodes if node.op and node.op.hides_steps), ""
+    )

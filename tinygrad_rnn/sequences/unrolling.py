@@ -1,0 +1,160 @@
+"""Time: loops that mark their steps, and the cut that truncates backpropagation through them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..core.tensor import Array, Tensor, as_tensor
+from ..engine import functions, ops
+from ..engine.context import Loop, ModuleCall, Step, now
+from ..engine.nested import map_leaves
+
+Item = TypeVar("Item")
+Cell = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False) -> Iterator[Item]:
+    """Iterate, and mark the tensors made in each pass as one time step.
+
+    With `reverse`, the items come last to first, and each step keeps its place in the sequence.
+    """
+    if isinstance(items, int):
+        raise TypeError(f"tr.steps takes what you loop over. Write tr.steps(range({items})).")
+    name = name or (now.call and (now.call.path or now.call.kind)) or "loop"
+    loop = Loop(name, now.step, reverse, running=True)
+    first, stride = 0, 1
+    if reverse:
+        items = list(items)[::-1]
+        first, stride, loop.length = len(items) - 1, -1, len(items)
+    try:
+        now.step = Step(loop, first)  # before the item is made: x_t belongs to step t
+        for done, item in enumerate(items, start=1):
+            loop.length = max(loop.length, done)
+            yield item
+            now.step = Step(loop, first + stride * done)
+    finally:
+        loop.running = False
+        while now.step and not now.step.loop.running:
+            now.step = now.step.loop.outer
+
+
+def unroll(
+    cell: Cell,
+    xs: Any,
+    state: Any = None,
+    lengths: Any = None,
+    reverse: bool = False,
+    axis: int | None = None,
+) -> tuple[Any, Any]:
+    """Run `y, state = cell(x, state)` along the time axis, and return (stacked ys, last state).
+
+    Time is axis −2 unless `axis` says otherwise. Past a sequence's length its input is ignored,
+    its state stands still and its outputs are zero.
+    """
+    xs = as_tensor(xs)
+    time_first, axis, active = axis == 0, _time_axis(xs, axis), None
+    if lengths is not None:
+        batch = xs.shape[1 : 1 + np.ndim(lengths)] if time_first else xs.shape[:axis]
+        active = _active_steps(lengths, batch, xs.shape[axis])
+    if active is not None:  # zeros in place of the padding, which may be anything, even NaN
+        mask = np.moveaxis(_align(active, xs.ndim), 0, axis)
+        xs = ops.where(mask, xs, xs.dtype.type(0))
+    run = getattr(cell, "run_loop", None) or now.run_loop or run_loop
+    return run(cell, xs, state, active, reverse, axis)
+
+
+def run_loop(
+    cell: Cell, xs: Tensor, state: Any, active: Array | None, reverse: bool, axis: int
+) -> tuple[Any, Any]:
+    """The loop itself. `active[t]` says which sequences of the batch have a step t."""
+    ys: list[Any] = [None] * xs.shape[axis]
+    leading = (slice(None),) * axis
+    state = first_state(cell, xs, state, reverse, axis)
+    for t in steps(range(len(ys)), loop_name(cell), reverse):
+        x = ops.getitem.apply((xs,), {"index": (*leading, t)}).named("x")
+        result = cell(x, state)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError(
+                f"A cell must return the pair (y, state), not a {type(result).__name__}. "
+                "If its output is its state, `return h, h`."
+            )
+        if active is None or active[t].all():
+            ys[t], state = result
+        else:
+            ys[t] = _choose(active[t], result[0], map_leaves(lambda _: 0, result[0]))
+            state = _choose(active[t], result[1], state)
+    return map_leaves(lambda *y: functions.stack(y, min(axis, np.ndim(y[0]))), *ys), state
+
+
+def first_state(cell: Cell, xs: Tensor, state: Any, reverse: bool, axis: int) -> Any:
+    """The state that a loop starts from: the caller's, or else the cell's own."""
+    if state is None:
+        if not hasattr(cell, "initial_state"):
+            raise ValueError(
+                "This cell has no `initial_state(x)` method, so unroll needs the state to start "
+                "from. Pass it: tr.unroll(cell, xs, state)."
+            )
+        state = cell.initial_state(xs[(slice(None),) * axis + (-1 if reverse else 0,)])
+    return map_leaves(lambda part: Tensor(part) if isinstance(part, np.ndarray) else part, state)
+
+
+def detach(state: Any) -> Any:
+    """Cut every tensor in a state from its past. Between chunks, this is truncated BPTT."""
+    return map_leaves(lambda part: part.detach() if isinstance(part, Tensor) else part, state)
+
+
+def loop_name(cell: Cell) -> str:
+    """A loop is named after its module: "encoder.cells.0" in a model, "GRUCell" on its own."""
+    kind = getattr(cell, "__name__", type(cell).__name__)
+    return ModuleCall(kind, getattr(cell, "_label", None), now.call).path or kind
+
+
+def _choose(active: Array, new: Any, old: Any) -> Any:
+    return map_leaves(lambda a, b: ops.where(_align(active, np.ndim(a)), a, b), new, old)
+
+
+def _align(mask: Array, ndim: int) -> Array:
+    """Broadcasting lines up the last axes, but the batch axes come first."""
+    return np.reshape(mask, np.shape(mask) + (1,) * (ndim - np.ndim(mask)))
+
+
+def _time_axis(xs: Tensor, axis: int | None) -> int:
+    shape = xs.shape
+    if axis is None:
+        if xs.dtype.kind != "f" and xs.size:
+            raise ValueError(
+                f"Integer input of shape {shape} could be token ids or one-hot rows, so say "
+                "where time is: axis=-1 for ids, axis=-2 for rows of features."
+            )
+        axis = max(len(shape) - 2, 0)
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(
+            f"Input of shape {shape} has no axis {axis} to use as time. A sequence is "
+            "(batch, time, features) or (time, features)."
+        )
+    if shape[axis] == 0:
+        raise ValueError(
+            f"The sequence is empty: shape {shape} has no steps on axis {axis}. "
+            "Give at least one step."
+        )
+    return axis % len(shape)
+
+
+def _active_steps(lengths: Any, batch: tuple[int, ...], total: int) -> Array | None:
+    """A (time, *batch) mask that is True before each length, or None if nothing is padded."""
+    lengths = np.asarray(lengths)
+    if lengths.ndim == 0 or (lengths.size == 1 and not batch):
+        lengths = np.full(batch, lengths.item())
+    elif lengths.shape != batch:
+        raise ValueError(
+            f"lengths has shape {lengths.shape}, but the input's batch has shape {batch}. "
+            "Give one length per sequence."
+        )
+    wrong = lengths[(lengths < 0) | (lengths > total) | (lengths != np.floor(lengths))]
+    if wrong.size:
+        raise ValueError(
+            f"A length of {wrong[0]} does not fit an input with {total} time steps. "
+            f"Give whole lengths from 0 to {total}."
+        )
+    return None if (lengths == total).all() else np.less.outer(np.arange(total), lengths)
