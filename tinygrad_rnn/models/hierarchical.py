@@ -12,7 +12,8 @@ from ..engine.functions import concatenate
 from ..nn.init import Seed
 from .encoders import WordVectors
 
-Document = Sequence[Sequence[int]]  # sentences of token ids, of any lengths
+Sentence = Sequence[int] | Array  # token ids, of any length
+Document = Sequence[Sentence]
 GROUP = 128  # sentences of like length that are padded and read together
 
 
@@ -75,7 +76,7 @@ class HierarchicalAttention(nn.Module):
             [[word_weights[i] for i in own] for own in rows],
         )
 
-    def _read_sentences(self, sentences: Sequence[Sequence[int]]) -> tuple[Tensor, list[Array]]:
+    def _read_sentences(self, sentences: Sequence[Sentence]) -> tuple[Tensor, list[Array]]:
         """A vector and word weights for each. Sorting by length saves most of the padding."""
         lengths = np.array([len(sentence) for sentence in sentences])
         order = (

@@ -1,13 +1,16 @@
 """Module: a function with parameters, which it finds among its attributes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.tensor import Array, Tensor
 from ..engine.context import ModuleCall, now
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
 
 
 class Parameter(Tensor):
@@ -25,6 +28,14 @@ def parameter_if(trained: bool, data: Any, dtype: DTypeLike) -> Tensor:
     return Parameter(data, dtype=dtype) if trained else Tensor(data, dtype=dtype)
 
 
+class _HasForward(Protocol[Arguments, Result]):
+    """Lets a type checker give `module(…)` the arguments and the result of its own `forward`."""
+
+    _label: str | None
+
+    def forward(self, *args: Arguments.args, **keywords: Arguments.kwargs) -> Result: ...
+
+
 class Module:
     """Subclass it and define `forward`. Parameters and modules may sit in lists and dicts too."""
 
@@ -34,7 +45,9 @@ class Module:
     def forward(self, *args: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a `forward` method.")
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(
+        self: _HasForward[Arguments, Result], *args: Arguments.args, **keywords: Arguments.kwargs
+    ) -> Result:
         outer = now.call
         now.call = ModuleCall(type(self).__name__, self._label, outer)
         try:
