@@ -3,12 +3,22 @@
 import numpy as np
 
 import tinygrad_rnn as tr
+from tinygrad_rnn import nn
 from tinygrad_rnn.engine.nested import leaves
 
 
 def tensor(*shape, seed=0, dtype=np.float64, scale=1.0):
     values = np.random.default_rng([seed, *shape]).normal(0, scale, shape)
     return tr.Tensor(values.astype(dtype), requires_grad=True)
+
+
+def rnn():
+    return nn.RNNCell(3, 10, rng=0)
+
+
+def inputs(seed=0):
+    """A batch for `rnn()`."""
+    return tensor(4, 6, 3, seed=seed, dtype=np.float32)
 
 
 def outcome(run, wanted):

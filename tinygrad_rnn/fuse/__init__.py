@@ -1,13 +1,9 @@
-"""The optional compiler of time loops. Each pass is one file, in this order:
+"""The optional compiler of time loops. A cell goes through the folders in this order:
 
-trace          run the cell once and note its ops      (guard: notice when the cell changes)
-batching       find the batch axis, to keep one row
-differentiate  let the engine's rules add the backward step
-lower          turn ops into statements about arrays
-schedule       move work out of the loop, and merge the inner loops
-write          print the Python that Numba compiles    (language, products, cache)
-kernel         run it                                  (memory, cores, blas_pool)
-node           as one node of the graph                (loop, standin)
+trace/    run the cell and note its ops; later, notice when it changes
+passes/   keep one row of the batch, add the backward step, lower it to statements, schedule them
+codegen/  print the statements as Python, which Numba compiles
+runtime/  run the machine code, as one node of the graph
 """
 
 from collections.abc import Callable
@@ -23,10 +19,10 @@ def fuse(cell_or_module: Fusable) -> Fusable:
     After a run, `.source` is the generated code. `.plain` is what you gave.
     """
     try:
-        from .standin import stand_in
+        from .runtime.wrapper import wrap
     except ImportError as error:
         raise ImportError(
             f'tr.fuse needs Numba ({error}). Install the extra "fast": pip install ".[fast]" in a '
             "clone of tinygrad_rnn. The plain model gives the same results without it."
         ) from error
-    return cast(Fusable, stand_in(cell_or_module))
+    return cast(Fusable, wrap(cell_or_module))

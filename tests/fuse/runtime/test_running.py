@@ -1,0 +1,140 @@
+"""A compiled loop is one node of the graph, and a fused module stands in for the plain one."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from fuse_helpers import assert_same, check_cell, inputs, outcome, rnn, tensor
+from threadpoolctl import threadpool_limits
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import nn, optim
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.fuse.runtime import blas_pool, cores
+
+D, H = 3, 10
+
+
+def test_a_second_derivative_and_questions_about_steps_point_to_the_plain_model():
+    cell = rnn()
+    loss = tr.unroll(tr.fuse(cell), inputs())[0].sum()
+    assert [node.op.name for node in ancestors(loss) if node.op] == ["fused_loop", "part", "sum"]
+    with pytest.raises(NotImplementedError, match=r"second derivative.*fused\.plain"):
+        tr.grad(loss, [cell.b], create_graph=True)
+    for question in (lambda: tr.history(loss, "h"), lambda: tr.gradient_by_step(loss, cell.b)):
+        with pytest.raises(ValueError, match=r"fused\.plain"):
+            question()
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf, 1e30])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_nan_and_infinity_spread_as_in_the_plain_engine(poison):
+    xs = inputs()
+    xs.data[1, 2, 0] = poison
+    check_cell(nn.LSTMCell(D, H, rng=0), xs, lengths=[6, 5, 2, 1])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_zero_gradient_through_an_infinite_slope_is_zero():
+    xs = tr.Tensor([[0.0, 4.0]] * 3, requires_grad=True)
+    fused = tr.fuse(lambda x, h: (h + tr.log(x),) * 2)
+    tr.unroll(fused, xs, np.zeros(2))[1][1].backward()
+    np.testing.assert_array_equal(xs.grad, [[0, 0.25]] * 3)
+
+
+def test_calls_share_no_buffers_and_a_graph_keeps_the_weights_it_saw():
+    def run(cell):
+        first, state = tr.unroll(cell, inputs(0))
+        loss = (first * tr.unroll(cell, inputs(1), state)[0]).sum()
+        tr.unroll(cell, inputs(2))
+        cell.W_hh.data *= 2
+        loss.backward()
+        loss.backward()
+        return [p.grad for p in cell.parameters()]
+
+    assert_same(run(tr.fuse(rnn())), run(rnn()))
+
+
+def test_a_state_that_is_never_detached_is_caught():
+    cell = tr.fuse(rnn())
+    sgd, (ys, state) = optim.SGD(cell.parameters(), lr=0.1), tr.unroll(cell, inputs())
+    ys.sum().backward()
+    sgd.step()
+    with pytest.raises(RuntimeError, match="detach"):
+        tr.unroll(cell, inputs(), state)[0].sum().backward()
+
+
+@pytest.fixture
+def two_blas_threads():
+    with threadpool_limits(2, "blas"):
+        blas_pool.find.cache_clear()
+        yield
+    blas_pool.find.cache_clear()
+
+
+# Two cores fit in BLAS's own pool, if it has one. Three need threads of ours.
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_threads_share_a_cell_and_cores_share_a_batch(count, monkeypatch, two_blas_threads):
+    monkeypatch.setattr(cores, "available", lambda: count)
+    monkeypatch.setattr(cores, "_LEAST_WORK", 1)
+    cell = rnn()
+    fused = tr.fuse(cell)
+
+    def run(cell, seed):
+        xs = inputs(seed)
+        return outcome(lambda: tr.unroll(cell, xs, lengths=[2, 6, 5, 3]), [xs, *cell.parameters()])
+
+    with ThreadPoolExecutor(4) as pool:
+        for seed, got in enumerate(pool.map(run, [fused] * 24, range(24))):
+            assert_same(got, run(cell, seed))
+
+
+class Model(nn.Module):
+    def __init__(self):
+        self.rnn, self.source = nn.RNN(D, H, rng=0), nn.Dropout(rng=0)
+
+    def forward(self, xs):
+        return self.rnn(xs)[0]
+
+    def encode(self, xs):
+        return tr.unroll(lambda x, h: self.rnn.cells[0](x, h), xs, np.zeros((4, H), np.float32))[1]
+
+
+def is_fused(y):
+    return any(node.op and node.op.name == "fused_loop" for node in ancestors(y))
+
+
+def test_a_fused_module_stands_in_for_the_original(tmp_path):
+    model = Model()
+    fused, parent = tr.fuse(model), nn.Module()
+    assert isinstance(fused, Model) and fused.plain is model and tr.fuse(fused) is fused
+    assert fused.source is model.source
+    assert fused.named_parameters() == model.named_parameters()
+    assert is_fused(fused(inputs())) and is_fused(fused.encode(inputs()))
+    assert not is_fused(model(inputs()))
+    assert fused.eval() is fused and not model.training and not model.source.training
+    parent.inner = fused
+    assert list(parent.state_dict()) == [f"inner.{name}" for name in model.state_dict()]
+    tr.save(fused, tmp_path / "weights")
+    tr.load(Model(), tmp_path / "weights")
+    for twin in (copy.deepcopy(fused), pickle.loads(pickle.dumps(fused))):
+        ys = twin(inputs())
+        assert is_fused(ys) and twin.parameters()[0] is not model.parameters()[0]
+        assert_same([ys.value], [model(inputs()).value])
+    with tr.no_grad():
+        assert not fused(inputs()).requires_grad
+
+
+def test_a_fused_cell_works_in_recurrent_and_on_its_own():
+    layer = nn.Recurrent(lambda D, H: tr.fuse(nn.RNNCell(D, H, rng=0)), D, H)
+    assert is_fused(layer(inputs())[0]) and len(layer.parameters()) == 3
+    x = inputs()[:, 0]
+    np.testing.assert_array_equal(layer.cells[0](x)[0].value, rnn()(x)[0].value)
+
+
+def test_the_gradient_of_an_unused_last_state_points_to_the_plain_model():
+    ys, h = tr.unroll(tr.fuse(lambda x, h: (h + x,) * 2), tensor(3, 2), tensor(2))
+    with pytest.raises(RuntimeError, match=r"fused\.plain"):
+        tr.grad(ys.sum(), [h])

@@ -1,0 +1,1 @@
+"""From scheduled statements to Python source, and from that source to machine code."""

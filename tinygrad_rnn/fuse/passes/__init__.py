@@ -1,0 +1,1 @@
+"""From a traced step to scheduled statements: batching, differentiation, lowering, scheduling."""

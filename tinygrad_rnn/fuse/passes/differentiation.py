@@ -1,0 +1,226 @@
+"""Pass 3: replay the step on one row, and let the engine's own walk record the backward step.
+
+The compiler knows no derivative. It only watches which ops the rules call.
+"""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.tensor import Op, Tensor, as_tensor
+from ...engine import ops
+from ...engine.backward import backpropagate
+from ...engine.context import setting
+from ..trace.graph import BUILT_IN, CannotFuse, Node, Recorder, is_basic
+from ..trace.tracer import MASK, StepGraph
+from .batching import Batching
+from .instructions import EXPANSIONS, WORDS, Symbol
+
+
+class Input(NamedTuple):
+    """One operand of the compiled loop."""
+
+    role: str  # "sequence", "state", "row" (fixed, with a row per sequence) or "shared"
+    origin: int  # its place in the traced step's nodes
+    node: Node
+    gradient: Node | None
+
+
+@dataclass
+class RowGraph:
+    """The forward and the backward step of one sequence."""
+
+    nodes: list[Node]
+    inputs: list[Input]
+    outputs: list[Node]  # the ys, then the new states
+    seeds: list[Node]  # their gradients
+    dtype: np.dtype[Any]
+
+    @property
+    def y_count(self) -> int:
+        return len(self.outputs) - sum(x.role == "state" for x in self.inputs)
+
+
+def differentiate(step: StepGraph, batching: Batching, adjustable: Collection[int]) -> RowGraph:
+    """`adjustable` are the places of numbers to take as inputs, not to write into the code."""
+    replay = _Replay(step, batching, adjustable)
+    recorder = replay.recorder
+    with setting(watcher=recorder, recording=True, step=None), np.errstate(all="ignore"):
+        outputs = replay.run()
+        seeds = [recorder.symbol(y.shape, replay.dtype, "d_y") for y in outputs]
+        named = [tensor for tensor in recorder.node_of if tensor.name and tensor.requires_grad]
+        named = [tensor for tensor in named if tensor.op]
+        wanted = [tensor for tensor in replay.leaves.values() if tensor.requires_grad] + named
+        end = _ENDS.apply(tuple(outputs), {"seeds": seeds})
+        gradients = backpropagate(end, None, wanted, create_graph=True) if end.requires_grad else {}
+    recorder.collect_names()
+    find = recorder.find
+    for tensor in filter(gradients.__contains__, named):
+        find(gradients[tensor]).name = find(gradients[tensor]).name or f"d_{tensor.name}"
+    for (role, _), leaf in replay.leaves.items():
+        if role == "state" and leaf in gradients:
+            find(gradients[leaf]).name = find(gradients[leaf]).name or f"d_{leaf.name}_prev"
+    inputs = [
+        Input(role, origin, find(leaf), find(gradients[leaf]) if leaf in gradients else None)
+        for (role, origin), leaf in replay.leaves.items()
+    ]
+    return RowGraph(
+        recorder.nodes, inputs, [*map(find, outputs)], [*map(find, seeds)], replay.dtype
+    )
+
+
+# The walk starts from one tensor. This op hands each of the step's results its gradient.
+_ENDS = Op("ends", lambda *xs, seeds: np.zeros(()), joint=lambda g, *xs, seeds: seeds)
+
+
+class _Replay:
+    def __init__(self, step: StepGraph, batching: Batching, adjustable: Collection[int]) -> None:
+        self.step, self.batching, self.adjustable = step, batching, adjustable
+        self.recorder, self.dtype = _RowRecorder(), _working_dtype(step)
+        self.origin = {node: i for i, node in enumerate(step.nodes)}
+        self.leaves: dict[tuple[str, int], Tensor] = {}
+        self.made: dict[Node, Any] = {}
+
+    def run(self) -> list[Tensor]:
+        step = self.step
+        for node in step.sequences:
+            name = "x" if node is step.x else "mask" if node.op is MASK else "embedded"
+            self.made[node] = self._leaf("sequence", node, name)
+        for node, new in zip(step.states, step.new_states, strict=True):
+            self.made[node] = self._leaf("state", node, new.name or new.variable or "state")
+        for node in step.body:
+            per_row = [(node, slot) in self.batching.per_row for slot in range(len(node.inputs))]
+            out = self.made[node] = self._apply(node, [*map(self._operand, node.inputs, per_row)])
+            out.name = out.name or node.name or node.variable
+        return [self._operand(node, bool(self.batching.size)) for node in step.ys + step.new_states]
+
+    def _leaf(self, role: str, node: Node, name: str | None) -> Tensor:
+        if (key := (role, self.origin[node])) not in self.leaves:
+            shape = self.batching.row_shape(node, 0 if role == "row" else None)
+            dtype = self.dtype if node.dtype.kind == "f" else node.dtype
+            leaf = self.leaves[key] = self.recorder.symbol(shape, dtype, name or "given")
+            leaf.requires_grad = dtype.kind == "f" and node.op is not MASK and not node.is_number
+        return self.leaves[key]
+
+    def _operand(self, node: Node, per_row: bool = False) -> Any:
+        if (node in self.made and not per_row) or node.varies:
+            return self.made[node]
+        if node.is_number and self.origin[node] not in self.adjustable:
+            return node.value
+        # A slice or transpose of a weight is read in place. The plain engine does all other work
+        # that does not vary, once, before the loop.
+        is_view = node.op is ops.transpose or (
+            node.op is ops.getitem and is_basic(node.args["index"])
+        )
+        if is_view and node.op and not per_row:
+            self.made[node] = node.op(self._operand(node.inputs[0]), **node.args)
+            return self.made[node]
+        return self._leaf("row" if per_row else "shared", node, node.name or node.variable)
+
+    def _apply(self, node: Node, operands: list[Any]) -> Any:
+        assert node.op is not None
+        shape = self.batching.row_shape(node)
+        if node.op in (ops.reshape, ops.broadcast_to):
+            return node.op(*operands, shape=shape)
+        if node.op is ops.astype and node.dtype.kind == "f":
+            return ops.astype(*operands, dtype=self.dtype)
+        if node.op is ops.matmul:
+            a, b = operands
+            if not node.inputs[1].varies and b.ndim == 2:
+                return self._times_weights(a, b)
+            if not node.inputs[0].varies and a.ndim == 2:  # W·v is (vᵀ·Wᵀ)ᵀ
+                return _flipped(self._times_weights(_flipped(b), a.T))
+        return node.op(*operands, **node.args)
+
+    def _times_weights(self, a: Any, W: Any) -> Any:
+        """[h, x]·W becomes h·W[:H] + x·W[H:], of which the second half can leave the loop."""
+        if a.op is ops.concatenate and a.args["axis"] % a.ndim == a.ndim - 1:
+            total, start = None, 0
+            for part in a.inputs:
+                term = self._times_weights(part, W[start : (start := start + part.shape[-1])])
+                total = term if total is None else total + term
+            return total
+        if a.ndim == 2:
+            return a @ W
+        return (a.reshape(-1, a.shape[-1]) @ W).reshape(*a.shape[:-1], W.shape[1])
+
+
+def _flipped(x: Any) -> Any:
+    return x if x.ndim == 1 else x.swapaxes(-1, -2)
+
+
+def _working_dtype(step: StepGraph) -> np.dtype[Any]:
+    """One dtype holds all the step's numbers, truth values and whole numbers too."""
+    used = {node.dtype for node in (*step.body, *step.states, *step.ys)}
+    if odd := [dtype for dtype in used if dtype.kind == "f" and dtype.itemsize not in (4, 8)]:
+        raise CannotFuse(f"the step computes in {odd[0]}. Use float32 or float64.")
+    return np.dtype(np.float32 if used <= {np.dtype(np.float32), np.dtype(bool)} else np.float64)
+
+
+class _RowRecorder(Recorder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.known: dict[Hashable, Node] = {}
+
+    def symbol(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> Tensor:
+        tensor = Symbol(np.ones(shape, dtype), name=name)
+        self.note(tensor)
+        return tensor
+
+    def read(self, tensor: Tensor) -> None:
+        if isinstance(tensor, Symbol):
+            raise TypeError("it reads the numbers themselves.")
+
+    def made(self, out: Tensor, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any]) -> None:
+        if op is _ENDS:
+            return
+        operands = self.operands(out, inputs)
+        # The numbers mean nothing, but a NaN among them would send the walk to remove it.
+        out.adopt(np.broadcast_to(out.dtype.type(1), out.shape))
+        out.saved, out.__class__ = out.saved and (out._array, *out.saved[1:]), Symbol
+        given = [x.value if x.is_number else t for x, t in zip(operands, inputs, strict=True)]
+        if op in BUILT_IN or op in WORDS.values():
+            decomposed = EXPANSIONS[op](*given, **args) if op in EXPANSIONS else None
+        else:
+            decomposed = self._look_inside(op, out, given, args)
+        if decomposed is not None:
+            self.node_of[out] = self.find(as_tensor(decomposed))
+        elif op in (ops.astype, ops.reshape, ops.broadcast_to) and _is_alike(out, inputs[0]):
+            self.node_of[out] = operands[0]
+        else:  # what has been computed once is not computed again
+            key = (
+                op,
+                *(repr(x.value) if x.is_number else x for x in operands),
+                id(out) if args else 0,
+            )
+            self.node_of[out] = self.known[key] = self.known.get(key) or self.note(
+                out, op=op, inputs=operands, args=args
+            )
+
+    def _look_inside(self, op: Op, out: Tensor, given: list[Any], args: Mapping[str, Any]) -> Any:
+        """Trace a user's op through its forward function. If its code fails, name the op."""
+        if out.op is not None:
+            rules = tuple(rule and _blaming(op, "rule", rule) for rule in op.rules)
+            out.op = Op(
+                op.name, op.forward, *rules, joint=op.joint and _blaming(op, "rule", op.joint)
+            )
+        return _blaming(op, "forward function", op.forward)(*given, **args)
+
+
+def _is_alike(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and a.dtype.kind == b.dtype.kind
+
+
+def _blaming(op: Op, part: str, function: Any) -> Any:
+    def call(*operands: Any, **args: Any) -> Any:
+        try:
+            return function(*operands, **args)
+        except (TypeError, AttributeError, ValueError) as error:
+            raise CannotFuse(
+                f"op {op.name!r} is unsupported, because its {part} cannot be traced ({error}) "
+                "Write it with operators and NumPy's element-wise functions."
+            ) from error
+
+    return call

@@ -1,0 +1,1 @@
+"""Calling a compiled loop: from `tr.unroll` down to its memory and its cores."""

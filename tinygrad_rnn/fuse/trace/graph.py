@@ -1,0 +1,101 @@
+"""The compiler's own record of ops: shapes and wiring, with no numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...core.tensor import Array, Op, Tensor
+from ...engine import ops
+from ...engine.context import Watcher
+
+BUILT_IN = ops.BUILT_IN
+
+
+class CannotFuse(NotImplementedError):
+    """Raised in place of a result that might differ from the plain engine's."""
+
+    def __str__(self) -> str:
+        return f"tr.fuse cannot compile this: {self.args[0]} The plain model has no such limit."
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    op: Op | None = None
+    inputs: tuple[Node, ...] = ()
+    args: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None
+    variable: str | None = None  # what the cell's own code calls it
+    varies: bool = False  # from one time step to the next
+    value: Any = None  # of a leaf that the step brought along: a Tensor or a number
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def kind(self) -> str | None:
+        return self.op.name if self.op else None
+
+    @property
+    def is_number(self) -> bool:
+        return type(self.value) in (int, float, bool)
+
+
+def ancestors(ends: Iterable[Node], nodes: Sequence[Node]) -> list[Node]:
+    """Those of the nodes, oldest first, that the ends are computed from."""
+    needed = set(ends)
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(node.inputs)
+    return [node for node in nodes if node in needed]
+
+
+def is_basic(index: Any) -> bool:
+    """Whether an index only slices, and so gives a view."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(
+        p is None or p is ... or (type(p) is not bool and isinstance(p, (int, np.integer, slice)))
+        for p in parts
+    )
+
+
+class Traced(Tensor):
+    """A tensor whose numbers are only an example. It owns up when anybody looks at them."""
+
+    __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype=dtype)
+
+
+class Recorder(Watcher):
+    """Keeps a Node for each tensor that an op meets."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.node_of: dict[Tensor, Node] = {}
+
+    def note(self, tensor: Tensor, **fields: Any) -> Node:
+        self.nodes.append(node := Node(tensor.shape, tensor.dtype, **fields))
+        self.node_of[tensor] = node
+        return node
+
+    def find(self, tensor: Tensor) -> Node:
+        return self.node_of.get(tensor) or self.note(tensor, value=tensor)
+
+    def operands(self, out: Tensor, inputs: Sequence[Tensor]) -> tuple[Node, ...]:
+        for x, seen in zip(inputs, out.saved[1:], strict=False):
+            if type(seen) in (int, float, bool):
+                self.note(x, value=seen)
+        return tuple(map(self.find, inputs))
+
+    def collect_names(self) -> None:
+        for tensor, node in self.node_of.items():
+            node.name = node.name or tensor.name
