@@ -4,10 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .attention_plots import attention_lines, attention_map, shaded_text
     from .figure import Figure, draw
-    from .player import animate
-    from .plots import gates, gradient_flow
+    from .player.page import animate
+    from .plots.attention import attention_lines, attention_map
+    from .plots.by_step import gates, gradient_flow
+    from .plots.shaded_text import shaded_text
 
 __all__ = [
     "Figure",
@@ -23,12 +24,12 @@ __all__ = [
 _HOMES = {
     "Figure": "figure",
     "draw": "figure",
-    "animate": "player",
-    "gates": "plots",
-    "gradient_flow": "plots",
-    "attention_lines": "attention_plots",
-    "attention_map": "attention_plots",
-    "shaded_text": "attention_plots",
+    "animate": "player.page",
+    "gates": "plots.by_step",
+    "gradient_flow": "plots.by_step",
+    "attention_lines": "plots.attention",
+    "attention_map": "plots.attention",
+    "shaded_text": "plots.shaded_text",
 }
 
 if not TYPE_CHECKING:

@@ -11,12 +11,12 @@ from typing import Any
 
 from tinygrad_rnn.core.tensor import Tensor
 
-from .backend import render
-from .choosing import VIEWS
-from .composing import compose
-from .dot import to_dot
-from .scene import Scene
-from .svg import to_svg
+from .pipeline import compose
+from .render.backend import render
+from .render.dot import to_dot
+from .render.svg import to_svg
+from .scene.elements import Scene
+from .scene.legibility import VIEWS
 
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_SIDE, PNG_AREA = 32_000, 60e6  # pixels. Cairo stops at 32,767 a side.

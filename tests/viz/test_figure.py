@@ -15,7 +15,10 @@ from PIL import Image
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.viz import backend, routing, style, text
+from tinygrad_rnn.viz import text
+from tinygrad_rnn.viz.layout import router
+from tinygrad_rnn.viz.render import backend
+from tinygrad_rnn.viz.scene import style
 
 NAMES = ["<sos>", "h[:,0]", "{a|b}", "back\\slash\\N", 'a "quote"', "</script>", "한국어", "]"]
 NAMES += ["&amp;", "my_state", "$x$", "<!-- -->"]
@@ -139,7 +142,7 @@ def test_a_tangle_is_refused_and_not_laid_out_for_ever(monkeypatch):
         hs.append(tr.tanh(tr.concatenate(hs)).reshape(-1, 2).mean(0))
     with pytest.raises(ValueError, match="wires that pass over a step; the limit is 400"):
         viz.draw(hs[-1], "cells")
-    monkeypatch.setattr(routing, "MOST_VISITS", 100)
+    monkeypatch.setattr(router, "MOST_VISITS", 100)
     with pytest.raises(ValueError, match="too tangled"):
         viz.draw(hs[4], "cells")
 
@@ -175,7 +178,7 @@ def test_a_missing_library_is_named(monkeypatch):
 def test_ctrl_c_stops_a_long_layout():
     code = """
 import random, signal
-from tinygrad_rnn.viz import backend
+from tinygrad_rnn.viz.render import backend
 signal.signal(signal.SIGINT, signal.default_int_handler)
 random.seed(0)
 edges = "".join(f"{random.randrange(999)} -> {random.randrange(999)};" for _ in range(4000))

@@ -1,0 +1,175 @@
+"""What the player says, and the files that it writes. Its page is tested in test_page.py."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from graph_gallery import GRAPHS, char_loss
+from PIL import Image, ImageChops
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import nn, optim, viz
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.viz import text
+from tinygrad_rnn.viz.scene import style
+
+
+def backward_beat(player, name):
+    beats = [beat for beat in player.story.beats if beat.stage == "backward"]
+    return next(beat for beat in beats if beat.boxes[0].name == name)
+
+
+def formulas(beat):
+    return [text.plain(row.formula) for rows in beat.sections.values() for row in rows]
+
+
+def assert_equation_holds(terms):
+    *left, right = terms
+    arrays = [term.array.ravel() for term in left]
+    combine = np.sum if left[1].sign == "+" else np.prod
+    np.testing.assert_allclose(combine(arrays, axis=0), right.array.ravel(), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "view"),
+    [
+        *((name, "auto") for name in ("scalar", "rnn", "gru", "plain_loop", "truncated")),
+        *((name, "auto") for name in ("stacked", "bidirectional", "encoder_decoder", "ragged")),
+        *((name, "auto") for name in ("peephole_layer_norm", "dot_attention", "long_lstm")),
+        *(("lstm", view) for view in ("ops", "unrolled", "cells")),
+    ],
+)
+def test_every_equation_holds_and_every_running_sum_ends_at_the_gradient(name, view):
+    y = GRAPHS[name]()
+    story = viz.animate(y, view).story
+    rows = [row for beat in story.beats for rows in beat.sections.values() for row in rows]
+    equations = [row.terms for row in rows if row.terms and row.terms[-1].sign == "="]
+    assert equations
+    for terms in equations:
+        assert_equation_holds(terms)
+
+    sums = {}
+    for beat in story.beats[:-1]:
+        sums |= dict(zip(beat.sums, beat.sections.get("Shared weights", ()), strict=True))
+    assert len(sums) == len(story.scene.rails)
+    for box, row in sums.items():
+        expected = tr.grad(y, box.members)[0].data
+        np.testing.assert_allclose(row.terms[-1].array, expected, rtol=1e-3, atol=1e-5)
+
+
+def test_a_box_has_its_backward_turn_after_everything_that_used_it():
+    story = viz.animate(GRAPHS["bidirectional"]()).story
+    beats = [beat for beat in story.beats if beat.stage == "backward"]
+    turn = {box: i for i, beat in enumerate(beats) for box in beat.boxes}
+    wires = [wire for wire in story.scene.wires if wire.gradient is not None]
+    assert wires and all(turn[wire.target] < turn[wire.source] for wire in wires)
+
+
+def test_the_rules_are_written_as_on_a_blackboard():
+    player = viz.animate(GRAPHS["lstm"]())
+    assert formulas(backward_beat(player, "f₂")) == [
+        "g = ∂L/∂f₂",
+        "δ = g ⊙ f₂ ⊙ (1 − f₂)",
+        "∂L/∂([h₁, x₂]) += δ·W_fᵀ",
+        "∂L/∂W_f += [h₁, x₂]ᵀ·δ",
+        "∂L/∂b_f += δ",
+    ]
+    assert "softmax(y₂) − one-hot target" in backward_beat(player, "L₂").remark
+
+
+@pytest.mark.parametrize(
+    ("rule", "written"),
+    [
+        (lambda g, out, x: g * 3 * x * x, "∂y/∂x += g·3·x·x"),
+        (lambda g, out, x: g * np.polyval([3, 0, 0], x), "∂y/∂x += the rule of cube, given g"),
+    ],
+)
+def test_a_users_own_op_is_played_by_its_own_rule(rule, written):
+    cube = tr.op("cube", lambda x: x**3, rule)
+    beat = backward_beat(viz.animate(cube(tr.Tensor(2.0, True, name="x")).named("y")), "y")
+    (row,) = beat.sections["Local rule, and its result"]
+    assert row.formula == written
+    assert [term.array for term in row.terms] == [1, 12, 12]
+
+
+def test_the_backward_pass_stops_at_a_cut():
+    player = viz.animate(GRAPHS["recurrence_cut"]())
+    beats = [beat for beat in player.story.beats if beat.stage == "backward"]
+    assert [beat.boxes[0].name for beat in beats] == ["h₃", "h₂"]
+    assert "cut" in beats[-1].remark
+    assert list(beats[-1].sums.values()) == ["∇ 2.5"]
+
+
+def test_a_constant_is_only_played_forward():
+    beats = viz.animate(GRAPHS["no_gradient"]()).story.beats
+    assert [beat.stage for beat in beats].count("backward") == 0
+    assert "requires_grad" in beats[-1].remark
+
+
+def test_it_changes_no_gradient_and_is_the_same_after_an_update():
+    y = GRAPHS["rnn"]()
+    weights = [node for node in ancestors(y) if node.op is None and node.requires_grad]
+    before = viz.animate(y).html
+    assert all(node.grad is None for node in ancestors(y))
+    y.backward()
+    optim.SGD(weights, lr=1).step()
+    assert viz.animate(y).html == before
+
+
+def test_twenty_steps_of_a_real_sized_lstm_take_under_a_megabyte(tmp_path):
+    xs = np.random.default_rng(0).normal(size=(32, 20, 64))
+    hs, _ = nn.LSTM(64, 128, rng=0)(xs)
+    player = viz.animate(nn.mse(nn.Linear(128, 64, rng=0)(hs), xs))
+    assert [frame.kind for frame in player.figure.scene.frames] == ["step"] * 20
+    assert player.save(tmp_path / "lstm.html").stat().st_size < 1e6
+
+
+def test_a_long_graph_plays_its_ends_unless_steps_are_chosen():
+    y = char_loss(nn.RNNCell, 100)
+
+    def played(**options):
+        frames = viz.animate(y, **options).figure.scene.frames
+        return [frame.positions[0] for frame in frames if frame.kind == "step"]
+
+    assert played() == [0, 1, 2, 97, 98, 99]
+    assert played(steps=iter([50, 51])) == [50, 51]
+
+
+def test_the_gif_unrolls_and_then_fills_in_the_gradients(tmp_path):
+    player = viz.animate(GRAPHS["recurrence"]())
+    with Image.open(player.save(tmp_path / "slides" / "loop.gif")) as gif:
+        assert gif.info["loop"] == 0 and gif.n_frames > len(player.story.beats)
+        frames = []
+        for number in range(gif.n_frames):
+            gif.seek(number)
+            frames.append(gif.convert("RGB"))
+    assert all(ImageChops.difference(a, b).getbbox() for a, b in pairwise(frames))
+
+    def gradient_pixels(frame):
+        red, _, blue = np.moveaxis(np.asarray(frame, int), -1, 0)
+        is_mark = (np.asarray(frame) == list(bytes.fromhex(style.MARK[1:]))).all(-1)
+        return np.count_nonzero((red > blue + 120) & ~is_mark)
+
+    unrolled = frames[-len(player.story.beats) + 1]
+    assert gradient_pixels(frames[0]) == 0
+    assert gradient_pixels(frames[-1]) > 2 * gradient_pixels(unrolled) > 0  # at first, the legend
+
+
+def test_mistakes_name_their_remedy(tmp_path):
+    y = GRAPHS["scalar"]()
+    with pytest.raises(TypeError, match="not a tuple"):
+        viz.animate((y, y))
+    with pytest.raises(ValueError, match="opens the folded view by itself"):
+        viz.animate(y, "folded")
+    with pytest.raises(ValueError, match=r"\.html or \.gif"):
+        viz.animate(y).save(tmp_path / "film.mp4")
+    with pytest.raises(ValueError, match="no time steps"):
+        viz.animate(y, steps=range(2))
+
+
+def test_what_is_too_large_is_refused_and_nothing_is_written(tmp_path):
+    with pytest.raises(ValueError, match=r"limit is 1,500.*steps=range\(4\)"):
+        viz.animate(char_loss(nn.RNNCell, 400), "unrolled")
+    with pytest.raises(ValueError, match=r"too large.*\.html"):
+        viz.animate(char_loss(nn.RNNCell, 45), "unrolled").save(tmp_path / "long.gif")
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,327 @@
+"""Collapse pieces into the groups that become boxes: formulas, modules and whole cells.
+
+Every choice is made for a role and not for a piece, so that all steps collapse alike.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from itertools import chain, count
+
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import Loop, ModuleCall
+
+from ..labels import formulas
+from . import axes
+from .modules import Modules
+from .pieces import Piece, Use
+from .places import Place
+from .roles import Fold, reachable
+
+FORMULA_SIZE = 7  # ops in one box
+
+Unit = tuple[str, Hashable]  # a group's form, and the thing that it stands for
+
+
+@dataclass(eq=False)
+class Group:
+    members: list[Piece] = field(default_factory=list)
+    form: str = "formula"  # or "module", "cell", "start", "memory"
+    title: str = ""  # of a module or cell
+    detail: str = ""
+    call: ModuleCall | None = None
+    role: int = -1
+
+    @property
+    def head(self) -> Piece:
+        return self.members[-1]
+
+
+class Grouping:
+    """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
+
+    def __init__(
+        self, fold: Fold, view: str, keep: Collection[Tensor], close_repeats: bool = False
+    ) -> None:
+        self.fold, self.view = fold, view
+        self.modules = Modules(fold, 2 if view == "cells" else 1, close_repeats)
+        self.functions: dict[
+            Piece, ModuleCall
+        ] = {}  # modules written in formulas, as in LayerNorm(x)
+        self.of: dict[Piece, Group] = {}
+        edges, into = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+        for piece in fold.pieces:
+            for use in piece.uses:
+                edges[use.source.role].add(piece.role)
+                into[piece.role].add(use.source.role)
+        self.after_state = reachable(fold.states, edges)
+        self.before_state = reachable(fold.states, into)
+        self.before_steps = reachable({p.role for p in fold.pieces if p.place}, into)
+        self._units = self._find_units()
+        drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
+        self._gather(drawn, self._roles_with_boxes(drawn, keep))
+        self.role_of: dict[int, int] = {}  # a piece's role → its group's
+        self._assign_roles()
+
+    def _find_units(self) -> dict[Piece, Unit]:
+        """What collapses whole, whatever is inside."""
+        fold, units = self.fold, dict[Piece, Unit]()
+        ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
+        for piece in ops:
+            source = piece.uses[0].source
+            if axes.hides_steps(piece.tensor):  # an op that runs a whole loop, and then its parts
+                units[piece] = "module", piece
+            elif len(piece.uses) == 1 and axes.hides_steps(source.tensor):
+                units[piece] = "module", source
+            elif self.view == "ops":
+                continue
+            elif piece.inner:
+                units[piece] = "module", piece.inner
+            elif call := self.modules.closed(piece):
+                units[piece] = "module", call
+            elif self._only_reshapes(piece) and units.get(source, ("",))[0] == "module":
+                units[piece] = units[source]
+        for piece in fold.pieces if self.view != "ops" else ():
+            # What is prepared once from a gathered sequence, for all later steps, joins it.
+            inputs = [
+                u.source for u in piece.uses if u.source.uses and u.source not in fold.weights
+            ]
+            if len(inputs) != 1 or piece.place or piece in units:
+                continue
+            remembered = inputs[0].gathers or units.get(inputs[0], ("",))[0] == "memory"
+            if remembered and piece.role in self.before_steps and piece not in fold.starts:
+                units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
+        if self.view == "cells":
+            self._close_cells(ops, units)
+        return units
+
+    def _close_cells(self, ops: list[Piece], units: dict[Piece, Unit]) -> None:
+        """A cell is the module that a cycle runs through or, if there is none, the cycle."""
+        fold = self.fold
+        calls = {piece: self.modules.cell(piece) for piece in ops}
+        homes = {fold.cells[p.role] for p, c in calls.items() if c and p.role in fold.cells}
+        cells = {
+            (call.kind, call.path) for p, call in calls.items() if call and p.role in fold.cells
+        }
+        for piece, call in calls.items():
+            cycle = fold.cells.get(piece.role)
+            if call and (call.kind, call.path) in cells:
+                leaves = any(calls.get(user) is not call for user, _ in fold.users[piece])
+                is_output = leaves and piece.name and piece.role not in self.before_state
+                if cycle is not None or not is_output:
+                    units[piece] = "cell", call
+            elif cycle is not None and cycle not in homes:
+                units[piece] = "cell", cycle
+        cell_of = {piece.role: thing for piece, (form, thing) in units.items() if form == "cell"}
+        for piece, state in fold.starts.items():
+            if state in cell_of and piece not in units:
+                units[piece] = "start", cell_of[state]
+
+    def _only_reshapes(self, piece: Piece) -> bool:
+        source = piece.uses[0].source
+        alone = len(self.fold.users[source]) == 1 and source.place == piece.place
+        return alone and piece.op in ("reshape", "transpose") and piece.role not in self.fold.cells
+
+    def _is_spelled_out(self, piece: Piece, keep: Collection[Tensor]) -> bool:
+        fold, node = self.fold, piece.tensor
+        if piece in fold.weights:
+            return True
+        if piece.uses or piece in fold.starts or node in keep or not fold.users[piece]:
+            return False
+        users = [user for user, _ in fold.users[piece]]
+        in_module = all(self._units.get(user, ("",))[0] == "module" for user in users)
+        if node.requires_grad or node.is_parameter:
+            return in_module and node.is_parameter
+        if node.is_cut:
+            return False
+        if in_module and piece.inner:
+            return True
+        if in_module and (self.modules.closed_call(node.call) or _is_blank_state(piece)):
+            return True
+        if piece.place is None and len({user.place for user in users}) > 1:
+            return True
+        if piece.name:
+            return False
+        if users[0].role in self.after_state and users[0].role not in self.before_state:
+            return True  # a target or a mask
+        feeds_state = any(user.role in self.before_state for user in users)
+        if self.view == "cells" and users[0].place and fold.cells and not feeds_state:
+            return True
+        if fold.has_steps and not users[0].place and users[0].op in ("add", "subtract"):
+            return True  # an offset, as in W − γI
+        return node.dtype == bool or (node.ndim == 0 and not piece.varies)
+
+    def _roles_with_boxes(self, drawn: list[Piece], keep: Collection[Tensor]) -> set[int]:
+        if self.view == "ops":
+            return {piece.role for piece in drawn}
+        fold, units, boxed = self.fold, self._units, set[int]()
+        shown = set(drawn)
+        for piece in drawn:
+            users = {user for user, _ in fold.users[piece]}
+            user = next(iter(users), None)
+            if unit := units.get(piece):
+                users = {other for other in users if units.get(other) != unit}
+                if not (users and self._is_function(piece, unit)):
+                    continue
+                user = next(iter(users))
+            owners = {units.get(other, other) for other in users}
+            if (
+                user is None
+                or len(owners) > 1
+                or piece.name
+                or piece.gathers
+                or piece.tensor in keep
+                or not piece.uses
+                or piece.role in fold.states
+                or any(other.place != piece.place for other in users)
+                or any(use.cut for _, use in fold.users[piece])
+                or (user in units and self._is_closed(user))
+                or (fold.reads_table(piece) and user.op in ("matmul", "concatenate", "add"))
+            ):
+                boxed.add(piece.role)
+        self._split_formulas(drawn, shown, boxed)
+        return boxed
+
+    def _is_closed(self, piece: Piece) -> bool:
+        """Whether a piece lies in a module that takes no ops from outside itself into its box."""
+        form, thing = self._units[piece]
+        if form == "cell":
+            return isinstance(thing, ModuleCall)
+        return form == "module" and not self._in_formula(piece)
+
+    def _is_function(self, piece: Piece, unit: Unit) -> bool:
+        return unit[0] == "module" and self._in_formula(piece)
+
+    def _in_formula(self, piece: Piece) -> bool:
+        """Inside a time step, a simple module such as LayerNorm is a function like tanh."""
+        call = self._units[piece][1]
+        return (
+            isinstance(call, ModuleCall)
+            and piece.role in self.fold.cells
+            and self.modules.is_simple(call)
+            and not self.modules.has_names(call)
+        )
+
+    def _split_formulas(self, drawn: list[Piece], shown: set[Piece], boxed: set[int]) -> None:
+        """End a formula at a gate, between layers, and where it would grow too long."""
+        size: dict[int, int] = {}
+        weighted: set[int] = set()
+        for piece in drawn:
+            unit = self._units.get(piece)
+            if piece.role in size or (unit and not self._is_function(piece, unit)):
+                continue
+            operands = [use.source for use in piece.uses if use.source in shown]
+            inside = [x for x in operands if x.role not in boxed and x.role in size]
+            if self._is_gating(piece, operands) and not unit:
+                if piece.name or piece.role in self.fold.states:  # h = o ⊙ tanh(C)
+                    boxed.update(x.role for x in inside if x.role in weighted)
+                else:  # a circle
+                    boxed.update([piece.role], [x.role for x in inside])
+            brief = self.view == "cells" and piece.place  # no formula is shown, so none is too long
+            if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
+                boxed.update(x.role for x in inside if x.role in weighted)
+            roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
+            if unit or brief or (piece.op == "add" and len(piece.uses) > 2):  # a list elides itself
+                size[piece.role] = max((size[role] for role in roles), default=0)
+            else:
+                while sum(size[role] for role in roles) >= FORMULA_SIZE:
+                    boxed.add(roles.pop())
+                size[piece.role] = 1 + sum(size[role] for role in roles)
+            if _has_weight(piece) or not weighted.isdisjoint(roles):
+                weighted.add(piece.role)
+
+    def _is_loss(self, piece: Piece) -> bool:
+        return piece.op not in ("matmul", "concatenate") and piece.role not in self.before_state
+
+    def _is_gating(self, piece: Piece, operands: list[Piece]) -> bool:
+        """Whether a piece is the product of two signals in a cell."""
+        return (
+            self.view != "cells"
+            and piece.op == "multiply"
+            and piece.role in self.fold.cells
+            and len(set(operands)) == 2
+        )
+
+    def _gather(self, drawn: list[Piece], boxed: set[int]) -> None:
+        fold, by_unit = self.fold, dict[Hashable, Group]()
+        for piece in reversed(drawn):
+            unit = self._units.get(piece)
+            if unit and self._is_function(piece, unit):
+                assert isinstance(unit[1], ModuleCall)
+                self.functions[piece], unit = unit[1], None
+            if unit:
+                if (group := by_unit.get((unit, piece.place))) is None:
+                    group = by_unit[unit, piece.place] = _unit_group(*unit, self.modules)
+            elif piece.role in boxed or not fold.users[piece]:
+                group = Group()
+            else:
+                group = self.of[fold.users[piece][0][0]]
+            group.members.append(piece)
+            self.of[piece] = group
+        self.groups = list(dict.fromkeys(self.of.values()))[::-1]
+        for group in self.groups:
+            group.members.reverse()
+
+    def _assign_roles(self) -> None:
+        """A group takes its counterpart's role, unless another in its step has taken that."""
+        spare = count(max(piece.role for piece in self.fold.pieces) + 1)
+        taken = set[tuple[int, Place | None]]()
+        for group in self.groups:
+            roles, place = [piece.role for piece in group.members], group.head.place
+            known = (self.role_of[role] for role in roles if role in self.role_of)
+            group.role = next(r for r in chain(known, roles[-1:], spare) if (r, place) not in taken)
+            taken.add((group.role, place))
+            self.role_of |= dict.fromkeys(roles, group.role)
+
+    def inputs(self, group: Group) -> list[tuple[Piece, Use]]:
+        """The uses by which a group reads from outside itself."""
+        uses = ((piece, use) for piece in group.members for use in (*piece.uses, *piece.also))
+        return [(piece, use) for piece, use in uses if self.of.get(use.source) is not group]
+
+    def outputs(self, group: Group) -> list[Piece]:
+        """What a box reports on: a cell's states, or else the last thing that it computes."""
+        if group.form == "memory":
+            return group.members[:1]
+        if group.form == "start":
+            starts = {self.fold.starts.get(piece, -1): piece for piece in reversed(group.members)}
+            return [starts[state] for state in sorted(starts, reverse=True) if state >= 0]
+        states = [piece for piece in group.members if piece.role in self.fold.states]
+        if group.form == "cell" and states:
+            return states[::-1]
+        if group.form == "module":  # of several results, such as (outputs, state), the largest
+            users = self.fold.users
+            used = [
+                p for p in group.members if any(self.of.get(u) is not group for u, _ in users[p])
+            ]
+            return [max(used[::-1], key=lambda piece: piece.tensor.size, default=group.head)]
+        return [group.head]
+
+
+def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
+    if isinstance(thing, ModuleCall) and form != "start":
+        detail = "" if form == "cell" or modules.is_simple(thing) else thing.label or ""
+        same = detail.replace("_", "") in thing.kind.lower()
+        return Group([], form, thing.kind, "" if same else detail, thing)
+    if isinstance(thing, Loop):
+        return Group([], form, thing.name, f"{thing.length} steps")
+    if isinstance(thing, Piece) and form == "module":
+        settings = map(repr, thing.tensor.args.values())
+        return Group([], form, formulas.operator(thing.tensor), ", ".join(settings))
+    return Group([], form)
+
+
+def _is_blank_state(piece: Piece) -> bool:
+    return bool(piece.name) and not piece.tensor.value.any()
+
+
+def _has_weight(piece: Piece) -> bool:
+    return (piece.op == "matmul" or axes.is_lookup(piece.tensor)) and any(
+        x.op is None and (x.requires_grad or x.is_parameter) for x in piece.tensor.inputs
+    )
+
+
+def _starts_layer(piece: Piece) -> bool:
+    """Whether an op takes a layer's output as a whole: the next layer, a join, or a loss."""
+    if piece.op == "subtract":
+        return any(x.ndim and not x.requires_grad for x in piece.tensor.inputs)
+    return piece.op in ("matmul", "log_softmax", "concatenate", "power", *axes.REDUCTIONS)

@@ -1,0 +1,308 @@
+"""The graph as it is drawn: one piece for each tensor, or for each step of a whole sequence.
+
+Ops that only hand a value on, such as stacking outputs and taking them apart again, get no piece.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.context import Loop
+
+from . import axes
+from .axes import TimeAxis, op_name
+from .places import Place, Placement
+
+Part = tuple[TimeAxis, int]  # one step of a sequence
+
+
+@dataclass(eq=False, slots=True)
+class Use:
+    """`node` reads `source` as its input number `slot`, or only `part` of that input."""
+
+    node: Tensor
+    slot: int
+    source: Piece
+    part: Part | None = None
+    cut: bool = False
+    held: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Piece:
+    tensor: Tensor
+    place: Place | None = None
+    loop: Loop | None = None
+    part: Part | None = None
+    name: str | None = None
+    uses: list[Use] = field(default_factory=list)
+    also: tuple[Use, ...] = ()  # uses outside its formula, as of an old state that padding keeps
+    twins: tuple[Tensor, ...] = ()  # copies of it, whose gradients add to its own
+    skipped: tuple[Tensor, ...] = ()  # tensors that it stands for too
+    gathers: bool = False  # a sequence put together, for steps that each read all of it
+    inner: Loop | None = None  # a loop that runs within its step
+    role: int = -1
+    varies: bool = False  # a constant that is not the same in every step, and so is an input
+
+    @property
+    def op(self) -> str:
+        """Its op's name; empty for a leaf, and for what is drawn as one."""
+        return "gather" if self.gathers else op_name(self.tensor) if self.uses else ""
+
+    def of(self, array: Any) -> Array:
+        """This piece's share of an array that is shaped like its tensor."""
+        return self.part[0].take(array, self.part[1]) if self.part else np.asarray(array)
+
+
+class Pieces:
+    """`all` lists the pieces that the last node depends on, each after its sources."""
+
+    def __init__(self, nodes: Sequence[Tensor], every_op: bool, keep: Collection[Tensor]) -> None:
+        self.at = Placement(nodes)
+        self.masked = False  # whether some masking was left out
+        self._every_op, self._keep = every_op, keep
+        self._made: list[Piece] = []
+        self._whole: dict[Tensor, Piece] = {}
+        self._steps: dict[tuple[Tensor, int], Piece] = {}
+        self._picks: dict[Hashable, Piece] = {}
+        self._gathers: dict[Hashable, Piece] = {}
+        self._cut: set[Tensor] = set()
+        self._origins = _origins(nodes)
+        for node in nodes:
+            if time := self.at.time.get(node):
+                for label in time.entries:
+                    self._steps[node, label] = self._add(self._step_of(node, time, label))
+            else:
+                self._whole[node] = self._add(self._piece_of(node))
+        self.root = self._gathered(nodes[-1])
+        self.all = self._reachable()
+        if self.at.step:
+            self._merge_sums()
+
+    def _add(self, piece: Piece) -> Piece:
+        """The piece, or its source if it only hands that on."""
+        if twin := self._twin(piece):
+            twin.also += tuple(piece.uses)
+            twin.twins += (piece.tensor,)
+            return twin
+        if (use := self._handed_on(piece)) is None:
+            self._made.append(piece)
+            return piece
+        source = use.source
+        another_loops = source.loop is not piece.loop and not piece.part
+        if piece.name and not source.name and source.place == piece.place and not another_loops:
+            source.name = piece.name
+        if source.place == piece.place:
+            source.skipped += (piece.tensor,)
+        if use.cut:
+            self._cut.add(piece.tensor)
+        return source
+
+    def _twin(self, piece: Piece) -> Piece | None:
+        """Each direction of a layer picks xₜ for itself, and both picks are drawn as one."""
+        node = piece.tensor
+        if piece.part or not piece.place or op_name(node) != "getitem":
+            return None
+        if node not in self.at.inputs and (len(piece.uses) != 1 or piece.uses[0].source.place):
+            return None
+        sources = tuple(use.source for use in piece.uses)
+        first = self._picks.setdefault((piece.place, sources, node.value.tobytes()), piece)
+        return first if first.loop is not piece.loop and node not in self._keep else None
+
+    def _handed_on(self, piece: Piece) -> Use | None:
+        node, uses = piece.tensor, piece.uses
+        if not uses or node in self._keep:
+            return None
+        name, first = op_name(node), uses[0]
+        if node.is_cut or (name == "stop_gradient" and not self._every_op and not node.name):
+            first.cut = True
+            return first
+        if name == "where" and _is_mask(node.inputs[0]) and len(uses) == 3 and not node.name:
+            new, old = uses[1], uses[2]
+            if not old.source.uses and node.inputs[2].ndim == 0 and not node.saved[3]:
+                if piece.part or not self._every_op:
+                    self.masked = True
+                    return new
+            elif piece.place and new.source.place == piece.place != old.source.place:
+                old.held = True
+                new.source.also += (old,)
+                self.masked = True
+                return new
+        if len(uses) == 1 and name in (*axes.REARRANGEMENTS, "stack", "concatenate"):
+            moved = piece.part or first.part or (piece.place and name == "stack")
+            if moved or (name == "astype" and not self._every_op):
+                source = first.source
+                same_size = piece.of(node.value).size == source.of(source.tensor.value).size
+                if same_size and _keeps_order(piece, source):
+                    return first
+                if piece.part and name == "getitem" and source.op == "concatenate":
+                    value = piece.of(node.value)  # one direction's half of [hᶠ, hᵇ]
+                    halves = [
+                        u
+                        for u in source.uses
+                        if np.array_equal(u.source.of(u.source.tensor.value), value)
+                    ]
+                    return halves[0] if len(halves) == 1 else None
+        return None
+
+    def _piece_of(self, node: Tensor) -> Piece:
+        piece = Piece(node, name=node.name, inner=self.at.inner.get(node))
+        if step := self.at.step.get(node):
+            piece.place, piece.loop = self.at.place(*step), step.loop
+        if (origin := self._origins.get(node)) is not None:
+            piece.uses = [Use(node, 0, self._gathered(origin))]
+        elif node not in self.at.inputs:
+            for slot, x in enumerate(node.inputs):
+                time = self.at.time.get(x)
+                labels = _labels_read(node, time, piece.place is None) if time else None
+                if time and labels:
+                    piece.uses += [Use(node, slot, self._steps[x, t], (time, t)) for t in labels]
+                else:
+                    piece.uses.append(Use(node, slot, self._gathered(x), cut=x in self._cut))
+        return piece
+
+    def _step_of(self, node: Tensor, time: TimeAxis, label: int) -> Piece:
+        piece = Piece(node, self.at.place(time.loop, label), time.loop, (time, label), node.name)
+        if joined := self.at.joined.get(node):
+            piece.uses = [Use(node, joined[label], self._whole[node.inputs[joined[label]]])]
+            return piece
+        for slot, x in enumerate(node.inputs):
+            if (read := self.at.reads[node].get(slot)) is None:
+                piece.uses.append(Use(node, slot, self._gathered(x), cut=x in self._cut))
+            elif (t := label + read.shift) in read.time.entries:
+                part = read.time, t
+                piece.uses.append(Use(node, slot, self._entry(x, part, piece), part))
+        return piece
+
+    def _entry(self, x: Tensor, part: Part, user: Piece) -> Piece:
+        """Step t of an input: computed by step, or data, or part of something computed whole."""
+        time, known = part[0], self.at.time.get(x)
+        if known and known.axis == time.axis and np.array_equal(known.labels, time.labels):
+            return self._steps[x, part[1]]
+        if x.is_parameter or not axes.is_raw(x):
+            return self._gathered(x)
+        self._made.append(Piece(x, user.place, user.loop, part, x.name))
+        return self._made[-1]
+
+    def _gathered(self, x: Tensor) -> Piece:
+        if x not in self._whole:
+            time = self.at.time[x]
+            if (
+                op_name(x) == "transpose"
+                and time.axis == x.ndim - 1
+                and x.inputs[0] in self.at.time
+            ):
+                # The kᵀ of attention, so that keys and values are gathered only once.
+                self._whole[x] = Piece(x, name=x.name, uses=[Use(x, 0, self._gathered(*x.inputs))])
+            else:
+                uses = [Use(x, -1, self._steps[x, t], (time, t)) for t in time.entries]
+                key = x.shape, time.axis, *(use.source for use in uses)
+                if (same := self._gathers.get(key)) is not None:  # the two differ by a mask at most
+                    return same
+                self._whole[x] = self._gathers[key] = Piece(x, uses=uses, gathers=True)
+            self._made.append(self._whole[x])
+        return self._whole[x]
+
+    def _reachable(self) -> list[Piece]:
+        needed = {self.root}
+        for piece in reversed(self._made):
+            if piece in needed:
+                needed.update([use.source for use in (*piece.uses, *piece.also)])
+        return [piece for piece in self._made if piece in needed]
+
+    def _merge_sums(self) -> None:
+        """A running total, loss = loss + Lₜ, becomes one sum that stands outside the steps."""
+        users = Counter(use.source for piece in self.all for use in piece.uses)
+        todo, merged = [self.root], set()
+        while todo:
+            total = todo.pop()
+            if total.op != "add":
+                if total.tensor.size == 1 and total.op in ("divide", "multiply", "negative"):
+                    todo += [use.source for use in total.uses if users[use.source] == 1]
+                continue
+            terms, inner, pending = [], [], total.uses[::-1]
+            while pending:
+                source = (use := pending.pop()).source
+                unnamed = not source.name and source.tensor not in self._keep
+                adds = source.op == "add" or (
+                    source.op == "sum" and len(source.uses) == source.tensor.inputs[0].size > 1
+                )
+                if adds and users[source] == 1 and unnamed and not use.cut:
+                    inner.append(source)
+                    pending += source.uses[::-1]
+                else:
+                    terms.append(use)
+            places = {_first_place(use.source) for use in terms if use.source.uses} - {None}
+            if len(places) > 1 and total.tensor.size == 1 and not _is_state(total, terms):
+                total.uses, total.place, total.loop = terms, None, None
+                total.skipped += tuple(piece.tensor for piece in inner)
+                merged.update(inner)
+        self.all = [piece for piece in self.all if piece not in merged]
+        if merged and self.root.op in ("divide", "multiply") and not self.root.uses[0].source.place:
+            self.root.place = self.root.loop = None  # the total's mean, taken in the last step
+
+
+def _first_place(term: Piece) -> Place | None:
+    """A term's step or, for the mean loss of a chunk, the first step of that."""
+    for _ in range(3):
+        if term.place is None and term.op in (*axes.REDUCTIONS, "divide"):
+            term = term.uses[0].source
+    return term.place
+
+
+def _is_state(total: Piece, terms: list[Use]) -> bool:
+    """Whether a sum such as h = h + x has its own name in an earlier step, and so is no total."""
+    return bool(total.name and total.place) and any(
+        use.source.name == total.name and use.source.op == "add" for use in terms
+    )
+
+
+def _keeps_order(piece: Piece, source: Piece) -> bool:
+    if piece.op not in ("transpose", "getitem") or axes.picked(piece.tensor):
+        return True
+    entries = (each.of(each.tensor.value).tobytes() for each in (piece, source))
+    return not axes.is_lookup(piece.tensor) and len(set(entries)) == 1
+
+
+def _is_mask(x: Tensor) -> bool:
+    return x.op is None and not x.name
+
+
+def _labels_read(node: Tensor, time: TimeAxis, outside: bool) -> list[int] | None:
+    """The steps of a sequence that a node reads, unless it needs them gathered first."""
+    if (pick := axes.picked(node)) and pick[0] == time.axis:
+        return [int(time.labels[pick[1]])]
+    if op_name(node) == "getitem":
+        labels: list[int] = np.unique(axes.moved(node, time.axis, time.labels)).tolist()
+        return labels if outside or len(labels) == 1 else None
+    return list(time.entries) if outside and op_name(node) in axes.REDUCTIONS else None
+
+
+def _origins(nodes: Sequence[Tensor]) -> dict[Tensor, Tensor]:
+    """The tensor that each `detach` was taken from, if that is in the graph for another reason.
+
+    A cut holds no reference to it, but shares its array. A cache of recent rows does not even do
+    that, and is traced to the tensor of its step that ends in the same row.
+    """
+    if not any(node.is_cut for node in nodes):
+        return {}
+    origins: dict[Tensor, Tensor] = {}
+    by_array: dict[int, Tensor] = {}
+    for i, node in enumerate(nodes):
+        if not node.is_cut:
+            by_array.setdefault(id(node.value), node)
+        elif id(node.value) in by_array:
+            origins[node] = by_array[id(node.value)]
+        elif node.step and node.ndim > 1 and node.size and (row := node.value[..., -1, :]).any():
+            for x in reversed(nodes[max(i - 200, 0) : i]):
+                alike = x.step == node.step and x.ndim == node.ndim and x.size and not x.is_cut
+                if alike and np.array_equal(x.value[..., -1, :], row):
+                    origins[node] = x
+                    break
+    return origins

@@ -1,0 +1,254 @@
+"""Fold the steps onto each other: which pieces are counterparts, and which carry state.
+
+Counterparts share a role. The roles form a small graph with cycles, and each cycle is a cell.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import count
+
+from tinygrad_rnn.core.tensor import Array, Tensor
+
+from . import axes
+from .pieces import Piece, Use
+from .places import Place
+
+
+class Fold:
+    def __init__(self, pieces: list[Piece]) -> None:
+        self.pieces, self._roles = pieces, count()
+        self.users = defaultdict[Piece, list[tuple[Piece, Use]]](list)
+        for piece in pieces:
+            for use in piece.uses:
+                self.users[use.source].append((piece, use))
+        self._shared = {
+            piece.tensor
+            for piece, users in self.users.items()
+            if piece.tensor.is_parameter and len({user.place for user, _ in users}) > 1
+        }
+        self.has_steps = any(piece.place for piece in pieces)
+        self.lanes: dict[tuple[int, int], int] = {}  # (role, slot) → the state that it reads
+        self.lags: dict[tuple[int, int], int] = {}  # and how many steps old that is
+        self.starts: dict[Piece, int] = {}  # an initial state → the state that it starts
+        self.backwards: set[int] = set()  # states that are handed to the step before
+        self.cells: dict[int, int] = {}  # role → the first role of its cycle
+        self.weights: dict[Piece, Piece] = {}  # a weight, or a view such as W.T → the weight
+        self._assign_roles()
+        self._find_lanes()
+        self._merge_copies()
+        self._find_weights()
+        self.states = set(self.lanes.values())
+
+    def value(self, piece: Piece) -> Array:
+        """The numbers that the graph saw, even if an optimiser has changed a leaf since."""
+        node = piece.tensor
+        for _, use in self.users[piece][:1] if node.op is None else ():
+            if use.node.inputs and use.node.inputs[use.slot] is node:
+                return piece.of(use.node.saved[use.slot + 1])
+        return piece.of(node.saved[0] if node.saved else node.value)
+
+    def reads_table(self, piece: Piece) -> bool:
+        """Whether a piece looks up rows of a weight, as an embedding does."""
+        picks = axes.is_lookup(piece.tensor) or (piece.place and axes.picked(piece.tensor))
+        return bool(picks and piece.uses) and piece.uses[0].source in self.weights
+
+    def would_stand(self, start: Piece) -> Place:
+        """The step that an initial state stands in for, so that it can be called h₀."""
+        return next(
+            Place(user.place.phase, user.place.position - self.lags.get((user.role, use.slot), 1))
+            for user, use in self.users[start]
+            if user.place and (user.role, use.slot) in self.lanes
+        )
+
+    def _assign_roles(self) -> None:
+        """Line up each step's ops with those of the steps before, as a diff lines up two texts."""
+        steps = defaultdict[Place, list[Piece]](list)
+        roles = self._roles
+        for piece in self.pieces:
+            if piece.place and piece.uses:
+                steps[piece.place].append(piece)
+        templates = defaultdict[int, list[tuple[Hashable, int]]](list)
+        known: dict[Hashable, list[int]] = {}
+        for place, pieces in sorted(steps.items(), key=lambda item: -len(item[1])):
+            looks = tuple(map(self._look, pieces))
+            if (key := (place.phase, looks)) not in known:
+                known[key] = _align(templates[place.phase], looks, roles)
+            for piece, role in zip(pieces, known[key], strict=True):
+                piece.role = role
+        leaves: dict[Hashable, int] = {}
+        scalars = defaultdict[int, list[Piece]](list)
+        for piece in self.pieces:
+            if piece.place and not piece.uses and self.users[piece]:
+                user, use = self.users[piece][0]
+                piece.role = leaves.setdefault((user.role, use.slot, _stem(piece)), next(roles))
+                if piece.tensor.ndim == 0:
+                    scalars[piece.role].append(piece)
+            elif piece.role < 0:
+                piece.role = next(roles)
+        for alike in scalars.values():
+            varies = len({piece.tensor.value.tobytes() for piece in alike}) > 1
+            for piece in alike:
+                piece.varies = varies or piece.tensor.op is not None
+
+    def _look(self, piece: Piece) -> Hashable:
+        node, loop = piece.tensor, piece.loop
+        # A parameter that only one step reads may be a learned initial state.
+        weights = tuple([id(x) for x in node.inputs if x in self._shared])
+        call = node.call and (node.call.kind, node.call.label)
+        return node.op, _stem(piece), weights, call, loop and (loop.name, loop.reverse)
+
+    def _find_lanes(self) -> None:
+        edges = defaultdict[int, set[int]](set)
+        for piece in self.pieces:
+            for use in piece.uses if piece.place else ():
+                source = use.source
+                if source.place and piece.place and source.place.phase == piece.place.phase:
+                    edges[source.role].add(piece.role)
+                    if source.place != piece.place and source.uses:
+                        self.lanes.setdefault((piece.role, use.slot), source.role)
+                        lag = piece.place.position - source.place.position
+                        self.lags.setdefault((piece.role, use.slot), lag)
+                        if source.place > piece.place:
+                            self.backwards.add(source.role)
+        self._lanes_of_lone_steps(edges)
+        self.cells = cycles(edges)
+        positions = defaultdict[int, list[int]](list)
+        for place in {piece.place for piece in self.pieces if piece.place}:
+            positions[place.phase].append(place.position)
+        ends = {phase: (min(at), max(at)) for phase, at in positions.items()}
+        for piece in list(self.pieces):
+            for user, use in list(self.users[piece]) if not (piece.place and piece.uses) else ():
+                state = self.lanes.get((user.role, use.slot))
+                if state is None or user.place is None:
+                    continue
+                if user.place.position == ends[user.place.phase][state in self.backwards]:
+                    start = self._start_for(piece, state, user, use)
+                    self.starts.setdefault(start, state)
+                    start.place = start.loop = None
+
+    def _start_for(self, piece: Piece, state: int, user: Piece, use: Use) -> Piece:
+        """After h = c = zeros, each of the two lanes gets a box of its own."""
+        if self.starts.get(piece, state) == state or piece.uses or piece.tensor.requires_grad:
+            return piece
+        twins = (p for p, s in self.starts.items() if p.tensor is piece.tensor and s == state)
+        if (twin := next(twins, None)) is None:
+            twin = replace(piece, role=next(self._roles))
+            self.pieces.insert(self.pieces.index(piece), twin)
+        use.source = twin
+        self.users[piece].remove((user, use))
+        self.users[twin].append((user, use))
+        return twin
+
+    def _lanes_of_lone_steps(self, edges: dict[int, set[int]]) -> None:
+        """A single step hands nothing on, but its initial state bears the name of its result."""
+        if self.lanes:
+            return
+        made = {(p.place, p.name): p for p in self.pieces if p.place and p.name and p.uses}
+        for piece in self.pieces if made else ():
+            for user, use in self.users[piece] if not piece.uses else ():
+                if user.place and piece.name and (state := made.get((user.place, piece.name))):
+                    self.lanes[user.role, use.slot] = state.role
+                    edges[state.role].add(user.role)
+
+    def _merge_copies(self) -> None:
+        """Each op makes its own tensor of a NumPy array, so x·W_f and x·W_i seem to read two x."""
+        by_role = defaultdict[int, list[Piece]](list)
+        for piece in self.pieces:
+            if not (piece.uses or piece.tensor.requires_grad or piece.tensor.is_parameter):
+                by_role[piece.role].append(piece)
+        firsts: dict[Hashable, dict[Hashable, Piece]] = {}
+        merged = set()
+        for alike in by_role.values():
+            if all(piece.tensor.ndim and self.users[piece] for piece in alike):
+                contents = {self._content(piece): piece for piece in alike}
+                originals = firsts.setdefault(frozenset(contents), contents)
+                for content, copy in contents.items():
+                    if copy is not originals[content]:
+                        self._redirect(copy, originals[content])
+                        merged.add(copy)
+        self.pieces[:] = [piece for piece in self.pieces if piece not in merged]
+
+    def _content(self, piece: Piece) -> Hashable:
+        value, state = self.value(piece), self.starts.get(piece)
+        place = piece.place if state is None else self.would_stand(piece)
+        return place, state, piece.name, piece.tensor.is_cut, value.shape, hash(value.tobytes())
+
+    def _redirect(self, copy: Piece, original: Piece) -> None:
+        original.skipped += (copy.tensor,)
+        self.starts.pop(copy, None)
+        for user, use in self.users.pop(copy):
+            use.source = original
+            self.users[original].append((user, use))
+
+    def _find_weights(self) -> None:
+        for piece in self.pieces if self.has_steps else ():
+            node = piece.tensor
+            if piece.place or piece in self.starts:
+                continue
+            if node.op is None and (node.requires_grad or node.is_parameter):
+                self.weights[piece] = piece
+            elif _is_view(node) and piece.uses and piece.uses[0].source in self.weights:
+                self.weights[piece] = self.weights[piece.uses[0].source]
+        self.weights.pop(self.pieces[-1], None)
+
+
+def _is_view(node: Tensor) -> bool:
+    return axes.op_name(node) in axes.REARRANGEMENTS and not axes.is_lookup(node)
+
+
+def _stem(piece: Piece) -> str | None:
+    """A name without its number, since h1, h2, … are one role."""
+    return piece.name and piece.name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉")
+
+
+def _align(
+    template: list[tuple[Hashable, int]], looks: Sequence[Hashable], roles: "count[int]"
+) -> list[int]:
+    """The role of each look. Those that the template lacks are inserted in it with new roles."""
+    matcher = SequenceMatcher(None, [look for look, _ in template], looks, autojunk=False)
+    merged, found = [], []
+    for change, i, i_end, j, j_end in matcher.get_opcodes():
+        new = [] if change == "equal" else [(look, next(roles)) for look in looks[j:j_end]]
+        merged += template[i:i_end] + new
+        found += template[i:i_end] if change == "equal" else new
+    template[:] = merged
+    return [role for _, role in found]
+
+
+def reachable(starts: Iterable[int], edges: Mapping[int, Iterable[int]]) -> set[int]:
+    """Everything at the end of a path of one edge or more."""
+    found, todo = set[int](), list(starts)
+    while todo:
+        new = set(edges.get(todo.pop(), ())) - found
+        found |= new
+        todo += new
+    return found
+
+
+def components(roles: Sequence[int], edges: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The roles, in groups that no edge joins."""
+    links, parts, left = defaultdict[int, set[int]](set), [], set(roles)
+    for a, b in edges:
+        if a in left and b in left:
+            links[a].add(b)
+            links[b].add(a)
+    for role in roles:
+        if role in left:
+            left -= (found := reachable([role], links) | {role})
+            parts.append([each for each in roles if each in found])
+    return parts
+
+
+def cycles(edges: Mapping[int, set[int]]) -> dict[int, int]:
+    """For each role on a cycle, the first role of all that it both reaches and is reached by."""
+    reverse = defaultdict[int, set[int]](set)
+    for source, targets in edges.items():
+        for target in targets:
+            reverse[target].add(source)
+    cells: dict[int, int] = {}
+    for role in sorted(edges):
+        if role not in cells and any(source >= role for source in reverse[role]):
+            cells |= dict.fromkeys(reachable([role], edges) & reachable([role], reverse), role)
+    return cells

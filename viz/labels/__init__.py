@@ -1,0 +1,1 @@
+"""The words in a picture: names, formulas and tokens."""

@@ -1,0 +1,310 @@
+"""What each box is called, and what kind of thing it is.
+
+Names come from `.named`. Where a formula needs one that is missing, a free letter is used.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from itertools import chain, count
+
+from .. import text
+from ..graph import axes
+from ..graph.groups import Group, Grouping
+from ..graph.pieces import Piece
+from ..graph.places import Place
+from .weight_names import name_weights
+
+
+class Naming:
+    def __init__(self, grouping: Grouping, folded: bool) -> None:
+        self.grouping, self.fold, self.folded = grouping, grouping.fold, folded
+        self.root = self.fold.pieces[-1]
+        self.losses = self._loss_roles()
+        self.referred: set[int] = set()  # the roles that some formula mentions
+        self._given: dict[int, str] = {}
+        self._outputs: dict[int | None, str] = {}  # by phase
+        self._samples = {group.role: group for group in grouping.groups}
+        self._taken = {piece.name for piece in self.fold.pieces}
+        self._spare = chain("uvadegkmnpqrs", (f"u_{i}" for i in count(1)))
+        self._states = self._name_states()
+        self._name_the_usual()
+        if grouping.view != "ops":
+            self._name_operands()
+        elif not self.fold.has_steps:
+            self._number_operands()
+        self._marks = self._mark_layers()
+        self._primes = self._mark_phases()
+        self.cell_marks = {
+            grouping.modules.cell(piece): self._marks.get(piece.role, "")
+            for piece in self.fold.pieces
+            if piece.role in self._states
+        }
+        self.weights = name_weights(self.fold, self.cell_marks)
+
+    def base(self, piece: Piece) -> str | None:
+        return piece.name or self._given.get(piece.role)
+
+    def name(self, piece: Piece, viewer: Place | None = None) -> str:
+        """Such as h₂; in the folded view, hₜ or hₜ₋₁ as seen from the `viewer`'s step."""
+        if not (base := self.base(piece)):
+            return ""
+        state, place = self.fold.starts.get(piece), piece.place
+        if state is not None and base == self._states.get(state):
+            place = self.fold.would_stand(piece)
+        index: int | str = "" if place is None or base[-1].isdigit() else place.position + 1
+        if self.folded and place and index != "":
+            if viewer and viewer.phase == place.phase:
+                index = f"t{place.position - viewer.position:+}".removesuffix("+0")
+            elif state is None and viewer is None:
+                index = "t"
+        mark = self._marks.get(state if state is not None and place else piece.role, "")
+        primes = self._primes.get((place.phase, base), "") if place else ""
+        return text.symbol(base) + primes + text.subscript(index) + mark
+
+    def state_name(self, start: Piece) -> str:
+        """The state that an initial value is for."""
+        return text.symbol(self._states.get(self.fold.starts[start], ""))
+
+    def kind(self, group: Group) -> str:
+        head, fold = group.head, self.fold
+        if group.form == "module":
+            return "module"
+        if group.form in ("cell", "start") or head in fold.starts or head.role in self._states:
+            return "state"
+        if head.role in self.losses:
+            return "loss"
+        if not head.uses:
+            return "weight" if head.tensor.is_parameter or self._is_matrix(head) else "input"
+        if not self.base(head) or self.is_circle(group):
+            return "op"
+        if head is self.root:
+            return "output"
+        if not fold.has_steps or head.role in fold.cells:
+            return "inner"
+        of, after = self.grouping.of, head.role in self.grouping.after_state
+        if head.role not in self.grouping.before_state and after:
+            return "output"
+        sources = [use.source for _, use in self.grouping.inputs(group) if use.source in of]
+        if not sources and not head.place:  # made from weights alone
+            return "weight"
+        return "inner" if any(source.place for source in sources) else "input"
+
+    def is_circle(self, group: Group) -> bool:
+        """Whether a group is a lone + or ⊙ of two boxes, as at a gate or a residual connection."""
+        head = group.head
+        if not (sources := self._joined(group)) or head is self.root:
+            return False
+        if head.name:
+            return _has_module(sources) and head.role not in self.referred
+        return head.role not in self._given
+
+    def _joined(self, group: Group) -> list[Group]:
+        """The two boxes that a group adds or multiplies, if that is all that it does."""
+        head, of = group.head, self.grouping.of
+        if group.form != "formula" or len(group.members) > 1 or self.grouping.view == "ops":
+            return []
+        sources = list({of[use.source] for use in head.uses if use.source in of})
+        return (
+            sources
+            if head.op in ("add", "multiply") and len(sources) == len(head.uses) == 2
+            else []
+        )
+
+    def is_inserted(self, group: Group) -> bool:
+        """Whether other formulas repeat this group's, as they do [h, x] and f ⊙ C."""
+        head = group.head
+        if self.base(head) or group.form != "formula" or len(group.members) > 2:
+            return False
+        uses = [use for piece in group.members for use in piece.uses]
+        if self.grouping.view == "ops":  # one op on things that have names
+            boxes = [use.source for use in uses if use.source in self.grouping.of]
+            return 0 < len(uses) <= 2 and not head.gathers and all(map(self.base, boxes))
+        if any(use.source in self.fold.weights for use in uses):
+            return False
+        if any(user.gathers for user, _ in self.fold.users[head]):
+            return False
+        return bool(uses) and (head.role in self.fold.cells or head.op == "concatenate")
+
+    def shows_formula(self, group: Group) -> bool:
+        head = group.head
+        if group.form == "memory":
+            return True
+        if group.form != "formula" or not head.uses:
+            return False
+        brief = self.grouping.view == "cells" and head.place and self.base(head)
+        return not brief or (head.op == "concatenate" and len(group.members) == 1)
+
+    def is_target(self, piece: Piece, user: Piece) -> bool:
+        """Whether data is what a result is compared with, as in (y − target)²."""
+        compared = user.op == "subtract" and user.role not in self.grouping.before_steps
+        stepwise = user.op == "subtract" and user.role not in self.grouping.before_state
+        return (stepwise if user.place else compared) and not piece.tensor.requires_grad
+
+    def _is_matrix(self, piece: Piece) -> bool:
+        """Whether a plain tensor is used as a layer's weights are: as in x·W."""
+        uses = self.fold.users[piece]
+        right = any(user.op == "matmul" and use.slot == 1 for user, use in uses)
+        return right and piece.tensor.requires_grad and piece.place is None
+
+    def _loss_roles(self) -> set[int]:
+        """The scalar result, and the terms from each step that are summed to make it."""
+        root, states = self.root, self.fold.states
+        if root.tensor.size != 1 or root.role in states or not root.uses:
+            return set()
+        roles, todo, seen = {root.role}, [root], set[Piece]()
+        while todo and self.fold.has_steps:
+            piece = todo.pop()
+            if piece.place and piece is not root:
+                if piece.role not in self.grouping.before_state and piece.role not in states:
+                    roles.add(piece.role)
+            elif piece.op in ("add", "divide", "multiply", "stack", "sum", "mean"):
+                sources = {use.source for use in piece.uses if use.source.uses} - seen
+                seen |= sources
+                todo += sources
+        return roles
+
+    def _free(self, wishes: str = "") -> str:
+        letter = next(each for each in chain(wishes, self._spare) if each not in self._taken)
+        self._taken.add(letter)
+        return letter
+
+    def _name_states(self) -> dict[int, str]:
+        """A state is on a cycle. An output that a later step merely reads is not one."""
+        fold, names = self.fold, dict[int, str]()
+        states = [p for p in fold.pieces if p.role in fold.states and p.role in fold.cells]
+        names |= {piece.role: piece.name for piece in states if piece.name}
+        letters, used = list[str](), Counter[Hashable]()  # each phase and direction starts afresh
+        for piece in reversed(states):
+            if piece.role in names:
+                continue
+            starts = (p.name or "" for p, state in fold.starts.items() if state == piece.role)
+            if not (name := next((n for n in starts if len(n) == 1), "")) or name in names.values():
+                run = piece.place and piece.place.phase, piece.role in fold.backwards
+                if used[run] == len(letters):
+                    letters.append(self._free("hcs"))
+                name = letters[used[run]]
+                used[run] += 1
+            names[piece.role] = self._given[piece.role] = name
+        for piece, state in fold.starts.items():
+            if not piece.name and state in names:
+                self._given[piece.role] = names[state]
+        return names
+
+    def _name_the_usual(self) -> None:
+        """x for what goes in, y for what comes out, and L for the loss."""
+        fold, grouping = self.fold, self.grouping
+        places = defaultdict[int, set[Place | None]](set)
+        for group in grouping.groups:
+            places[group.role].add(group.head.place)
+        entries = {group.head.place for group in grouping.groups if group.head.name == "x"}
+        for group in self._samples.values():
+            head = group.head
+            if self.base(head):
+                continue
+            users = [user for user, _ in fold.users[head]]
+            lookup = any(axes.is_lookup(p.tensor) or fold.reads_table(p) for p in group.members)
+            enters = not head.uses or (lookup and group.role not in grouping.after_state)
+            if head.role in self.losses:
+                self._given[head.role] = "L" if fold.has_steps else self._free("L")
+            elif enters and head.place and entries.isdisjoint(places[group.role]):
+                entries |= places[group.role]
+                self._given[head.role] = self._free() if "x" in self._states.values() else "x"
+                self._taken.add("x")
+            elif not head.uses:
+                target = users and "x" in self._taken and self.is_target(head, users[0])
+                wish = "W" if self._is_matrix(head) else "x"
+                self._given[head.role] = "target" if target else self._free(wish)
+            elif grouping.view != "ops" and group.form == "formula" and not head.gathers:
+                feeds = {grouping.of[user].head.role for user in users if user in grouping.of}
+                if feeds <= self.losses and not self.is_circle(group):
+                    self._name_output(head)
+
+    def _name_output(self, piece: Piece) -> None:
+        """The first output of every phase has the same letter."""
+        phase = piece.place and piece.place.phase
+        again = next(iter(self._outputs.values()), "") if phase not in self._outputs else ""
+        self._given[piece.role] = name = again if again and piece.place else self._free("yz")
+        self._outputs.setdefault(phase, name)
+
+    def _name_operands(self) -> None:
+        """A formula refers to other boxes, so each of those needs a name or a formula to insert."""
+        sources: dict[int, Piece] = {}
+        for group in reversed(self._samples.values()):
+            hidden = self.is_circle(group) and group.head.role not in self.referred
+            residual = _has_module(self._joined(group)) and group.head.role not in self.fold.cells
+            if self.shows_formula(group) and not hidden and not residual:
+                for _, use in self.grouping.inputs(group):
+                    if other := self.grouping.of.get(use.source):
+                        source = other.members[0] if other.form == "memory" else use.source
+                        sources[source.role] = source
+                        self.referred.add(source.role)
+        layers = count(1)
+        for piece in sorted(sources.values(), key=lambda piece: piece.tensor.order):
+            group = self.grouping.of[piece]
+            if self.base(piece) or self.is_inserted(group):
+                continue
+            parts = {self.base(use.source) or "" for use in piece.uses}
+            part = parts.pop() if len(parts) == 1 else ""
+            if piece.gathers:
+                self._given[piece.role] = self._free(part.upper() * (len(part) == 1) + "HM")
+            elif piece.op == "concatenate" and part and piece.place:  # both directions' h
+                self._given[piece.role] = part
+            elif {
+                self.grouping.role_of.get(user.role) for user, _ in self.fold.users[piece]
+            } <= self.losses:
+                self._name_output(piece)
+            elif not self.fold.has_steps and any(p.op == "matmul" for p in group.members):
+                self._given[piece.role] = f"h_{next(layers)}"
+            else:
+                self._given[piece.role] = self._free(self._letter_of_weights(group))
+
+    def _letter_of_weights(self, group: Group) -> str:
+        """z, for what is computed with W_z and U_z."""
+        sources = [use.source for _, use in self.grouping.inputs(group)]
+        endings = {(x.name or "").partition("_")[2] for x in sources if x in self.fold.weights}
+        ending = endings.pop() if len(endings) == 1 else ""
+        return ending if len(ending) == 1 and ending.isalpha() else ""
+
+    def _number_operands(self) -> None:
+        """With no steps, ops too long to repeat are v₁, v₂, …, as in an evaluation trace."""
+        names = (name for i in count(1) if (name := f"v_{i}") not in self._taken)
+        for group in self.grouping.groups[:-1]:
+            if not self.base(group.head) and not self.is_inserted(group):
+                self._given[group.head.role] = next(names)
+
+    def _mark_phases(self) -> dict[tuple[int, str], str]:
+        """A decoder's h is h′ if the encoder has an h too."""
+        phases = defaultdict[str, set[int]](set)
+        for group in self._samples.values():
+            for piece in group.members:
+                if piece.place and (base := self.base(piece)):
+                    phases[base].add(piece.place.phase)
+        return {
+            (phase, base): "′" * i
+            for base, found in phases.items()
+            for i, phase in enumerate(sorted(found))
+            if len(found) <= 3 and len(text.symbol(base)) <= 2
+        }
+
+    def _mark_layers(self) -> dict[int, str]:
+        """Tell apart states that share a name: ᶠ and ᵇ for directions, and numbers for layers."""
+        alike = defaultdict[tuple[int, str], dict[int, None]](dict)
+        for piece in self.fold.pieces:
+            group = self.grouping.of.get(piece)
+            layer = piece.role in self._states or (
+                group and group.form == "module" and piece is group.head
+            )
+            if layer and piece.place and (name := self.base(piece)):
+                alike[piece.place.phase, name][piece.role] = None
+        marks = {}
+        for roles in alike.values():
+            ways = [[r for r in roles if (r in self.fold.backwards) == back] for back in (0, 1)]
+            for way, letter in zip(ways, "ᶠᵇ", strict=True):
+                for i, role in enumerate(way, start=1):
+                    number = text.superscript(f"({i})") if len(way) > 1 else ""
+                    marks[role] = letter * all(ways) + number
+        return marks
+
+
+def _has_module(groups: list[Group]) -> bool:
+    return any(group.form == "module" for group in groups)

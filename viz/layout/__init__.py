@@ -1,0 +1,1 @@
+"""Where everything in a scene stands."""

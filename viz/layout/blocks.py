@@ -1,0 +1,207 @@
+"""Small layouts by Graphviz's `dot`: the inside of one cell, or a graph that has no steps."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import graphviz
+
+from ..render.backend import render
+from ..scene.elements import Point, Scene
+
+GRID = 8  # in a picture with steps, centres and wires lie on a grid of this many points
+COLUMN_GAP = 38  # between the columns of a cell
+MODULE_MARGIN = 36  # between a block's boxes and its frame, where residual wires run
+
+Size = tuple[float, float]
+
+
+def snap(length: float) -> float:
+    return round(length / GRID) * GRID
+
+
+@dataclass
+class Block:
+    """Boxes, by role, that have been placed relative to each other."""
+
+    centres: dict[int, Point]
+    sizes: Mapping[int, Size]
+
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom."""
+        xs, ys = (
+            [
+                c[i] + side * self.sizes[r][i] / 2
+                for r, c in self.centres.items()
+                for side in (-1, 1)
+            ]
+            for i in (0, 1)
+        )
+        return (min(xs), min(ys), max(xs), max(ys)) if xs else (0, 0, 0, 0)
+
+    def move(self, dx: float, dy: float) -> None:
+        self.centres = {role: (x + snap(dx), y + snap(dy)) for role, (x, y) in self.centres.items()}
+
+    def close_up(self) -> None:
+        """Take out the columns that no box stands in."""
+        edge, shift = self.bounds()[0], 0.0
+        for role in sorted(self.centres, key=lambda r: self.centres[r][0] - self.sizes[r][0] / 2):
+            (x, y), half = self.centres[role], self.sizes[role][0] / 2
+            shift += snap(max(x - half - edge - COLUMN_GAP, 0))
+            edge = max(edge, x + half)
+            self.centres[role] = x - shift, y
+
+    def in_the_way(self, xs: Sequence[float], ys: Sequence[float]) -> set[int]:
+        """The roles whose boxes reach into the rectangle round these coordinates."""
+        return {
+            role
+            for role, centre in self.centres.items()
+            if all(
+                min(ends) - size / 2 < at < max(ends) + size / 2
+                for at, size, ends in zip(centre, self.sizes[role], (xs, ys), strict=True)
+            )
+        }
+
+    def mirror(self, sx: int, sy: int) -> None:
+        self.centres = {role: (x * sx, y * sy) for role, (x, y) in self.centres.items()}
+
+
+def arrange(
+    roles: Sequence[int],
+    sizes: Mapping[int, Size],
+    edges: Iterable[tuple[int, int]],
+    direction: str,
+    lanes: Sequence[Sequence[int]] = (),
+    entries: Iterable[tuple[int, int]] = (),
+) -> Block:
+    """Lay boxes out in a direction, "LR" or "BT".
+
+    Each lane is a path to be kept straight, and each entry a (lane, role) that its start feeds.
+    """
+    if len(roles) == 1:
+        return Block({roles[0]: (0, 0)}, sizes)
+    graph = _graph(
+        direction, nodesep=22 if lanes else 28, ranksep=COLUMN_GAP if lanes else 32, splines="false"
+    )
+    inside = set(roles)
+    edges = [(a, b) for a, b in edges if a in inside and b in inside]
+    lane_of = {role: str(i) for i, lane in enumerate(lanes) for role in lane}
+    for role in roles:  # a circle needs room for wires from above and below
+        width, height = sizes[role]
+        graph.node(
+            str(role), group=lane_of.get(role), **_size(width, max(height, 52 * bool(lanes)))
+        )
+    ends = {lane[-1] for lane in lanes}
+    siblings = defaultdict[frozenset[int], list[int]](list)
+    for role in roles:
+        if role not in ends and sizes[role][0] > sizes[role][1]:
+            siblings[frozenset(a for a, b in edges if b == role)].append(role)
+    for sources, alike in siblings.items():  # gates that read the same things form a column
+        if (sources or lanes) and len(alike) > 1:
+            with graph.subgraph(graph_attr={"rank": "same"}) as column:
+                for role in alike:
+                    column.node(str(role))
+    along = set()
+    for i, lane in enumerate(lanes):
+        path = [f"in{i}", *map(str, lane), f"out{i}"]
+        for end, rank in ((path[0], "source"), (path[-1], "sink")):
+            with graph.subgraph(graph_attr={"rank": rank}) as side:
+                side.node(end, group=str(i), **_size(1, 1))
+        for pair in pairwise(path):
+            graph.edge(*pair, weight="100")
+            along.add(pair)
+    graph.edges((f"in{i}", str(role)) for i, role in entries if role != lanes[i][0])
+    main = {} if lanes else _main_inputs(roles, edges)
+    for a, b in edges:
+        if (str(a), str(b)) not in along:
+            # One state computed from another can stand right under it, which saves a column.
+            minlen = "0" if a in ends and b in ends else None
+            graph.edge(str(a), str(b), minlen=minlen, weight="50" if main.get(b) == a else "1")
+    placed = {node["name"]: _point(node["pos"]) for node in _run(graph)["objects"] if "pos" in node}
+    centres = {role: placed[str(role)] for role in roles}
+    for lane in lanes:  # dot may leave a lane a hair off straight
+        level = centres[lane[-1]][1]
+        centres |= {r: (centres[r][0], level) for r in lane if abs(centres[r][1] - level) < GRID}
+    return Block({role: (snap(x), snap(y)) for role, (x, y) in centres.items()}, sizes)
+
+
+def arrange_freely(scene: Scene, direction: str) -> None:
+    """With no steps to keep alike, `dot` places every box and draws every wire."""
+    graph = _graph(direction, nodesep=24, ranksep=48 if direction == "BT" else 40)
+    for box in scene.boxes:
+        graph.node(box.id, shape="circle" if box.round else "box", **_size(box.width, box.height))
+    for frame in scene.frames:
+        with graph.subgraph(
+            name=f"cluster{frame.id}", graph_attr={"margin": str(MODULE_MARGIN)}
+        ) as cluster:
+            for box in frame.boxes:
+                cluster.node(box.id)
+    order = {box: i for i, box in enumerate(scene.boxes)}
+    edges = [(order[wire.source], order[wire.target]) for wire in scene.wires]
+    weights = {i for box, i in order.items() if box.kind == "weight" or box.name == "target"}
+    main = _main_inputs(range(len(order)), [edge for edge in edges if edge[0] not in weights])
+    uses, flanks = Counter(a for a, _ in edges), Counter[int]()
+    layered = direction == "LR" and len(main) == sum(a not in weights for a, _ in edges)
+    for wire, (a, b) in zip(scene.wires, edges, strict=True):
+        ends = wire.source.id, wire.target.id
+        if a in weights and uses[a] == 1 and flanks[b] < 2 and layered:
+            flanks[b] += 1  # a layer's weights stand over it and under it
+            with graph.subgraph(graph_attr={"rank": "same"}) as column:
+                if flanks[b] == 1:
+                    column.edge(*ends, id=wire.id, minlen="2")
+                else:
+                    column.edge(*ends[::-1], id=wire.id, minlen="2", dir="back")
+        else:
+            graph.edge(*ends, id=wire.id, weight="50" if main.get(b) == a else "1")
+    result = _run(graph)
+    placed = {each["name"]: each for each in result["objects"]}
+    for box in scene.boxes:
+        box.x, box.y = _point(placed[box.id]["pos"])
+    for frame in scene.frames:
+        left, bottom, right, top = map(float, placed[f"cluster{frame.id}"]["bb"].split(","))
+        frame.left, frame.top, frame.width, frame.height = left, -top, right - left, top - bottom
+    splines = {edge["id"]: edge["pos"].split() for edge in result.get("edges", ())}
+    for wire in scene.wires:
+        tip, *curve = splines[wire.id]
+        wire.tip, wire.curve = _point(tip[2:]), [_point(p) for p in curve]
+        if tip.startswith("s,"):  # the arrowhead is at the start
+            wire.curve.reverse()
+
+
+def _main_inputs(nodes: Sequence[int], edges: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """For each node, the input that it stands in line with: the one made just before it, if no
+    other node took that. A residual wire is then the one that bends.
+    """
+    order = {node: i for i, node in enumerate(nodes)}
+    main, computed = dict[int, int](), {b for _, b in edges}
+    sources = Counter(a for a, _ in edges)
+    targets = Counter(b for a, b in edges if a in computed)
+    for a, b in sorted(edges, key=lambda e: (e[0] not in computed, order[e[1]] - order[e[0]])):
+        forks = max(sources[a], targets[b]) > 2  # three alike, as Q, K and V are, stay centred
+        if b not in main and a not in main.values() and not forks:
+            main[b] = a
+    return main
+
+
+def _graph(direction: str, nodesep: float, ranksep: float, **more: str) -> graphviz.Digraph:
+    spacing = {"nodesep": f"{nodesep / 72:.3f}", "ranksep": f"{ranksep / 72:.3f}"}
+    return graphviz.Digraph(
+        graph_attr={"rankdir": direction, "nslimit": "20", **spacing, **more},
+        node_attr={"shape": "box", "fixedsize": "true", "label": ""},
+    )
+
+
+def _size(width: float, height: float) -> dict[str, str]:
+    return {"width": f"{width / 72:.3f}", "height": f"{height / 72:.3f}"}
+
+
+def _run(graph: graphviz.Digraph) -> Any:
+    return json.loads(render(graph.source, "json0", layout="dot"))
+
+
+def _point(text: str) -> Point:
+    x, y = text.split(",")
+    return float(x), -float(y)

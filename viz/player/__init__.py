@@ -1,0 +1,1 @@
+"""The player: a graph run forward and backward, one slide at a time."""

@@ -1,0 +1,159 @@
+"""The player's story as a GIF: the same scene drawn again for each beat, above a caption."""
+
+import io
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from PIL import Image
+
+from .. import text
+from ..render.backend import render
+from ..render.dot import to_dot
+from ..scene import style
+from ..scene.elements import Box, Line, Scene, Tap, Wire
+from ..scene.lines import GAP
+from .story import Beat, Story
+
+WIDTH = 1200  # pixels, unless that would make the text too small
+ZOOMS = 0.8, 1.6  # pixels to a point, least and most
+CAPTION_HEIGHT = 76
+MOST_BEATS, MOST_PIXELS = 300, 500e6
+MILLISECONDS = {"folded": 2200, "unrolled": 1600, "forward": 350, "backward": 1100, "done": 4000}
+
+
+def to_gif(story: Story, folded: Scene | None, title: str) -> bytes:
+    scene = story.scene
+    zoom = min(max(WIDTH / scene.width, ZOOMS[0]), ZOOMS[1])
+    size = max(round(scene.width * zoom), 760), round(scene.height * zoom)
+    if len(story.beats) > MOST_BEATS or len(story.beats) * size[0] * size[1] > MOST_PIXELS:
+        raise ValueError(
+            f"A GIF of {len(story.beats):,} frames of {size[0]:,}×{size[1]:,} pixels is too large. "
+            'Save it as .html, or animate view="cells" or fewer steps, as in steps=range(4).'
+        )
+
+    def frame(shown: Scene, beat: Beat) -> Image.Image:
+        canvas = Image.new("RGB", (size[0], size[1] + CAPTION_HEIGHT), "white")
+        picture = _image(shown, min(size[0] / shown.width, size[1] / shown.height, ZOOMS[1]))
+        canvas.paste(picture, ((size[0] - picture.width) // 2, (size[1] - picture.height) // 2))
+        canvas.paste(_image(_caption(beat, size[0], title), 1), (0, size[1]))
+        return canvas
+
+    palette = _palette(frame(scene, story.beats[-1]))
+    frames, durations = [], []
+    for shown, beat, milliseconds in _scenes(story, folded):
+        frames.append(frame(shown, beat).quantize(palette=palette, dither=Image.Dither.NONE))
+        durations.append(milliseconds)
+    file = io.BytesIO()
+    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    return file.getvalue()
+
+
+def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Beat, int]]:
+    scene = story.scene
+    pending = {box for beat in story.beats if beat.stage == "forward" for box in beat.boxes}
+    graded, sums = set[Box | Wire | Tap](), dict[Box, str]()
+    for beat in story.beats:
+        if beat.stage == "forward":
+            pending -= set(beat.boxes)
+        else:
+            graded.update(beat.boxes, beat.wires, beat.taps)
+        sums |= beat.sums
+        shown = scene if beat.stage == "done" else _so_far(scene, beat, pending, graded, sums)
+        if beat.stage == "folded" and folded:
+            shown = replace(
+                _so_far(folded, beat, (), (), {}), captions=[], legend=None, scale=_Plain()
+            )
+        elif beat.stage == "unrolled" and folded:
+            yield from ((_fanned(shown, part), beat, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
+        yield shown, beat, MILLISECONDS[beat.stage]
+
+
+def _so_far(
+    scene: Scene,
+    beat: Beat,
+    pending: Collection[Box],
+    graded: Collection[Box | Wire | Tap],
+    sums: Mapping[Box, str],
+) -> Scene:
+    """The scene without the values and gradients that are still to come."""
+
+    def line(line: Line, box: Box) -> Line:
+        if line.part == "gradient" and box not in graded:
+            return line._replace(text=sums.get(box, " "))
+        if line.part in ("value", "numbers") and box in pending:
+            return line._replace(text=" ")
+        if line.part == "numbers" and box not in graded:
+            return line._replace(text=line.text.split(GAP)[0])
+        return line
+
+    def box(box: Box) -> Box:
+        waits = box in pending and beat.stage == "forward" and box.kind != "gap"
+        lines, kind = [line(each, box) for each in box.lines], "op" if waits else box.kind
+        return replace(box, lines=lines, kind=kind, marked=box in beat.boxes)
+
+    def taps(taps: list[Tap]) -> list[Tap]:
+        return [tap if tap in graded else replace(tap, norm=None, label="") for tap in taps]
+
+    return replace(
+        scene,
+        boxes=list(map(box, scene.boxes)),
+        wires=[wire if wire in graded else replace(wire, norm=None) for wire in scene.wires],
+        rails=[replace(rail, box=box(rail.box), taps=taps(rail.taps)) for rail in scene.rails],
+    )
+
+
+def _fanned(scene: Scene, part: float) -> Scene:
+    """The steps alone, this part of the way from one pile in the middle to their places."""
+    shifts = [(scene.width / 2 - f.left - f.width / 2) * (1 - part) for f in scene.frames]
+    return replace(
+        scene,
+        frames=[replace(f, left=f.left + dx) for f, dx in zip(scene.frames, shifts, strict=True)],
+        boxes=[replace(b, x=b.x + shifts[b.column]) for b in scene.boxes if b.column is not None],
+        wires=[],
+        rails=[],
+        captions=[],
+        legend=None,
+    )
+
+
+def _caption(beat: Beat, width: int, title: str) -> Scene:
+    """The beat's title, above its remark or else what it does with the gradient."""
+    rows = [
+        row for name, rows in beat.sections.items() if name != "Incoming gradient" for row in rows
+    ]
+    working = [row.formula for row in rows if row.formula]
+    while len(working) > 1 and text.width(GAP.join(working) * 2, 7.5) > width:
+        working.pop()
+    lead = {"forward": "Forward:  ", "backward": "Backward:  "}.get(beat.stage, "")
+    detail = beat.remark or (2 * GAP).join(working) or text.literal(title) or " "
+    lines = [
+        Line(label, min(size, 0.96 * width / text.width(label, 1)), part)
+        for label, size, part in ((lead + beat.title, 20, "title"), (detail, 16, "value"))
+    ]
+    box = Box("caption", "weight", lines=lines, x=width / 2, y=CAPTION_HEIGHT / 2)
+    box.width, box.height = width - 16, CAPTION_HEIGHT - 10
+    return Scene("caption", boxes=[box], width=width, height=CAPTION_HEIGHT)
+
+
+def _image(scene: Scene, zoom: float) -> Image.Image:
+    return Image.open(io.BytesIO(render(to_dot(scene), "png", dpi=72 * zoom))).convert("RGB")
+
+
+def _palette(ending: Image.Image) -> Image.Image:
+    """One palette for all the frames, so that each stores only what has changed."""
+    exact = [*style.FILLS.values(), style.FRAME_FILL, style.FRAME_OUTLINE, style.NO_GRADIENT]
+    exact += [style.INK, style.MUTED, style.OUTLINE, style.MARK, style.ALARM]
+    palette = ending.quantize(128 - len(exact), Image.Quantize.MAXCOVERAGE)
+    blends = bytes(palette.getpalette() or [])
+    palette.putpalette(bytes.fromhex("".join(exact).replace("#", "")) + blends)
+    return palette
+
+
+class _Plain(style.Scale):
+    """For wires that carry no gradient yet, where pale grey would be hard to follow."""
+
+    def colour(self, norm: float | None) -> str:
+        return style.MUTED
+
+    def width(self, norm: float | None) -> float:
+        return 1.8

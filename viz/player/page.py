@@ -1,0 +1,197 @@
+"""`animate`, and the player that it returns. story.py decides what is shown when."""
+
+import base64
+import html
+import json
+import os
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.sequences.inferring import steps_of
+
+from ..figure import Figure, draw
+from .heat_maps import HeatMaps
+from .story import Beat, Story
+
+VIEWS = ("auto", "ops", "unrolled", "cells")
+MOST_STEPS = 24  # past this, "auto" plays only the ends
+ENDS = (0, 1, 2, -3, -2, -1)
+COMFORTABLE_BOXES, MOST_BOXES = 320, 1500
+GIF_WIDTH = 1500  # points. A GIF cannot pan, so past this "auto" has a box for each cell
+
+
+def animate(
+    y: Tensor,
+    view: str = "auto",
+    steps: Iterable[int] | slice | None = None,
+    *,
+    inputs: Sequence[Any] | None = None,
+    targets: Sequence[Any] | None = None,
+    title: str | None = None,
+    seed: Any = None,
+) -> "Player":
+    """Play y's graph: its loop unrolls, values flow forward, and gradients flow back.
+
+    The arguments are those of `draw`. No `.grad` is read or changed.
+    """
+    if not isinstance(y, Tensor):
+        raise TypeError(
+            "animate takes the Tensor that a computation ends in, such as its loss, not a "
+            f"{type(y).__name__}. If a model returned (outputs, state), animate one of those."
+        )
+    if view not in VIEWS:
+        raise ValueError(
+            f"The player cannot play the view {view!r}. It opens the folded view by itself, "
+            f"into one of {', '.join(map(repr, VIEWS))}."
+        )
+    return Player(y, view, steps, title or "", inputs=inputs, targets=targets, seed=seed)
+
+
+class Player:
+    """A notebook shows it inline, and `save` writes a web page or a GIF."""
+
+    def __init__(self, y: Tensor, view: str, steps: Any, title: str, **labels: Any) -> None:
+        self.title, self._y, self._view = title, y, view
+        self._steps = list(steps) if hasattr(steps, "__next__") else steps
+        self._labels = labels
+        self.figure = self._detailed() if view == "auto" else self._draw(view, self._steps)
+        if (count := len(self.figure.scene.boxes)) > MOST_BOXES:
+            raise ValueError(
+                f"This player would have {count:,} boxes; the limit is {MOST_BOXES:,}. Use "
+                'view="auto" with no `steps`, or fewer steps, as in steps=range(4).'
+            )
+        self.story = Story(y, self.figure.scene)
+        self.folded = self._folded() if self.story.beats[0].stage == "folded" else None
+        if self.folded is None and self.story.beats[0].stage == "folded":
+            del self.story.beats[0]
+
+    def _draw(self, view: str, steps: Any = None) -> Figure:
+        return draw(self._y, view, steps, **self._labels)
+
+    def _detailed(self) -> Figure:
+        """The player can pan, so it affords the unrolled view where `draw` would not."""
+        positions = {step.position for step in steps_of(ancestors(self._y)).values()}
+        choices = (
+            [None, ENDS][len(positions) > MOST_STEPS :] if self._steps is None else [self._steps]
+        )
+        for steps in choices if positions else ():
+            with suppress(ValueError):  # too large; any other fault is raised again below
+                figure = self._draw("unrolled", steps)
+                if len(figure.scene.boxes) <= COMFORTABLE_BOXES:
+                    return figure
+        return self._draw("auto", self._steps)
+
+    def _folded(self) -> Figure | None:
+        try:
+            return self._draw("folded")
+        except ValueError:  # one step is too large to lay out
+            return None
+
+    @cached_property
+    def html(self) -> str:
+        """The whole page. It needs no other file and no network."""
+        page, style, script = (
+            Path(__file__).with_suffix(suffix).read_text(encoding="utf-8")
+            for suffix in (".html", ".css", ".js")
+        )
+        data = json.dumps(self._data(), ensure_ascii=False, separators=(",", ":"))
+        return Template(page).substitute(
+            title=html.escape(self.title or "Forward and backward"),
+            style=style,
+            folded=self.folded.svg if self.folded else "",
+            unrolled=self.figure.svg,
+            data=base64.b64encode(zlib.compress(data.encode())).decode(),
+            script=script,
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a web page or a GIF, as the path's ending says."""
+        path = Path(path)
+        if path.suffix.lower() not in (".html", ".htm", ".gif"):
+            raise ValueError(
+                f"Cannot tell a format from {path.name!r}. End it in .html or .gif; for a still "
+                "picture, use viz.draw."
+            )
+        data = self._gif() if path.suffix.lower() == ".gif" else self.html.encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return path
+
+    def _gif(self) -> bytes:
+        from .gif import to_gif
+
+        story = self.story
+        if self._view == "auto" and self.folded and story.scene.width > GIF_WIDTH:
+            many = self._steps is None and len(story.scene.frames) > len(ENDS)
+            story = Story(self._y, self._draw("cells", ENDS if many else self._steps).scene)
+        return to_gif(story, self.folded.scene if self.folded else None, self.title)
+
+    def _data(self) -> dict[str, Any]:
+        scene, heat = self.figure.scene, HeatMaps()
+
+        def look(title: str, **arrays: Array | None) -> list[Any]:
+            return [title, {k: heat.add(a) for k, a in arrays.items() if a is not None}]
+
+        name = {box: self.story.names.term(box).text for box in scene.boxes}
+        looks = {b.id: look(name[b], Value=b.value, Gradient=b.gradient) for b in scene.boxes}
+        for wire in scene.wires:
+            title = f"From {name[wire.target]} back to {name[wire.source]}"
+            looks[wire.id] = look(title, Gradient=wire.gradient)
+        for rail in scene.rails:
+            box = rail.box
+            looks[box.id] = look(box.name, Value=box.value, Gradient=box.gradient)
+            for tap in rail.taps:
+                where = (
+                    "outside the steps" if tap.column is None else scene.frames[tap.column].title
+                )
+                looks[tap.id] = look(f"{box.name}, {where}", Share=tap.share)
+        columns = [
+            [frame.id, *(box.id for box in frame.boxes)]
+            + [wire.id for wire in scene.wires if wire.source.column == wire.target.column == i]
+            for i, frame in enumerate(scene.frames)
+            if frame.kind != "module"
+        ]
+        return {
+            "beats": [_beat(beat, heat) for beat in self.story.beats],
+            "looks": {key: look for key, look in looks.items() if look[1]},
+            "columns": columns,
+            "arrays": heat.packed(),
+        }
+
+    def _repr_html_(self) -> str:
+        """A frame of its own keeps each player's keys and styles apart from the notebook's."""
+        return (
+            f'<iframe srcdoc="{html.escape(self.html)}" title="Player" allowfullscreen '
+            'style="width:100%;height:660px;border:1px solid #d3d9e4">'
+            "Run this cell again, or trust the notebook, to see the player.</iframe>"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Player: {self.figure.scene.view} view, {len(self.story.beats)} beats>"
+
+
+def _beat(beat: Beat, heat: HeatMaps) -> dict[str, Any]:
+    sections = {
+        title: [[row.formula, *([s, c, heat.add(a)] for s, c, a in row.terms)] for row in rows]
+        for title, rows in beat.sections.items()
+        if rows
+    }
+    parts = {
+        "stage": beat.stage,
+        "title": beat.title,
+        "remark": beat.remark,
+        "sections": sections,
+        "boxes": [box.id for box in beat.boxes],
+        "wires": [w.id for w in beat.wires if beat.stage == "forward" or w.gradient is not None],
+        "arrivals": [wire.id for wire in beat.arrivals],
+        "taps": [tap.id for tap in beat.taps],
+        "sums": {box.id: total for box, total in beat.sums.items()},
+    }
+    return {key: part for key, part in parts.items() if part}

@@ -1,0 +1,327 @@
+"""What the player shows, as a list of beats: open the loop, go forward, then come back."""
+
+import heapq
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.backward import Edge, backpropagate
+from tinygrad_rnn.engine.context import setting
+from tinygrad_rnn.sequences.timeline import dense_share
+
+from .. import text
+from ..labels.formulas import ATOM, Term
+from ..scene.elements import Box, Rail, Scene, Tap, Wire
+from .names import Names, is_one
+from .rules import Link, links, slope
+
+MOST_TERMS = 6  # side by side in one row
+MOST_INNER = 5  # gradients inside one box. More, as in a LayerNorm, are past following
+CROSS_ENTROPY = re.compile(r"−log softmax\((.+)\)\[target\]")
+
+
+class Shown(NamedTuple):
+    """An array in the panel, after a sign such as + or =."""
+
+    sign: str
+    caption: str
+    array: Array
+
+
+class Row(NamedTuple):
+    formula: str
+    terms: Sequence[Shown] = ()
+
+
+@dataclass
+class Beat:
+    stage: str  # "folded", "unrolled", "forward", "backward" or "done"
+    title: str
+    remark: str = ""
+    sections: dict[str, list[Row]] = field(default_factory=dict)
+    boxes: list[Box] = field(default_factory=list)  # whose turn it is
+    wires: list[Wire] = field(default_factory=list)  # into those boxes
+    arrivals: list[Wire] = field(default_factory=list)  # that brought them their gradient
+    taps: list[Tap] = field(default_factory=list)
+    sums: dict[Box, str] = field(default_factory=dict)  # a weight's gradient so far
+
+
+class Story:
+    def __init__(self, y: Tensor, scene: Scene) -> None:
+        self.scene, self.names = scene, Names(scene)
+        self.into, self.out_of = self.names.into, defaultdict[Box, list[Wire]](list)
+        for wire in scene.wires:
+            self.out_of[wire.source].append(wire)
+        self.order = self._in_time()
+        self.loss = self.order[-1].name or "out"
+        self._boxes_with = Counter(node for box in scene.boxes for node in box.members)
+        self._edges = defaultdict[Tensor, list[Edge]](list)
+        self._sums: dict[str, Array | None] = {}
+        if scene.seed is not None:
+            with setting(watcher=None):
+                backpropagate(y, scene.seed, observe=self._passed)
+        self.beats = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
+
+    def _passed(self, edge: Edge) -> None:
+        if edge.node in self._boxes_with:
+            self._edges[edge.node].append(edge)
+
+    def _in_time(self) -> list[Box]:
+        """Each box after its sources and, where that leaves a choice, the earlier step first."""
+        boxes = self.scene.boxes
+        keys = {box: (-1 if box.column is None else box.column, i) for i, box in enumerate(boxes)}
+        waiting = {box: len(self.into[box]) for box in boxes}
+        ready, order = sorted(keys[box] for box in boxes if not waiting[box]), []
+        while waiting:
+            box = boxes[heapq.heappop(ready)[1]] if ready else next(iter(waiting))
+            order.append(box)
+            del waiting[box]
+            for user in (wire.target for wire in self.out_of[box] if wire.target in waiting):
+                waiting[user] -= 1
+                if not waiting[user]:
+                    heapq.heappush(ready, keys[user])
+        return order
+
+    def _turns(self) -> list[list[Box]]:
+        """One box at a time, but the dots of one run of hidden steps together."""
+        turns: list[list[Box]] = []
+        for box in self.order:
+            last = turns[-1][0] if turns else None
+            if last and last.kind == box.kind == "gap" and last.column == box.column:
+                turns[-1].append(box)
+            else:
+                turns.append([box])
+        return turns
+
+    def _derivative(self, of: Term) -> str:
+        return f"∂{self.loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
+
+    def _opening(self) -> Iterator[Beat]:
+        steps = sum(len(frame.positions) for frame in self.scene.frames)
+        if not steps:
+            remark = "Each box is computed from the boxes that point to it."
+            yield Beat("unrolled", "The graph", remark)
+            return
+        remark = "The same equations run at every step. ■ hands a state on to the next one."
+        yield Beat("folded", "One cell, with a loop", remark)
+        remark = "The loop becomes a chain, with a copy of the cell for each step."
+        remark += " All the copies share the weights below." * bool(self.scene.rails)
+        yield Beat("unrolled", f"Unrolled over {steps:,} step{'s' * (steps > 1)}", remark)
+
+    def _forward(self) -> Iterator[Beat]:
+        for boxes in self._turns():
+            box, wires = boxes[0], [wire for each in boxes for wire in self.into[each]]
+            if not wires and not box.formula:
+                continue
+            beat = Beat("forward", self.names.title(box), boxes=boxes, wires=wires)
+            if box.value is None:
+                beat.remark = "What is left out of the picture runs in the same way."
+            else:
+                sources = [*dict.fromkeys(w.source for w in wires)]
+                sources += [rail.box for rail, _ in self._taps_of(box)]
+                given = [
+                    Shown("", self.names.term(x).text, x.value)
+                    for x in sources
+                    if x.value is not None
+                ]
+                beat.sections["Reads"] = [Row("", given)] * bool(given)
+                beat.sections["Computes"] = [
+                    Row("", [Shown("", self.names.term(box).text, box.value)])
+                ]
+            yield beat
+
+    def _taps_of(self, box: Box) -> list[tuple[Rail, Tap]]:
+        members = set(box.members)
+        return [
+            (rail, tap)
+            for rail in self.scene.rails
+            for tap in rail.taps
+            if tap.column == box.column
+            and (box.kind == "gap" or any(node in members for node, _ in tap.uses))
+        ]
+
+    def _backward(self) -> Iterator[Beat]:
+        turns = [boxes for boxes in self._turns() if any(map(self._is_reached, boxes))]
+        # A step's share is whole once the earliest box that uses the weight has had its turn.
+        whole_at = {tap: boxes[0] for boxes in turns[::-1] for _, tap in self._taps_of(boxes[0])}
+        for boxes in reversed(turns):
+            box = boxes[0]
+            beat = Beat("backward", self.names.title(box), boxes=boxes)
+            beat.wires = [wire for each in boxes for wire in self.into[each]]
+            beat.arrivals = [w for b in boxes for w in self.out_of[b] if w.gradient is not None]
+            taps = [(r, t) for r, t in self._taps_of(box) if whole_at[t] is box and t.label]
+            if box.gradient is None:
+                beat.remark = "The gradient passes through what is left out in the same way."
+            else:
+                beat.remark = self._remark(box, beat.arrivals)
+                beat.sections["Incoming gradient"] = self._incoming(box, beat.arrivals)
+            self._pass_on(beat, box, taps)
+            yield beat
+
+    def _is_reached(self, box: Box) -> bool:
+        return box.gradient is not None or any(w.gradient is not None for w in self.out_of[box])
+
+    def _remark(self, box: Box, arrivals: list[Wire]) -> str:
+        name, remark = self.names.term(box).text, ""
+        if box is self.order[-1]:
+            remark = "The backward pass starts here, at the result."
+        elif meeting := self._meeting(arrivals):
+            own, later = (part.caption for part in meeting)
+            remark = f"Two gradients meet at {name}: one {own}, and one back through time {later}."
+        elif len(arrivals) > 1:
+            remark = f"{name} was used in {len(arrivals)} places, so their gradients add."
+        elif scores := CROSS_ENTROPY.fullmatch(box.formula):
+            remark = f"Together these rules give g·(softmax({scores[1]}) − one-hot target)."
+        if any(wire.cut for wire in self.into[box]):
+            remark += " No gradient crosses the cut ✂."
+        return remark.strip()
+
+    def _arriving(self, wires: Sequence[Wire], meets: bool = False) -> Shown:
+        """What these wires bring, together."""
+        users, place = [wire.target for wire in wires], self.names.where(wires[0].target)
+        source = f"{len(users)} uses" if users[1:] else self.names.term(users[0]).text
+        if meets and wires[0].carries is not None and place and (users[1:] or not users[0].name):
+            source = place
+        arrays = [wire.gradient for wire in wires if wire.gradient is not None]
+        with np.errstate(all="ignore"):
+            return Shown("+", f"from {source}", sum(arrays[1:], arrays[0]))
+
+    def _meeting(self, arrivals: list[Wire]) -> list[Shown]:
+        """At a state: the gradient from its own step's output, and the one from the next step."""
+        sides = [[w for w in arrivals if (w.carries is None) == own] for own in (True, False)]
+        shapes = [{w.gradient.shape for w in side if w.gradient is not None} for side in sides]
+        alike = all(len(each) == 1 for each in shapes)
+        return [self._arriving(side, meets=True) for side in sides] if alike else []
+
+    def _incoming(self, box: Box, arrivals: list[Wire]) -> list[Row]:
+        assert box.gradient is not None
+        parts = self._meeting(arrivals) or [self._arriving([wire]) for wire in arrivals]
+        own = self.names.term(box)
+        if box.name and not is_one(box):
+            own = Term(box.name.split(", ")[0])
+        passes_on = bool(self.into[box] or self._taps_of(box))
+        formula = "g = " * passes_on + self._derivative(own)
+        if _add_up([part.array for part in parts], box.gradient):
+            return [Row(formula, _equation(parts, "sum", box.gradient))]
+        # Some come from steps that are left out, or belong to another state of the same cell.
+        others = [Row("", [part._replace(sign="") for part in parts])] * bool(parts)
+        return [*others, Row(formula, [Shown("", "", box.gradient)])]
+
+    def _pass_on(self, beat: Beat, box: Box, taps: list[tuple[Rail, Tap]]) -> None:
+        """The working: a row for each inner gradient, each wire and each shared weight."""
+        inner, leaving = [], dict[tuple[Tensor, int], Link]()
+        whole = all(self._boxes_with[node] == 1 for node in box.members[:1])  # not one step of it
+        working = self._working(box)
+        for link in working:
+            if link.defines:
+                terms = _product(link, link.defines, _sum(link.edges)) if whole else []
+                inner.append(Row(f"{link.defines} = {link.formula}", terms))
+            else:
+                leaving[link.edges[0].node, link.edges[0].slot] = link
+        if not working and box.kind != "gap" and any(w.gradient is not None for w in beat.wires):
+            inner.append(Row('Each op inside applies its own rule. view="ops" plays them all.'))
+
+        def row(to: Term, uses: list[tuple[Tensor, int]], terms: Sequence[Shown]) -> Row:
+            found = " + ".join(leaving[use].formula for use in uses if use in leaving)
+            return Row(f"{self._derivative(to)} += {found or 'its share'}", terms)
+
+        for wire in beat.wires:
+            if wire.gradient is not None:
+                own = [leaving[use] for use in wire.uses if use in leaving and whole]
+                terms = [Shown("", "", wire.gradient)]
+                if len(own) == 1:
+                    terms = _product(own[0], "", wire.gradient)
+                elif own and _add_up(parts := [_sum(link.edges) for link in own], wire.gradient):
+                    shares = [Shown("+" * bool(i), own[i].formula, p) for i, p in enumerate(parts)]
+                    terms = _equation(shares, "", wire.gradient)
+                inner.append(row(self.names.term(wire.source), wire.uses, terms))
+        beat.sections["Local rule, and its result"] = inner
+        beat.sections["Shared weights"] = [
+            row(Term(rail.box.name), tap.uses, self._add_share(beat, rail, tap))
+            for rail, tap in taps
+        ]
+
+    def _working(self, box: Box) -> list[Link]:
+        """Nothing for a box that stands for a whole cell or module, or is as long as one."""
+        if box.tensor is None or (not box.formula and box.kind in ("state", "module")):
+            return []
+        ops = [n for n in box.members if n in self._edges and n.order <= box.tensor.order]
+        found = list(links(box.tensor, {n: self._edges[n] for n in ops}, self.names.at(box)))
+        return found if sum(bool(link.defines) for link in found) <= MOST_INNER else []
+
+    def _add_share(self, beat: Beat, rail: Rail, tap: Tap) -> list[Shown]:
+        total = rail.box.gradient
+        assert tap.share is not None and total is not None
+        beat.taps.append(tap)
+        share = Shown("+", self.names.where(beat.boxes[0]) or "here", tap.share)
+        before = self._sums.get(rail.id, np.zeros_like(total))
+        if before is None or before.shape != tap.share.shape:  # a rail for several weights
+            self._sums[rail.id], beat.sums[rail.box] = None, "‖∇‖ …"
+            return [share._replace(sign="")]
+        with np.errstate(all="ignore"):
+            after = self._sums[rail.id] = before + tap.share
+        beat.sums[rail.box] = text.gradient(after)
+        return [Shown("", "before", before), share, Shown("=", "so far", after)]
+
+    def _ending(self) -> Beat:
+        beat = Beat("done", "Every gradient is known")
+        if self.scene.seed is None:
+            return Beat("done", "No backward pass", "Nothing here has requires_grad=True.")
+        rows = beat.sections["Gradients"] = []
+        for rail in self.scene.rails:
+            if (total := rail.box.gradient) is None:
+                continue
+            beat.remark = "A shared weight's gradient is the sum of every step's share."
+            beat.taps += rail.taps
+            beat.sums[rail.box] = text.gradient(total)
+            parts = [
+                Shown("+", "" if t.column is None else self.scene.frames[t.column].title, t.share)
+                for t in rail.taps
+                if t.share is not None
+            ]
+            parts = parts if _add_up([part.array for part in parts], total) else []
+            rows.append(Row(self._derivative(Term(rail.box.name)), _equation(parts, "sum", total)))
+        for box in self.scene.boxes:
+            if box.gradient is not None and not self.into[box] and not box.formula:
+                rows.append(
+                    Row(self._derivative(self.names.term(box)), [Shown("", "", box.gradient)])
+                )
+        return beat
+
+
+def _sum(edges: Sequence[Edge]) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(sum(map(dense_share, edges)))
+
+
+def _add_up(parts: Sequence[Array], total: Array) -> bool:
+    """The panel writes an equals sign only where it holds."""
+    if not parts or any(part.size != total.size for part in parts):
+        return False
+    with np.errstate(all="ignore"):
+        gap = text.norm(sum(part.ravel() for part in parts) - total.ravel())
+    return not gap > 1e-4 * sum(map(text.norm, parts))
+
+
+def _equation(parts: Sequence[Shown], caption: str, total: Array) -> list[Shown]:
+    if not 1 < len(parts) <= MOST_TERMS:
+        return [Shown("", parts[0].caption if len(parts) == 1 else "", total)]
+    return [parts[0]._replace(sign=""), *parts[1:], Shown("=", caption, total)]
+
+
+def _product(link: Link, caption: str, result: Array) -> list[Shown]:
+    """incoming × local slope = result, for an op that works entry by entry."""
+    edge, unchanged = link.edges[0], link.formula == link.given and result.size > 1
+    local = slope(edge) if len(link.edges) == 1 and not unchanged else None
+    if local is None or local.shape != result.shape:
+        return [Shown("", caption, result)]
+    return [
+        Shown("", link.given, np.asarray(edge.incoming)),
+        Shown("×" if result.size == 1 else "⊙", "local slope", local),
+        Shown("=", caption, result),
+    ]

@@ -1,0 +1,1 @@
+"""A laid-out scene as DOT, SVG, PNG or PDF."""

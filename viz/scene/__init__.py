@@ -1,0 +1,1 @@
+"""A picture as data: boxes, wires and rails, with their numbers."""

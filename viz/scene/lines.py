@@ -1,0 +1,124 @@
+"""The lines of text in a box, and the size that holds them."""
+
+from collections.abc import Sequence
+from itertools import accumulate, zip_longest
+
+import numpy as np
+
+from tinygrad_rnn.core.tensor import Array
+
+from .. import text
+from ..labels import formulas
+from .elements import Box, Line
+
+TITLE, HEADING, FORMULA, SMALL = 17.0, 13.5, 11.5, 10.0
+FRAME_TITLE = 11.5
+LEADING = 1.3  # a line's height over its font's size
+GAP = "   "  # between a value and its gradient
+_NO_INDEX = dict.fromkeys(map(ord, "₀₁₂₃₄₅₆₇₈₉"))  # h₉ and h₁₀ must be set in the same size
+
+
+def label_box(
+    box: Box,
+    view: str,
+    heading: str = "",
+    detail: str = "",
+    token: str = "",
+    states: Sequence[tuple[str, Array | None]] = (),
+    notes: Sequence[str] = (),
+    pooled: bool = False,
+) -> None:
+    """`heading` and `detail` describe a module. A `pooled` box stands for many steps."""
+    if box.kind == "gap" or box.round:
+        sign = "⋯" if box.tensor is None else formulas.operator(box.tensor)
+        box.lines, box.width, box.height = [Line(sign, TITLE, "title")], 28, 28
+        return
+    lines = _titles(box, text.literal(heading), text.literal(detail))
+    is_target = token.startswith("target")
+    if token and not is_target and box.kind == "input" and len(lines) == 1 and not box.formula:
+        lines, token = [Line(f"{box.name} = {token}", TITLE, "title")], ""
+    lines += _numbers(box, view, states, pooled)
+    if token:
+        lines.insert(0 if is_target else len(lines), Line(token, HEADING, "title"))
+    box.lines = lines + [Line(text.literal(note), SMALL, "note") for note in notes]
+    box.width = max(max(text.width(line.text, line.size) for line in box.lines) + 16, 44)
+    box.height = sum(map(line_height, box.lines)) + 8
+
+
+def line_height(line: Line) -> float:
+    return line.size * (1.5 if text.DOWN in line.text else LEADING)
+
+
+def _titles(box: Box, heading: str, detail: str) -> list[Line]:
+    name, formula = box.name, box.formula
+    if box.kind == "module":
+        title = Line(f"{name} = {heading}" if name else heading, HEADING, "title")
+        return [title, Line(detail, SMALL, "formula")] if detail else [title]
+    if not name:
+        size = HEADING if len(formula) < 16 else FORMULA
+        return [Line(line, size, "title") for line in _wrapped(formula or heading)]
+    if formula and len(text.plain(formula).translate(_NO_INDEX)) <= (
+        24 if box.column is None else 7
+    ):
+        return [Line(f"{name} = {formula}", HEADING + 1, "title")]
+    below = [Line(line, FORMULA, "formula") for line in _wrapped("= " + formula) if formula]
+    kind = [Line(heading, SMALL, "formula")] if heading else []
+    return [
+        Line(name, TITLE if len(name.translate(_NO_INDEX)) < 8 else HEADING + 1, "title"),
+        *below,
+        *kind,
+    ]
+
+
+def _numbers(
+    box: Box, view: str, states: Sequence[tuple[str, Array | None]], pooled: bool
+) -> list[Line]:
+    slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
+    if len(states) > 1 and slopes:
+        return [Line(f"{name}  {slope}", SMALL, "gradient") for name, slope in slopes]
+    assert box.value is not None
+    value = text.value(box.value)
+    if pooled or box.value.size > (1 if view == "cells" else 3):
+        value = text.shape(box.value) if box.value.ndim else ""
+        if not np.isfinite(box.value).all():
+            value += " has NaN" if np.isnan(box.value).any() else " has ∞"
+    narrow = box.kind == "op" or (view == "ops" and not box.name) or 1 < box.value.size <= 3
+    if value and slopes and not (narrow and view != "cells"):
+        return [Line(value + GAP + slopes[0][1], SMALL, "numbers")]
+    lines = [Line(value, SMALL, "value")] if value else []
+    return lines + [Line(slope, SMALL, "gradient") for _, slope in slopes]
+
+
+def _wrapped(formula: str, limit: float = 210) -> list[str]:
+    """A long formula in several lines, broken before its outermost + or −, near the middle."""
+    depths = accumulate((letter in "([") - (letter in ")]") for letter in formula)
+    breaks = [
+        (depth, abs(2 * i - len(formula)), i)
+        for i, depth in enumerate(depths)
+        if formula[i : i + 3] in (" + ", " − ", " / ") and 4 < i < len(formula) - 6
+    ]
+    if not breaks or text.width(formula, FORMULA) <= limit:
+        return [formula]
+    *_, at = min(breaks)
+    return [*_wrapped(formula[:at]), *_wrapped(formula[at + 1 :])]
+
+
+def label_rail(box: Box, notes: Sequence[str]) -> None:
+    """A rail is low, so its lines are set side by side."""
+    assert box.value is not None
+    value = text.value(box.value) if box.value.size == 1 else text.shape(box.value)
+    if len(box.members) > 1:
+        value = f"{len(box.members)} tensors"
+    box.lines = [Line(box.name, HEADING, "title")]
+    box.lines.append(Line(value, SMALL, "value"))
+    if box.gradient is not None:
+        box.lines.append(Line(text.gradient(box.gradient), SMALL, "gradient"))
+    box.lines += [Line(text.literal(note), SMALL, "note") for note in notes if note]
+
+
+def line_up(boxes: Sequence[Box]) -> None:
+    """Size the rails' boxes alike, so that their names, shapes and gradients form columns."""
+    widths = [[text.width(line.text, line.size) + 10 for line in box.lines] for box in boxes]
+    tabs = [round(max(column)) for column in zip_longest(*widths, fillvalue=0)]
+    for box in boxes:
+        box.tabs, box.width, box.height = [*tabs], sum(tabs) + 8, 22
