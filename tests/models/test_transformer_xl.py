@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
 from tinygrad_rnn.core.walk import ancestors
-from tinygrad_rnn.nn.xl import by_key
+from tinygrad_rnn.nn.attention_layers.transformer_xl import by_key
 
 seeds = st.integers(0, 2**32 - 1)
 TOKENS = np.random.default_rng(0).integers(0, 7, (2, 12))

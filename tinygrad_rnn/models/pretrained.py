@@ -11,7 +11,7 @@ import numpy as np
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.functions import gelu
-from ..nn.masks import padding_mask
+from ..nn.attention_layers.masks import padding_mask
 from ..saving import read_arrays
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"

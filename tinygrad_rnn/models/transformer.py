@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 from .. import nn
 from ..core.tensor import Array, Tensor, as_tensor
 from ..engine.context import no_grad
+from ..nn.attention_layers.masks import blank
+from ..nn.attention_layers.multihead import positions_seen
+from ..nn.attention_layers.transformer import BlockCache
 from ..nn.init import Seed
-from ..nn.masks import blank
-from ..nn.multihead import positions_seen
-from ..nn.transformer import BlockCache
 from .decoding import beam_search, greedy
 from .encoders import patches
 

@@ -1,19 +1,30 @@
 """Layers, cells, attention and losses: plain code on the engine's ops, with no derivatives."""
 
-from .attending import AdditiveAttention, AttentionPooling, DotAttention, Memory, attention
+from .attention_layers.efficient import (
+    LinearAttentionCell,
+    linear_attention,
+    local_attention,
+    window_mask,
+)
+from .attention_layers.hard import hard_attention, score_function_loss
+from .attention_layers.masks import causal_mask, padding_mask
+from .attention_layers.multihead import MultiHeadAttention
+from .attention_layers.positions import LearnedPositions, SinusoidalPositions, rotate, sinusoids
+from .attention_layers.soft import (
+    AdditiveAttention,
+    AttentionPooling,
+    DotAttention,
+    Memory,
+    attention,
+)
+from .attention_layers.transformer import FeedForward, TransformerBlock, TransformerStack
+from .attention_layers.transformer_xl import RelativeAttention, TransformerXLCell, XLState
 from .cells import GRUCell, LSTMCell, LSTMState, RNNCell
-from .efficient import LinearAttentionCell, linear_attention, local_attention, window_mask
-from .hard import hard_attention, score_function_loss
 from .layers import Dropout, Embedding, LayerNorm, Linear
 from .losses import cross_entropy, mse
-from .masks import causal_mask, padding_mask
 from .module import Module, Parameter
-from .multihead import MultiHeadAttention
-from .positions import LearnedPositions, SinusoidalPositions, rotate, sinusoids
 from .pytorch import from_torch, to_torch
 from .recurrent import GRU, LSTM, RNN, Recurrent
-from .transformer import FeedForward, TransformerBlock, TransformerStack
-from .xl import RelativeAttention, TransformerXLCell, XLState
 
 __all__ = [
     "GRU",

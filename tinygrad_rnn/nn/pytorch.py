@@ -6,10 +6,10 @@ import numpy as np
 
 from ..engine.ops import relu, tanh
 from . import init
+from .attention_layers.multihead import MultiHeadAttention
 from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import Dropout, Embedding, LayerNorm, Linear
 from .module import Module
-from .multihead import MultiHeadAttention
 from .pytorch_layout import Layout, gather, layout, scatter
 from .recurrent import GRU, LSTM, RNN, Recurrent
 

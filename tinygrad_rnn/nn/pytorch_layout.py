@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Array, Tensor
+from .attention_layers.multihead import MultiHeadAttention
 from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import Embedding, LayerNorm, Linear
-from .multihead import MultiHeadAttention
 from .recurrent import Recurrent
 
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.tensor import Array, Tensor, as_tensor
-from ..engine.functions import astype, softmax
-from ..engine.ops import tanh, where
-from . import init
+from ...core.tensor import Array, Tensor, as_tensor
+from ...engine.functions import astype, softmax
+from ...engine.ops import tanh, where
+from .. import init
+from ..module import Module, Parameter
 from .masks import blank, both, causal_mask, checked_mask, padding_mask
-from .module import Module, Parameter
 
 
 def attention(

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Array, Tensor
-from ..engine.ops import where
+from ...core.tensor import Array, Tensor
+from ...engine.ops import where
 
 
 def distances(queries: int, keys: int) -> Array:

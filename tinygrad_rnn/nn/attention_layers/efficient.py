@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.tensor import Array, Tensor, as_tensor
-from ..engine.functions import concatenate
-from ..engine.ops import exp, where
-from ..sequences.unrolling import steps
-from . import init
-from .attending import attention, checked_inputs
+from ...core.tensor import Array, Tensor, as_tensor
+from ...engine.functions import concatenate
+from ...engine.ops import exp, where
+from ...sequences.unrolling import steps
+from .. import init
+from ..module import Module
 from .masks import blank, causal_mask, checked_mask, distances
-from .module import Module
+from .soft import attention, checked_inputs
 
 CHUNK = 64  # positions that causal linear attention takes at once
 

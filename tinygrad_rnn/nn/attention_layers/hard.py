@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.tensor import Tensor, as_tensor
-from ..engine.ops import log, stop_gradient
-from . import init
-from .attending import checked_inputs, dot_scores, masked_softmax
+from ...core.tensor import Tensor, as_tensor
+from ...engine.ops import log, stop_gradient
+from .. import init
+from .soft import checked_inputs, dot_scores, masked_softmax
 
 
 class Pick(NamedTuple):

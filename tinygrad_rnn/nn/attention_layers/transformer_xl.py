@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.tensor import Array, Tensor
-from ..engine.functions import astype, concatenate
-from . import init
-from .attending import masked_softmax
-from .layers import Dropout, LayerNorm, Linear
+from ...core.tensor import Array, Tensor
+from ...engine.functions import astype, concatenate
+from .. import init
+from ..layers import Dropout, LayerNorm, Linear
+from ..module import Module, Parameter
 from .masks import causal_mask
-from .module import Module, Parameter
 from .multihead import join_heads, require_heads, split_heads
 from .positions import sinusoids
+from .soft import masked_softmax
 from .transformer import FeedForward
 
 

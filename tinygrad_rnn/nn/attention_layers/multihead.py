@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.tensor import Array, Tensor, as_tensor
-from ..engine.context import setting
-from ..engine.functions import concatenate
-from . import init
-from .attending import checked_inputs, dot_scores, masked_softmax
+from ...core.tensor import Array, Tensor, as_tensor
+from ...engine.context import setting
+from ...engine.functions import concatenate
+from .. import init
+from ..layers import Dropout, Linear
+from ..module import Module
 from .efficient import linear_attention, local_attention
-from .layers import Dropout, Linear
 from .masks import blank, both, checked_mask, padding_mask
-from .module import Module
 from .positions import rotate
+from .soft import checked_inputs, dot_scores, masked_softmax
 
 # What a layer keeps between calls: "keys" and "values", (B, H, T, D/H), and "seen", (B,), the
 # positions so far. All have the batch first, so that a beam search can reorder them.

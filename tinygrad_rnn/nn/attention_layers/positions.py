@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.tensor import Array, Tensor, as_tensor
-from ..engine.functions import astype
-from . import init
-from .module import Module, Parameter
+from ...core.tensor import Array, Tensor, as_tensor
+from ...engine.functions import astype
+from .. import init
+from ..module import Module, Parameter
 
 
 def sinusoids(positions: Any, size: int) -> Array:

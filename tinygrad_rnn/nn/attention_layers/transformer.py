@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.tensor import Array, Tensor
-from ..engine.functions import astype
-from ..engine.ops import relu
-from . import init
-from .layers import Dropout, LayerNorm, Linear
+from ...core.tensor import Array, Tensor
+from ...engine.functions import astype
+from ...engine.ops import relu
+from .. import init
+from ..layers import Dropout, LayerNorm, Linear
+from ..module import Module
 from .masks import blank, padding_mask
-from .module import Module
 from .multihead import Cache, MultiHeadAttention
 
 BlockCache = dict[str, Cache]  # for its "self" and its "cross" attention
