@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install lint types parity bench results pictures
+.PHONY: demo test test-install lint types imports parity bench results pictures
 
 demo: .venv/with-base
 	$(BIN)/tinygrad-rnn unroll
@@ -13,15 +13,20 @@ test: .venv/with-test
 test-install: .venv/with-dev
 	$(BIN)/python -m pytest -n 2 tests/install
 
-lint: .venv/with-dev types
+lint: .venv/with-dev types imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy does not follow the mapping of viz/ and demos/, so lay the source out as the wheel does.
+# These tools do not follow the mapping of viz/ and demos/, so lay the source out as the wheel does.
+AS_INSTALLED = tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && cp -Rp tinygrad_rnn $$tree && \
+	cp -Rp viz demos $$tree/tinygrad_rnn && cd $$tree &&
+
 types: .venv/with-dev
-	tree=$$(mktemp -d) && cp -Rp tinygrad_rnn $$tree && cp -Rp viz demos $$tree/tinygrad_rnn && \
-	cd $$tree && "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" \
-		--cache-dir "$(CURDIR)/.mypy_cache" -p tinygrad_rnn; status=$$?; rm -rf $$tree; exit $$status
+	$(AS_INSTALLED) "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" \
+		--cache-dir "$(CURDIR)/.mypy_cache" -p tinygrad_rnn
+
+imports: .venv/with-dev
+	$(AS_INSTALLED) "$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
 
 parity: .venv/with-test .venv/with-peers
 	$(BIN)/python -m pytest tests/parity

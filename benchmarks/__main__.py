@@ -56,6 +56,7 @@ def run(code: str, cores: int) -> bool:
             print(f"Skipped: there are only {len(allowed)} core(s).", flush=True)
             return False
         code = f"import psutil; psutil.Process().cpu_affinity({allowed[-cores:]}); {code}"
+    code = f"from tinygrad_rnn.demos import allocator; allocator.keep_freed_memory(); {code}"
     root = Path(__file__).parent.parent
     return subprocess.run([sys.executable, "-c", code], env=environment, cwd=root).returncode != 0
 

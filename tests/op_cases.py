@@ -185,7 +185,7 @@ def pad(draw):
     shape = draw(shapes(min_dims=1, sides=filled))
     widths = [draw(st.tuples(st.integers(0, 4), st.integers(0, 2))) for _ in shape]
     modes = [{"mode": mode} for mode in ("constant", "edge", "reflect", "symmetric", "wrap")]
-    options = draw(st.sampled_from([*modes, {"constant_values": 1.5}]))
+    options = draw(st.sampled_from([*modes, *({"constant_values": c} for c in (1.5, (1, 2)))]))
     return lambda x: np.pad(x, widths, **options), spaced(draw(generators), [shape])
 
 

@@ -1,5 +1,7 @@
+import copy
 import math
 import operator
+import pickle
 import warnings
 
 import numpy as np
@@ -11,6 +13,7 @@ from op_cases import CASES, DECLARED, broadcastable, check_case, generators, ind
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.engine import ops
 from tinygrad_rnn.engine.nested import leaves
 
 
@@ -261,3 +264,33 @@ def test_equal_numbers_have_a_standard_deviation_with_slope_zero():
     x = tr.Tensor([[1.0, 1.0], [1.0, 3.0]], requires_grad=True)
     x.std(-1).sum().backward()
     assert x.grad.tolist() == [[0, 0], [-0.5, 0.5]]
+
+
+@pytest.mark.parametrize("op", DECLARED.values(), ids=DECLARED)
+def test_each_op_describes_itself(op):
+    assert op.__doc__
+    assert op.kind or op is ops.scatter  # which adds entries up, and so is none of the kinds
+    assert pickle.loads(pickle.dumps(op)) is copy.deepcopy(op) is op
+
+
+@pytest.mark.parametrize(
+    ("description", "message"),
+    [
+        ({"kind": "pointwise"}, "kind 'pointwise'.*'elementwise'"),
+        ({"notation": "{1}!"}, "cannot be filled in"),
+        ({"notation": "{0"}, "cannot be filled in"),
+        ({"notation": "{0.__class__}"}, "cannot be filled in"),
+    ],
+)
+def test_a_malformed_description_is_refused_at_once(description, message):
+    with pytest.raises(ValueError, match=message):
+        tr.op("twice", lambda x: 2 * x, lambda g, out, x: 2 * g, **description)
+
+
+def negated_gradient(g, out, x):
+    return -g
+
+
+def test_a_users_op_can_be_pickled():
+    minus = pickle.loads(pickle.dumps(tr.op("minus", np.negative, negated_gradient, symbol="~")))
+    assert (gradient(minus, 3), minus.symbol) == (-1, "~")

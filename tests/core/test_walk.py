@@ -3,9 +3,9 @@ import threading
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from op_cases import generators
+from random_graphs import LEAF_SHAPES, programs, run
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
@@ -16,34 +16,10 @@ def variable(data):
     return tr.Tensor(data, requires_grad=True)
 
 
-# Each maps two 2×3 arrays to another of modest size, so that any sequence of them is smooth.
-MOVES = [
-    lambda a, b: (a + b) / 2,
-    lambda a, b: tr.tanh(a - b),
-    lambda a, b: tr.sin(a * b),
-    lambda a, b: a / (1 + b * b),
-    lambda a, b: tr.sigmoid(a @ b.T) @ b / 2,
-    lambda a, b: tr.softmax(a, axis=0) * b.mean(1, keepdims=True),
-    lambda a, b: tr.concatenate([a[:, :1], b[::-1, [2, 2]]], axis=1),
-    lambda a, b: tr.stack([a[0], b.sum(0) / 2]),
-    lambda a, b: tr.where(np.eye(2, 3, dtype=bool), a, tr.log(2 + tr.cos(b))),
-    lambda a, b: a.reshape(3, 2).T * tr.exp(-b * b),
-]
-earlier = st.integers(0, 100)
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(MOVES), earlier, earlier), min_size=1, max_size=12),
-    generators,
-)
+@given(programs, generators)
 def test_random_graphs_with_reused_nodes(program, rng):
-    def run(*nodes):
-        nodes = list(nodes)
-        for move, i, j in program:
-            nodes.append(move(nodes[-1 - i % len(nodes)], nodes[-1 - j % len(nodes)]))
-        return nodes[-3:]
-
-    tr.check_grads(run, *rng.uniform(-1, 1, (2, 2, 3)), order=2, max_entries=3)
+    leaves = [rng.uniform(-1, 1, shape) for shape in LEAF_SHAPES]
+    tr.check_grads(lambda *xs: run(program, *xs)[-3:], *leaves, order=2, max_entries=3)
 
 
 def test_a_reused_node_adds_its_gradients():

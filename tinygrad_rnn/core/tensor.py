@@ -6,9 +6,10 @@ Operators and methods are only other spellings: `a + b` is `add(a, b)` of ops.py
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import errors, storage
@@ -40,7 +41,8 @@ class Tensor(storage.Storage):
         self.name: str | None = name
 
     def _begin(self, value: Array, requires_grad: bool) -> None:
-        self._hold(value)  # read-only, so that a graph keeps the values that it saw
+        value.setflags(False)  # type: ignore[call-arg]  # read-only: a graph keeps what it saw
+        self._value, self._writable, self._written_at = value, None, -1
         self.requires_grad = requires_grad
         self.grad: Array | None = None  # ∂L/∂self
         self.order = next(storage.clock)  # when it was made: always later than its inputs
@@ -118,25 +120,23 @@ class Op:
             raise errors.operand_count(self, operands)
         return self.apply(operands, args and storage.copy_arguments(args))
 
-    def apply(self, operands: Sequence[Any], args: Mapping[str, Any] = storage.NO_ARGS) -> Tensor:
+    def apply(self, operands: tuple[Any, ...], args: Mapping[str, Any] = storage.NO_ARGS) -> Tensor:
         """The forward pass of one op."""
-        inputs, values = [], []
-        for operand in operands:
-            inputs.append(x := operand if isinstance(operand, Tensor) else Tensor(operand))
-            # A Python number stays one, so that float32 * 2.0 is float32, as in NumPy.
-            values.append(operand if type(operand) in storage.NUMBERS else x._array)
+        inputs, values = storage.tensors_and_numbers(operands, as_tensor)
         try:
             value = self.forward(*values, **args)
         except (ValueError, IndexError) as error:
             raise errors.op_failed(self, inputs, args, error) from error
-        return self.record(errors.require_result(self, value), tuple(inputs), values, args)
+        if type(value) is not ndarray:
+            value = errors.require_result(self, value)
+        return self.record(value, inputs, values, args)
 
     def record(
         self, value: Array, inputs: tuple[Tensor, ...], values: Any, args: Mapping[str, Any]
     ) -> Tensor:
         """Make the node for a value that this op computed. The graph grows nowhere else."""
         out = object.__new__(Tensor)
-        out._begin(value, requires_grad=False)
+        out._begin(value, False)
         if now.recording:  # False under no_grad
             for slot, x in enumerate(inputs):
                 if x.requires_grad and (self.joint or self.rules[slot]):

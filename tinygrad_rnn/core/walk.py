@@ -33,10 +33,12 @@ def chain_rule(node: Tensor, g: Any, saved: Sequence[Any], needed: Container[Ten
     """From g = ∂L/∂node, the share of ∂L/∂x that comes through this node, for each input x."""
     op: Any = node.op
     joint = list(op.joint(g, *saved, **node.args)) if op.joint else None
+    shares = []
     for slot, x in enumerate(node.inputs):
         if x in needed and (joint or op.rules)[slot] is not None:
             share = joint[slot] if joint else op.rules[slot](g, *saved, **node.args)
-            yield slot, unbroadcast(share, g, node, slot)
+            shares.append((slot, unbroadcast(share, g, node, slot)))
+    return shares
 
 
 class Ledger:
@@ -87,7 +89,7 @@ def unbroadcast(share: Any, g: Any, node: Tensor, slot: int) -> Any:
             share = kernels.sum(share, added, keepdims=False)
         if stretched := tuple(i for i, n in enumerate(x.shape) if n != share.shape[i]):
             share = kernels.sum(share, stretched, keepdims=True)
-    if share.dtype != x.dtype:
+    if share.dtype is not x.dtype:
         share = share.astype(errors.require_floating(node.inputs[slot], x.dtype))
     return share
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,6 @@ else:
     Methods = object
 
 Array = NDArray[Any]
-NUMBERS = frozenset({int, float, bool})
 NO_ARGS: Mapping[str, Any] = {}
 
 clock = itertools.count()  # orders the making of tensors, and the writes to them
@@ -37,17 +36,15 @@ def _of_value(name: str, doc: str) -> Any:
 class Storage(Methods):
     __slots__ = ("__weakref__", "_value", "_writable", "_written_at")
 
+    _value: Array
+    _writable: Array | None  # the copy that `.data` handed out
+    _written_at: int  # by the clock, or −1 for never
+
     is_parameter = False
     shape: tuple[int, ...] = _of_value("shape", "The length of each axis.")
     ndim: int = _of_value("ndim", "The number of axes.")
     size: int = _of_value("size", "The number of entries.")
     dtype: np.dtype[Any] = _of_value("dtype", "The type of the entries.")
-
-    def _hold(self, value: Array) -> None:
-        value.setflags(False)  # type: ignore[call-arg]
-        self._value = value
-        self._writable: Array | None = None  # the copy that `.data` handed out
-        self._written_at = -1
 
     @property
     def _array(self) -> Array:
@@ -87,8 +84,23 @@ class Storage(Methods):
 
     def adopt(self, value: Array) -> None:
         """Take a fresh array as the new value, without the copy that `.data = ` makes."""
-        self._hold(np.asarray(value))
-        self._written_at = next(clock)
+        self._value, self._writable, self._written_at = np.asarray(value), None, next(clock)
+        self._value.setflags(write=False)
+
+
+def tensors_and_numbers(
+    operands: tuple[Any, ...], as_tensor: Callable[[Any], Any]
+) -> tuple[tuple[Any, ...], list[Any]]:
+    """An op's operands as tensors, for the graph, and as numbers, for its forward function."""
+    tensors, values = operands, []
+    for x in operands:
+        if isinstance(x, Storage):
+            values.append(x._value if x._writable is None else x._array)
+        else:
+            tensors = tuple(map(as_tensor, operands)) if tensors is operands else tensors
+            # A Python number stays one, so that float32 * 2.0 is float32, as in NumPy.
+            values.append(x if type(x) in (int, float, bool) else tensors[len(values)]._value)
+    return tensors, values
 
 
 def copy_numbers(data: ArrayLike, dtype: DTypeLike | None, needs_gradient: bool) -> Array:

@@ -43,7 +43,7 @@ def astype(x: ArrayLike, dtype: DTypeLike) -> Tensor:
     return ops.astype(x if dtype.kind == "f" else ops.stop_gradient(x), dtype=dtype)
 
 
-def floating(x: ArrayLike) -> Tensor:
+def as_floating(x: ArrayLike) -> Tensor:
     """x, with whole numbers and truth values turned into float64."""
     x = as_tensor(x)
     return x if x.dtype.kind == "f" else astype(x, np.float64)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor, as_tensor
 from .. import errors, ops
-from .elementwise import floating
+from .elementwise import as_floating
 from .shapes import Axis, ravel, squeeze
 
 _LARGEST_EXPONENT = 80  # e to this power still fits in float32
@@ -61,7 +61,7 @@ def logsumexp(
     x: ArrayLike, axis: Axis = None, b: ArrayLike | None = None, keepdims: bool = False
 ) -> Tensor:
     """log Σ eˣ along `axis`, with no overflow. With weights `b`, it is log Σ b·eˣ."""
-    x = floating(x)
+    x = as_floating(x)
     if b is None:
         return ops.logsumexp(x, axis=axis, keepdims=keepdims)
     b = b if type(b) in (int, float) else as_tensor(b)
@@ -89,7 +89,7 @@ def norm(
 
     Along one axis, `ord=p` gives (Σ |x|ᵖ)^(1/p). Along two, `ord` may be "fro", ±1 or ±∞.
     """
-    x = floating(x)
+    x = as_floating(x)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return ops.norm(x, axis=axis, keepdims=keepdims)

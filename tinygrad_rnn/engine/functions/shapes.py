@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Array, Tensor, as_tensor
 from .. import errors, ops
 
 Axis = int | tuple[int, ...] | None
@@ -100,7 +100,11 @@ def roll(x: ArrayLike, shift: Shape, axis: Shape | None = None) -> Tensor:
 
 
 def pad(
-    x: ArrayLike, pad_width: ArrayLike, mode: PadMode = "constant", *, constant_values: Any = 0
+    x: ArrayLike,
+    pad_width: ArrayLike,
+    mode: PadMode = "constant",
+    *,
+    constant_values: ArrayLike = 0,
 ) -> Tensor:
     """x with a border. `pad_width` is a (before, after) pair for each axis, or one for all.
 
@@ -109,22 +113,27 @@ def pad(
     x = as_tensor(x)
     if mode not in get_args(PadMode):
         raise errors.CannotRecord(f"pad with mode={mode!r}")
-    widths = np.asarray(pad_width)
-    if (
-        widths.dtype.kind not in "iu"
-        or widths.shape not in _pair_shapes(x.ndim)
-        or (widths < 0).any()
-    ):
+    widths = _pairs(pad_width, x, "pad_width")
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ValueError(f"pad_width must be whole numbers from 0, not {pad_width!r}.")
+    if np.ndim(constant_values) == 0:
+        pairs = tuple(map(tuple, widths.tolist()))
+        return ops.pad(x, widths=pairs, mode=mode, fill=np.asarray(constant_values).item())
+    for side, fill in np.ndenumerate(_pairs(constant_values, x, "constant_values")):
+        one_side = np.zeros_like(widths)
+        one_side[side] = widths[side]
+        x = pad(x, one_side, mode, constant_values=fill) if widths[side] else x
+    return x
+
+
+def _pairs(given: ArrayLike, x: Tensor, argument: str) -> Array:
+    try:
+        return np.broadcast_to(np.asarray(given), (x.ndim, 2))
+    except ValueError:
         raise ValueError(
-            f"pad cannot give shape {x.shape} the widths {pad_width!r}. Give a pair (before, "
-            "after) of whole numbers from 0 for each axis, first axis first."
-        )
-    pairs = tuple(map(tuple, np.broadcast_to(widths, (x.ndim, 2)).tolist()))
-    return ops.pad(x, widths=pairs, mode=mode, fill=np.asarray(constant_values).tolist())
-
-
-def _pair_shapes(ndim: int) -> list[tuple[int, ...]]:
-    return [(), (1,), (2,), (1, 1), (1, 2), (ndim, 1), (ndim, 2)]
+            f"pad cannot take {argument}={given!r} for shape {x.shape}. Give a pair (before, "
+            "after) for each axis, first axis first, as in [(0, 0), (1, 1)]."
+        ) from None
 
 
 def tril(x: ArrayLike, k: int = 0) -> Tensor:
