@@ -59,9 +59,7 @@ class QuickLedger(SparseLedger):
             x, weight = node.inputs
             if weight.op is None and weight in self.needed and _meets_each_row(node):
                 self.waiting[weight].append((node, g))
-                if x not in self.needed:
-                    return ()
-                return [(0, unbroadcast(node.op.rules[0](g, *node.saved), g, node, 0))]
+                return chain_rule(node, g, node.saved, {x}) if x in self.needed else ()
         return chain_rule(node, g, node.saved, self.needed)
 
     def settle(self, x: Tensor, shares: list[Any]) -> None:
