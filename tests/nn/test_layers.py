@@ -15,6 +15,8 @@ from tinygrad_rnn import nn
         lambda n, rng: nn.Linear(n, 2, rng=rng),
         lambda n, rng: nn.Linear(n, 2, bias=False, rng=rng),
         lambda n, rng: nn.LayerNorm(n, eps=0.1),
+        lambda n, rng: nn.RMSNorm(n, eps=0.1),
+        lambda n, rng: nn.Sequential(nn.Linear(n, 3, rng=rng), tr.tanh, nn.RMSNorm(3, eps=0.1)),
         lambda n, rng: nn.Dropout(0.3, rng=rng),
     ],
 )
@@ -49,17 +51,6 @@ def test_the_padding_row_is_zero_and_gets_no_gradient():
 @pytest.mark.parametrize("make", [nn.RNN, nn.LSTM, nn.GRU, nn.Linear, nn.LayerNorm])
 def test_a_layer_without_bias_has_none_to_train(make):
     assert not [name for name, p in make(2, 2, bias=False).named_parameters() if p.name[0] == "b"]
-
-
-def test_layer_norm_standardises_each_row():
-    y = nn.LayerNorm(3)([[1, 2, 3], [10, 30, 50]])
-    assert y.dtype == np.float32
-    assert_allclose(y.data, np.sqrt(1.5) * np.array([[-1, 0, 1]] * 2), atol=1e-4)
-
-
-def test_layer_norm_refuses_another_width():
-    with pytest.raises(ValueError, match=r"LayerNorm\(3\)"):
-        nn.LayerNorm(3)(np.ones((2, 1)))
 
 
 def test_dropout_keeps_the_mean():

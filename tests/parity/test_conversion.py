@@ -106,6 +106,8 @@ def frozen(layer, name):
     ("theirs", "reason"),
     [
         (torch.nn.LSTM(3, 4, proj_size=2), "proj_size=2"),
+        (torch.nn.Conv1d(3, 4, 2, padding_mode="reflect"), "padding_mode=reflect"),
+        (torch.nn.RMSNorm((3, 4)), "last axis alone"),
         (torch.nn.Embedding(3, 4, max_norm=1.0), "max_norm"),
         (torch.nn.Embedding(3, 4, scale_grad_by_freq=True), "scale_grad_by_freq"),
         (torch.nn.LayerNorm((3, 4)), "last axis"),
@@ -145,6 +147,8 @@ def mixed_cell(input_size, hidden_size):
         (nn.MultiHeadAttention(4, 2, linear=True), "linear"),
         (nn.MultiHeadAttention(4, 2, rotary=True), "rotary"),
         (frozen(nn.LSTMCell(3, 4), "W_f"), "partly frozen"),
+        (nn.Conv1d(3, 4, 2, padding="causal"), "padding=causal"),
+        (nn.Sequential(nn.Linear(3, 4)), "layer by layer"),
         (torch.nn.Linear(3, 4), "from_torch takes PyTorch's"),
     ],
 )

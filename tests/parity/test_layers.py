@@ -14,6 +14,7 @@ from tinygrad_rnn.engine.nested import leaves
 
 B, T, D, H = 3, 5, 4, 6
 LENGTHS = [2, 5, 3]
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding=.same.")  # PyTorch's, about speed
 
 
 def assert_close(ours, theirs):
@@ -46,6 +47,14 @@ class Plain:
         return [layer(x)]
 
     ours = theirs
+
+
+class Convolution(Plain):
+    def inputs(self, rng):
+        return [rng.normal(size=(B, *(8, 7)[: int(self.kind[4])], D))]
+
+    def theirs(self, layer, x):
+        return [layer(x.movedim(-1, 1)).movedim(1, -1)]
 
 
 class Cell(Plain):
@@ -110,10 +119,18 @@ class Attention(Plain):
 
 DEEP = {"num_layers": 2, "bidirectional": True}
 KINDS, BOTH = ("RNN", "LSTM", "GRU"), (True, False)
+WINDOWS = [
+    {"kernel_size": 1, "padding": "valid"},
+    {"kernel_size": 3, "stride": 2, "padding": 2, "dilation": 2},
+    {"kernel_size": 2, "padding": "same", "dilation": 3},
+]
 TRAINED = [
     *(Plain("Linear", D, H, bias=bias) for bias in BOTH),
     *(Plain("Embedding", 4, D, padding_idx=index) for index in (None, 0, -1)),
     *(Plain("LayerNorm", D, eps=0.01, bias=bias) for bias in BOTH),
+    Plain("RMSNorm", D),
+    Convolution("Conv1d", D, H, kernel_size=3, padding=1),
+    Convolution("Conv2d", D, H, kernel_size=(3, 2), groups=2, bias=False),
     *(Cell(f"{kind}Cell", D, H, bias=bias) for kind, bias in product(KINDS, BOTH)),
     *(Stack(kind, LENGTHS, bias=bias, **DEEP) for kind, bias in product(KINDS, BOTH)),
     *(Attention(bias=bias) for bias in BOTH),
@@ -122,6 +139,12 @@ TRAINED = [
 CASES = [
     *TRAINED,
     Plain("LayerNorm", D, elementwise_affine=False),
+    Plain("RMSNorm", D, eps=0.1, elementwise_affine=False),
+    *(
+        Convolution(kind, D, 2 * D, groups=groups, **options)
+        for kind, groups, options in product(("Conv1d", "Conv2d"), (1, 2, D), WINDOWS)
+    ),
+    Convolution("Conv2d", D, H, kernel_size=(2, 3), stride=(3, 1), padding=(0, 2), dilation=(1, 2)),
     Cell("RNNCell", D, H, nonlinearity="relu"),
     Stack("RNN", nonlinearity="relu", **DEEP),
     *(
@@ -223,6 +246,25 @@ def test_a_hundred_steps(case, optimiser):
     assert trained.keys() == ours.state_dict().keys()
     for name, parameter in ours.named_parameters():
         assert_close(parameter, torch.tensor(trained[name]))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_rms_norm_has_the_same_default_eps(dtype):
+    x = (np.sqrt(np.finfo(np.promote_types(dtype, "float32")).eps) * np.arange(D)).astype(dtype)
+    theirs = torch.nn.RMSNorm(D, dtype=getattr(torch, dtype))(torch.tensor(x))
+    np.testing.assert_allclose(nn.RMSNorm(D, dtype=dtype)(x).value, theirs.detach(), rtol=3e-3)
+
+
+def test_a_sequential_has_the_same_paths_and_outputs():
+    linears = [Plain("Linear", *sizes).layer() for sizes in ((D, H), (H, 2))]
+    theirs = torch.nn.Sequential(linears[0], torch.nn.Tanh(), linears[1])
+    ours = nn.Sequential(nn.from_torch(linears[0]), tr.tanh, nn.from_torch(linears[1]))
+    _, _, our_loss, their_loss = losses(Plain("Linear"), ours, theirs, np.random.default_rng(0))
+    our_loss.backward()
+    their_loss.backward()
+    for path, parameter in ours.named_parameters():
+        twin = theirs.get_parameter(path.replace(".b", ".bias").replace(".W", ".weight"))
+        assert_close(parameter.grad.T, twin.grad)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

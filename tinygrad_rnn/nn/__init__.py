@@ -20,11 +20,14 @@ from .attention_layers.soft import (
 from .attention_layers.transformer import FeedForward, TransformerBlock, TransformerStack
 from .attention_layers.transformer_xl import RelativeAttention, TransformerXLCell, XLState
 from .cells import GRUCell, LSTMCell, LSTMState, RNNCell
-from .layers import Dropout, Embedding, LayerNorm, Linear
+from .convolution import Conv1d, Conv2d
+from .layers import Dropout, Embedding, Linear
 from .losses import cross_entropy, mse
 from .module import Module, Parameter
+from .norms import LayerNorm, RMSNorm
 from .pytorch import from_torch, to_torch
 from .recurrent import GRU, LSTM, RNN, Recurrent
+from .sequential import Sequential
 
 __all__ = [
     "GRU",
@@ -32,6 +35,8 @@ __all__ = [
     "RNN",
     "AdditiveAttention",
     "AttentionPooling",
+    "Conv1d",
+    "Conv2d",
     "DotAttention",
     "Dropout",
     "Embedding",
@@ -47,9 +52,11 @@ __all__ = [
     "Module",
     "MultiHeadAttention",
     "Parameter",
+    "RMSNorm",
     "RNNCell",
     "Recurrent",
     "RelativeAttention",
+    "Sequential",
     "SinusoidalPositions",
     "TransformerBlock",
     "TransformerStack",

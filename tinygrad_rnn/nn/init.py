@@ -18,10 +18,12 @@ def require_sizes(**sizes: int) -> None:
             raise ValueError(f"{name} must be a whole number of at least 1, not {size!r}.")
 
 
-def glorot(rng: np.random.Generator, inputs: int, outputs: int) -> Array:
+def glorot(
+    rng: np.random.Generator, inputs: int, outputs: int, shape: tuple[int, ...] | None = None
+) -> Array:
     """Uniform weights that keep the variance of values and of gradients about level."""
     bound = np.sqrt(6 / (inputs + outputs))
-    return rng.uniform(-bound, bound, (inputs, outputs))
+    return rng.uniform(-bound, bound, shape or (inputs, outputs))
 
 
 def orthogonal(rng: np.random.Generator, size: int) -> Array:

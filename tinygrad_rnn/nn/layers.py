@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
-
-import tinygrad_rnn as tr
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Array, Tensor, as_tensor
+from ..engine import ops
 from ..engine.context import now
 from ..engine.errors import at_step, require_numbers
+from ..engine.functions import astype
 from . import init
-from .module import Module, Parameter, parameter_if
+from .module import Module, Parameter
 
 
 class Linear(Module):
@@ -31,8 +31,8 @@ class Linear(Module):
         self.W = Parameter(init.glorot(rng, in_features, out_features), dtype=dtype)
         self.b = Parameter(np.zeros(out_features), dtype=dtype) if bias else None
 
-    def forward(self, x: Any) -> Tensor:
-        y = tr.astype(x, self.W.dtype) @ self.W
+    def forward(self, x: ArrayLike) -> Tensor:
+        y = astype(x, self.W.dtype) @ self.W
         return y if self.b is None else y + self.b
 
 
@@ -63,38 +63,7 @@ class Embedding(Module):
         if self.padding_idx is None:
             return rows
         is_padding = as_tensor(tokens) == self.padding_idx
-        return tr.where(is_padding[..., None], tr.stop_gradient(rows), rows)
-
-
-class LayerNorm(Module):
-    """y = γ ⊙ (x − mean) / √(variance + ε) + β, over the last axis."""
-
-    def __init__(
-        self,
-        size: int,
-        eps: float = 1e-5,
-        elementwise_affine: bool = True,
-        bias: bool = True,
-        *,
-        rng: init.Seed = None,
-        dtype: DTypeLike = np.float32,
-    ) -> None:
-        init.require_sizes(size=size)
-        self.eps = eps
-        self.gamma = parameter_if(elementwise_affine, np.ones(size), dtype)
-        self.beta = parameter_if(elementwise_affine and bias, np.zeros(size), dtype)
-
-    def forward(self, x: Any) -> Tensor:
-        x = tr.astype(x, self.gamma.dtype) if self.gamma.is_parameter else as_tensor(x)
-        if x.shape[-1:] != self.gamma.shape:
-            raise ValueError(
-                f"LayerNorm({self.gamma.size}) cannot take shape {x.shape}{at_step(now.step)}. "
-                "Give it the size of its input's last axis."
-            )
-        centred = x - x.mean(-1, keepdims=True)
-        variance = (centred * centred).mean(-1, keepdims=True)
-        y: Tensor = centred / tr.sqrt(variance + self.eps) * self.gamma + self.beta
-        return y
+        return ops.where(is_padding[..., None], ops.stop_gradient(rows), rows)
 
 
 class Dropout(Module):
@@ -107,12 +76,12 @@ class Dropout(Module):
             raise ValueError(f"Dropout's probability must be at least 0 and below 1, not {p}.")
         self.p, self.rng, self.dtype = p, np.random.default_rng(rng), dtype
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         x = as_tensor(x)
         x = x.astype(self.dtype or np.result_type(x.dtype, 1.0))
         if not self.training or self.p == 0:
-            return x  # type: ignore[no-any-return]
-        return tr.ops.multiply(x, tr.ops.dropout_mask(x, rate=self.p, rng=self.rng))
+            return x
+        return ops.multiply(x, ops.dropout_mask(x, rate=self.p, rng=self.rng))
 
 
 def checked_ids(ids: Any, count: int, noun: str) -> Array:

@@ -8,17 +8,21 @@ from ..engine.ops import relu, tanh
 from . import init
 from .attention_layers.multihead import MultiHeadAttention
 from .cells import GRUCell, LSTMCell, RNNCell
-from .layers import Dropout, Embedding, LayerNorm, Linear
+from .convolution import Conv1d, Conv2d
+from .layers import Dropout, Embedding, Linear
 from .module import Module
+from .norms import LayerNorm, RMSNorm
 from .pytorch_layout import Layout, gather, layout, scatter
 from .recurrent import GRU, LSTM, RNN, Recurrent
 
 _CELLS = {"RNNCell": RNNCell, "LSTMCell": LSTMCell, "GRUCell": GRUCell}
 _STACKS = {"RNN": RNN, "LSTM": LSTM, "GRU": GRU}
-_OTHERS = {
+_CONVOLUTIONS = {"Conv1d": Conv1d, "Conv2d": Conv2d}
+_OTHERS = _CONVOLUTIONS | {
     "Linear": Linear,
     "Embedding": Embedding,
     "LayerNorm": LayerNorm,
+    "RMSNorm": RMSNorm,
     "Dropout": Dropout,
     "MultiheadAttention": MultiHeadAttention,
 }
@@ -26,9 +30,10 @@ _KINDS = _STACKS | _CELLS | _OTHERS  # by PyTorch's name
 
 
 def from_torch(module: Any, *, rng: init.Seed = None) -> Any:
-    """Our counterpart of a PyTorch layer, with a copy of its weights. It is always batch-first.
+    """Our counterpart of a PyTorch layer, with a copy of its weights.
 
-    The dtype, the training mode and frozen parameters carry over. `rng` seeds dropout.
+    It is always batch-first, with channels last. The dtype, the training mode and frozen
+    parameters carry over. `rng` seeds dropout.
     """
     torch = _import_torch()
     kind = _kind(module, {name: getattr(torch.nn, name) for name in _KINDS})
@@ -79,15 +84,20 @@ def _ours(kind: str, m: Any, **options: Any) -> Module:
         _require_unset(m, max_norm=m.max_norm, scale_grad_by_freq=m.scale_grad_by_freq)
         return Embedding(m.num_embeddings, m.embedding_dim, padding_idx=m.padding_idx, **options)
     if kind == "LayerNorm":
-        if len(m.normalized_shape) != 1:
-            raise _refusal(m, "ours normalises the last axis alone. Flatten the others into it")
-        options |= {"elementwise_affine": m.elementwise_affine, "bias": m.bias is not None}
-        return LayerNorm(m.normalized_shape[0], m.eps, **options)
+        return LayerNorm(_norm_size(m), m.eps, m.elementwise_affine, m.bias is not None, **options)
+    if kind == "RMSNorm":
+        return RMSNorm(_norm_size(m), m.eps, m.elementwise_affine, **options)
+    if kind in _CONVOLUTIONS:
+        _require_unset(m, padding_mode=m.padding_mode != "zeros" and m.padding_mode)
+        return _CONVOLUTIONS[kind](**_convolution_options(m), bias=m.bias is not None, **options)
     if kind == "MultiheadAttention":
         _require_unset(m, add_bias_kv=m.bias_k is not None, add_zero_attn=m.add_zero_attn)
         options |= {"bias": m.in_proj_bias is not None, "dropout": m.dropout}
         return MultiHeadAttention(m.embed_dim, m.num_heads, kdim=m.kdim, vdim=m.vdim, **options)
+    return _our_recurrent(kind, m, **options)
 
+
+def _our_recurrent(kind: str, m: Any, **options: Any) -> Module:
     if kind in _STACKS:
         _require_unset(m, proj_size=m.proj_size)
         options |= {key: getattr(m, key) for key in ("num_layers", "bidirectional", "dropout")}
@@ -110,6 +120,11 @@ def _theirs(kind: str, m: Any, torch_nn: Any) -> Any:
     if kind == "LayerNorm":
         affine, bias = m.gamma.is_parameter, m.beta.is_parameter
         return torch_nn.LayerNorm(m.gamma.shape, m.eps, affine, bias)
+    if kind == "RMSNorm":
+        return torch_nn.RMSNorm(m.gamma.shape, m.eps, m.gamma.is_parameter)
+    if kind in _CONVOLUTIONS:
+        _require_unset(m, padding=m.padding == "causal" and m.padding)
+        return getattr(torch_nn, kind)(**_convolution_options(m), bias=m.b is not None)
     if kind == "MultiheadAttention":
         _require_unset(m, window=m.attend.window, linear=m.attend.linear, rotary=m.rotary)
         sizes = {"kdim": len(m.key.W), "vdim": len(m.value.W)}
@@ -124,6 +139,18 @@ def _theirs(kind: str, m: Any, torch_nn: Any) -> Any:
     options |= {"bidirectional": m.bidirectional, "dropout": m.dropout.p * (m.num_layers > 1)}
     stack = getattr(torch_nn, kind.removesuffix("Cell"))
     return stack(m.input_size, m.hidden_size, m.num_layers, batch_first=True, **options)
+
+
+def _norm_size(m: Any) -> int:
+    if len(m.normalized_shape) != 1:
+        raise _refusal(m, "ours normalises the last axis alone. Flatten the others into it")
+    return int(m.normalized_shape[0])
+
+
+def _convolution_options(m: Any) -> dict[str, Any]:
+    """Both libraries keep these under the same names."""
+    names = "in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups"
+    return {name: getattr(m, name) for name in names}
 
 
 def _cell_options(cell: Any) -> tuple[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Where each of our weights sits among PyTorch's. One table serves both directions.
 
-PyTorch stores a matrix as (outputs, inputs), and stacks the gates' matrices into one.
+PyTorch stores a matrix as (outputs, inputs) and a kernel as (outputs, inputs, *kernel), and
+stacks the gates' matrices into one.
 """
 
 from collections.abc import Mapping
@@ -11,7 +12,9 @@ import numpy as np
 from ..core.tensor import Array, Tensor
 from .attention_layers.multihead import MultiHeadAttention
 from .cells import GRUCell, LSTMCell, RNNCell
-from .layers import Embedding, LayerNorm, Linear
+from .convolution import Convolution
+from .layers import Embedding, Linear
+from .norms import LayerNorm, RMSNorm
 from .recurrent import Recurrent
 
 
@@ -21,7 +24,7 @@ class Block(NamedTuple):
     tensor: Tensor
     sign: int = 1
     rows: slice = slice(None)
-    transposed: bool = True
+    axes: tuple[int, ...] | None = None  # ours in PyTorch's order, if that is not the reverse
     redundant: bool = False  # a second bias, which PyTorch only ever adds to the first
 
 
@@ -30,12 +33,15 @@ Layout = dict[str, list[Block]]
 
 def layout(m: Any) -> Layout:
     """The blocks of each parameter that PyTorch's counterpart of the layer `m` may have."""
-    if isinstance(m, Linear):
-        return {"weight": [Block(m.W)]} | ({} if m.b is None else {"bias": [Block(m.b)]})
+    if isinstance(m, Linear | Convolution):
+        weight = Block(m.W, axes=(m.W.ndim - 1, m.W.ndim - 2, *range(m.W.ndim - 2)))
+        return {"weight": [weight]} | ({} if m.b is None else {"bias": [Block(m.b)]})
     if isinstance(m, Embedding):
-        return {"weight": [Block(m.W, transposed=False)]}
+        return {"weight": [Block(m.W, axes=(0, 1))]}
     if isinstance(m, LayerNorm):
         return {"weight": [Block(m.gamma)], "bias": [Block(m.beta)]}
+    if isinstance(m, RMSNorm):
+        return {"weight": [Block(m.gamma)]}
     if isinstance(m, RNNCell):
         return {"weight_ih": [Block(m.W_xh)], "weight_hh": [Block(m.W_hh)]} | _biases(Block(m.b))
     if isinstance(m, LSTMCell):
@@ -78,7 +84,7 @@ def gather(blocks: list[Block]) -> Array:
     for block in blocks:
         part = block.sign * block.tensor.value[block.rows]
         part = np.zeros_like(part) if block.redundant else part
-        parts.append(part.T if block.transposed else part)
+        parts.append(part.transpose(block.axes))
     return np.ascontiguousarray(np.concatenate(parts))
 
 
@@ -88,5 +94,5 @@ def scatter(places: Layout, arrays: Mapping[str, Array]) -> dict[Tensor, Array]:
     for name, array in arrays.items():
         for block, part in zip(places[name], np.split(array, len(places[name])), strict=True):
             value = values.setdefault(block.tensor, np.zeros_like(block.tensor.value))
-            value[block.rows] += block.sign * (part.T if block.transposed else part)
+            value[block.rows].transpose(block.axes)[...] += block.sign * part
     return values

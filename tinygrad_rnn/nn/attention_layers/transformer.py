@@ -12,8 +12,9 @@ from ...core.tensor import Array, Tensor
 from ...engine.functions import astype
 from ...engine.ops import relu
 from .. import init
-from ..layers import Dropout, LayerNorm, Linear
+from ..layers import Dropout, Linear
 from ..module import Module
+from ..norms import LayerNorm
 from .masks import blank, padding_mask
 from .multihead import Cache, MultiHeadAttention
 

@@ -13,8 +13,9 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Array, Tensor
 from ...engine.functions import astype, concatenate
 from .. import init
-from ..layers import Dropout, LayerNorm, Linear
+from ..layers import Dropout, Linear
 from ..module import Module, Parameter
+from ..norms import LayerNorm
 from .masks import causal_mask
 from .multihead import join_heads, require_heads, split_heads
 from .positions import sinusoids
