@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.tensor import Tensor
 from ..engine.context import now
 from ..engine.errors import at_step
-from ..engine.functions import astype, floating
+from ..engine.functions import as_floating, astype
 from ..engine.ops import maximum, sqrt, stop_gradient
 from . import init
 from .module import Module, parameter_if
@@ -82,7 +82,7 @@ class RMSNorm(Module):
 
 def _checked(norm: LayerNorm | RMSNorm, x: ArrayLike) -> Tensor:
     """x in the weights' dtype. A layer with no weights has no dtype of its own."""
-    x = astype(x, norm.gamma.dtype) if norm.gamma.is_parameter else floating(x)
+    x = astype(x, norm.gamma.dtype) if norm.gamma.is_parameter else as_floating(x)
     if x.shape[-1:] != norm.gamma.shape:
         raise ValueError(
             f"{type(norm).__name__}({norm.gamma.size}) cannot take shape {x.shape}"
