@@ -1,1 +1,1 @@
-"""The lessons, one to a file. What they share is in kit/; the command line is cli.py."""
+"""The lessons are in lessons/, and kit.py names what they share. The command line is cli.py."""

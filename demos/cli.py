@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import tinygrad_rnn as tr
 
+from .allocator import keep_freed_memory
 from .catalogue import LESSONS, PARTS
 
 # Each is the function of that name in that module.
 COMMANDS = {
-    "all": ("kit.course", "build_all", "Build the whole course as a static site"),
+    "all": ("course", "build_all", "Build the whole course as a static site"),
     "exercises": ("exercises", "exercises", "Write the starter files into a folder"),
     "check": ("exercises", "check", "Test your answer to an exercise"),
 }
@@ -20,6 +21,7 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a console that lacks a letter shows "?"
@@ -40,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> int:
-    from .kit import commands, console
+    from . import commands, console
 
     try:
         if name in LESSONS:
@@ -55,8 +57,8 @@ def _run(name: str, arguments: Sequence[str]) -> int:
 
 def listing() -> str:
     lines = ["Usage: tinygrad-rnn LESSON [OPTIONS]"]
-    for part, lessons in PARTS.items():
-        lines += ["", part, *(f"  {name:<13}{entry.summary}" for name, entry in lessons.items())]
+    for part in PARTS:
+        lines += ["", part.title, *(f"  {name:<13}{e.summary}" for name, e in part.lessons.items())]
     lines += ["", "Other commands", *(f"  {name:<13}{c[2]}" for name, c in COMMANDS.items())]
     lines += ["", "Start with `tinygrad-rnn unroll`. Add --help to any lesson for its options."]
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ..kit.console import UserError, missing_extra
+from ..console import UserError, missing_extra
 from . import handouts
 
 

@@ -7,7 +7,7 @@ import pytest
 from lesson_runner import check_page, lesson_error, read_metrics
 
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.catalogue import LESSONS
+from tinygrad_rnn.demos.catalogue import LESSONS, module_of
 from tinygrad_rnn.demos.cli import main
 
 
@@ -16,7 +16,7 @@ def test_the_listing_imports_no_lesson_and_nothing_heavy():
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert [line.split()[0] for line in lines if line.startswith("  ")][:18] == list(LESSONS)
     modules = set(lines[-1].split())
-    assert not modules & {"matplotlib", "typer", *(f"tinygrad_rnn.demos.{n}" for n in LESSONS)}
+    assert not modules & {"matplotlib", "typer", *map(module_of, LESSONS)}
 
 
 @pytest.mark.parametrize("name", [*LESSONS, "all", "exercises", "check"])
@@ -66,7 +66,7 @@ def test_all_builds_an_index_and_goes_on_past_a_failure(browser, capsys, monkeyp
 
     for name in LESSONS:
         module = SimpleNamespace(lesson=fails if name == "caption" else works)
-        monkeypatch.setitem(sys.modules, f"tinygrad_rnn.demos.{name}", module)
+        monkeypatch.setitem(sys.modules, module_of(name), module)
     assert "`caption` was not built" in lesson_error(capsys, "all", tmp_path, "--quick")
     assert read_metrics(tmp_path)["built"] == [name for name in LESSONS if name != "caption"]
     assert read_metrics(tmp_path / "documents")["quick"]

@@ -1,0 +1,182 @@
+"""Turns a lesson file into a command.
+
+A lesson file defines `lesson(run, …)`, whose other parameters are its options. It may also define
+`predict(saved, lines, …)` for --predict, and `answer(saved, …)` for options such as --prompt.
+Those two see only the checkpoint, so they work alike straight after training and a week later.
+`screen(lines, …)` refuses lines that no model could answer, before any time goes on training.
+"""
+
+import importlib
+import inspect
+import os
+import sys
+import typing
+import webbrowser
+from collections.abc import Callable, Sequence
+from inspect import Parameter
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import typer
+
+from . import options
+from .catalogue import LESSONS, module_of
+from .console import UserError, say
+from .data.files import read_lines, write_text
+from .report.page import Page
+from .training import checkpoints
+from .training.checkpoints import Checkpoints
+from .training.reuse import digests_of, flag, is_trained, resumed
+from .training.run import Run, Training
+
+Values = dict[str, Any]
+
+
+def invoke(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> int:
+    """Parse the arguments by the function's signature, call it, and return the exit status."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
+    try:
+        app(list(arguments), prog_name=f"tinygrad-rnn {name}")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def run_lesson(name: str, arguments: Sequence[str]) -> int:
+    lesson = Lesson(name, importlib.import_module(module_of(name)))
+    parameters = [_parameter("_parsed", typer.Context), *lesson.parameters()]
+
+    def command(_parsed: typer.Context, **values: Any) -> None:
+        sources = {key: _parsed.get_parameter_source(key) for key in values}
+        lesson.start(values, {key for key, s in sources.items() if s and s.name != "DEFAULT"})
+
+    command.__doc__ = (lesson.module.__doc__ or "").split("\n\n")[0]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {p.name: p.annotation for p in parameters}
+    repeatable = {flag(p.name) for p in parameters if p.annotation in (options.Data, options.Test)}
+    return invoke(name, command, _spread(arguments, repeatable))
+
+
+def _spread(arguments: Sequence[str], repeatable: set[str]) -> list[str]:
+    """A shell turns `--data reviews.*` into `--data A B`, which means `--data A --data B`."""
+    words = list[str]()
+    for word in arguments:
+        if len(words) >= 2 and words[-2] in repeatable and not word.startswith("-"):
+            words.append(words[-2])
+        words.append(word)
+    return words
+
+
+class Lesson:
+    """A lesson file, and what its functions' signatures say about its options."""
+
+    def __init__(self, name: str, module: ModuleType) -> None:
+        self.name, self.module = name, module
+        self.kind: type[Run] = typing.get_type_hints(module.lesson)["run"]
+        self.own, self.shared = _options_of(module.lesson), _options_of(self.kind)
+        self.for_predict = _options_of(getattr(module, "predict", None))
+        self.for_answer = _options_of(getattr(module, "answer", None))
+        # Options that ask something of a trained model, and so do not decide what is trained.
+        self.questions = (self.for_answer | self.for_predict).keys() - self.shared.keys()
+
+    def parameters(self) -> list[Parameter]:
+        found = self.own | self.for_answer | self.for_predict | self.own | self.shared
+        if hasattr(self.module, "predict"):
+            found["predict"] = _parameter("predict", options.Predict, None)
+        out, show = _parameter("out", options.Out, None), _parameter("open", options.Open, None)
+        return [*found.values(), out, show]
+
+    def start(self, values: Values, given: set[str]) -> None:
+        """Train if need be, then answer. `given` names the options that were typed."""
+        out = values["out"] or Path("out", self.name)
+        lines = _inputs(values["predict"], out) if "predict" in given else None
+        if lines and (screen := getattr(self.module, "screen", None)):
+            screen(lines, **_pick(values, _options_of(screen)))
+        asked = bool(given & self.questions & self.for_answer.keys())
+        if not asked and lines is None:
+            return self._teach(out, values, given)
+        typed = given - {"fuse", *self.for_answer, *self.for_predict}
+        settings = {key: value for key, value in self._settings(values).items() if key in typed}
+        if values["resume"] or not is_trained(out, self.name, settings):
+            self._teach(out, values, given)
+        saved = checkpoints.find(out)
+        assert saved is not None
+        if lines is not None:
+            answers = self.module.predict(saved, lines, **_pick(values, self.for_predict))
+            write_text(out / "predictions.txt", "".join(f"{line}\n" for line in answers))
+            say(f"Wrote {len(answers):,} line(s) to {out / 'predictions.txt'}")
+        if asked:
+            answer = self.module.answer(saved, **_pick(values, self.for_answer))
+            write_text(out / "answer.txt", f"{answer}\n")
+            print(answer)
+
+    def _teach(self, out: Path, values: Values, given: set[str]) -> None:
+        extra: Values = {}
+        if self.kind is Training:
+            if values["resume"]:
+                values = values | resumed(out, self.name, self._settings(values), given)
+            settings = self._settings(values)
+            extra["checkpoints"] = Checkpoints(out, self.name, settings, digests_of(settings))
+            if values["resume"]:
+                extra["checkpoints"].adopt()
+        page = Page(out, *LESSONS[self.name], command=self._command(values))
+        page.record(lesson=self.name, seed=values["seed"])
+        run = self.kind(out, page, **_pick(values, self.shared), **extra)
+        self.module.lesson(run, **_pick(values, self.own))
+        show(page.save(), values["open"])
+
+    def _settings(self, values: Values) -> Values:
+        names = self.own | self.shared
+        return {key: values[key] for key in names if key not in {"resume", *self.questions}}
+
+    def _command(self, values: Values) -> list[str]:
+        """The command line that makes this page again. It names files without their folders."""
+        words = ["tinygrad-rnn", self.name]
+        for key, parameter in (self.own | self.shared).items():
+            value = values[key]
+            if value == parameter.default or key == "resume":
+                continue
+            if isinstance(value, bool):
+                words.append(flag(key if value else f"no_{key}"))
+                continue
+            for item in value if isinstance(value, list) else [value]:
+                words += [flag(key), item.name if isinstance(item, Path) else _as_typed(item)]
+        return words
+
+
+def _as_typed(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def show(page: Path, open_it: bool | None) -> None:
+    say(f"Wrote {page}")
+    # With no screen, `webbrowser` would start a text browser and take over the terminal.
+    screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ)
+    if open_it or (open_it is None and sys.stdout.isatty() and screen):
+        webbrowser.open(page.resolve().as_uri())
+
+
+def _inputs(path: Path, out: Path) -> list[str]:
+    if path.resolve() == (out / "predictions.txt").resolve():
+        raise UserError(f"The answers would overwrite {path}. Copy it under another name first.")
+    return read_lines(path)
+
+
+def _options_of(function: Callable[..., Any] | None) -> dict[str, Parameter]:
+    """A function's options are its parameters that have a default."""
+    found = inspect.signature(function, eval_str=True).parameters if function else {}
+    return {
+        name: p.replace(kind=p.KEYWORD_ONLY)
+        for name, p in found.items()
+        if p.default is not p.empty
+    }
+
+
+def _parameter(name: str, annotation: Any, default: Any = Parameter.empty) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _pick(values: Values, names: dict[str, Parameter]) -> Values:
+    return {name: values[name] for name in names}

@@ -1,0 +1,1 @@
+"""What the lessons learn from: default data, made-up tasks, vocabularies and batches."""

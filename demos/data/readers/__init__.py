@@ -1,0 +1,1 @@
+"""Readers of users' own files: tables, labelled texts, pairs, tagged sentences, series."""

@@ -1,0 +1,135 @@
+"""Sources and targets for the `translate` lesson: as tokens, as ids, and back as text."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tinygrad_rnn.core.tensor import Array
+
+from .batching import pad, split
+from .readers.examples import check_lengths
+from .vocabulary import END, Vocabulary, join, tokenise
+
+MAX_TOKENS = 200
+Tokens = tuple[str, ...]
+
+
+@dataclass
+class Language:
+    """One side of the pairs. `Language(**language.facts())` makes it again from a checkpoint."""
+
+    unit: str  # "words" or "chars"
+    tokens: list[str]
+    spelling: dict[str, str]  # words are learned in lower case; this has "I" for "i"
+    capitalised: bool  # whether its texts start with a capital
+    longest: int
+
+    def __post_init__(self) -> None:
+        self.vocabulary = Vocabulary(self.tokens)
+
+    @classmethod
+    def learn(
+        cls, texts: Sequence[str], pieces: Sequence[Tokens], unit: str, **limits: int
+    ) -> "Language":
+        vocabulary, sample = Vocabulary.build(pieces, **limits), texts[:20_000]
+        inner = Counter(w for text in sample for w in re.findall(r"(?<=\w )\w[\w']*", text))
+        usual = {word.lower(): word for word, _ in reversed(inner.most_common())}
+        spelling = {k: word for k, word in usual.items() if k != word and k in vocabulary.ids}
+        capitalised = sum(text[:1].isupper() for text in sample) > len(sample) / 2
+        return cls(unit, vocabulary.tokens, spelling, capitalised, max(map(len, pieces)))
+
+    def facts(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "vocabulary"}
+
+    def read(self, text: str) -> Tokens:
+        """A capital that training never met is read as its small letter."""
+        pieces = tokenise(text.strip(), self.unit)
+        return tuple(piece if piece in self.vocabulary.ids else piece.lower() for piece in pieces)
+
+    def spell(self, pieces: Iterable[str]) -> list[str]:
+        return [self.spelling.get(p, p) if self.unit == "words" else p for p in pieces]
+
+    def write(self, pieces: Iterable[str]) -> str:
+        text = join(self.spell(pieces), self.unit).replace("\n", " ")
+        return text[:1].upper() + text[1:] if self.capitalised and self.unit == "words" else text
+
+
+def natural_unit(texts: Sequence[str]) -> str:
+    """Words, unless most texts have no space: single words, dates, Chinese."""
+    return "words" if sum(" " in text for text in texts) > len(texts) / 2 else "chars"
+
+
+class Pairs:
+    """Examples, split so that all translations of a source are in the same part."""
+
+    def __init__(
+        self,
+        pairs: Sequence[tuple[str, str]],
+        given_test: int,
+        units: Sequence[str | None],
+        seed: int,
+        most_held_out: int,
+    ) -> None:
+        texts = list(zip(*pairs, strict=True))
+        chosen = [unit or natural_unit(side) for unit, side in zip(units, texts, strict=True)]
+        self.sources, self.targets = (
+            [tuple(tokenise(text, unit)) for text in side]
+            for side, unit in zip(texts, chosen, strict=True)
+        )
+        check_lengths(self.sources, MAX_TOKENS, "source")
+        check_lengths(self.targets, MAX_TOKENS, "target")
+        self.split = split(self.sources, seed, given_test, most_held_out)
+        train = self.split.train.tolist()
+        self.source, self.target = (
+            Language.learn(
+                [side[i] for i in train],
+                [pieces[i] for i in train],
+                unit,
+                min_count=n,
+                max_size=size,
+            )
+            for side, pieces, unit, n, size in [
+                (texts[0], self.sources, chosen[0], 2, 10_000),
+                (texts[1], self.targets, chosen[1], 2 if len(train) > 10_000 else 1, 4000),
+            ]
+        )
+        self.source_lengths = np.array([len(source) for source in self.sources])
+        self.target_lengths = np.array([len(target) + 1 for target in self.targets])
+
+    def batch(self, indices: Iterable[int]) -> tuple[Array, Array, Array]:
+        """Source ids (B, S), target ids (B, T) that end with END, and the sources' lengths."""
+        x, lengths = pad([self.source.vocabulary.encode(self.sources[i]) for i in indices])
+        y, _ = pad([[*self.target.vocabulary.encode(self.targets[i]), END] for i in indices])
+        return x, y, lengths
+
+    def references(self) -> dict[Tokens, list[Tokens]]:
+        """Each held-out source, with every translation that the data gives for it."""
+        found = defaultdict(list)
+        for i in self.split.test:
+            found[self.sources[i]].append(self.targets[i])
+        return found
+
+    def look_up(self, sources: Iterable[Tokens]) -> list[Tokens]:
+        """The baseline: copy the target of the training source with the most pairs in common."""
+        train, index = self.split.train.tolist(), defaultdict(list)
+        for n, i in enumerate(train):
+            for pair in _neighbours(self.sources[i]):
+                index[pair].append(n)
+        holders = {pair: np.array(rows) for pair, rows in index.items()}
+        sizes, none = self.source_lengths[train], np.zeros(0, int)
+
+        def closest(source: Tokens) -> Tokens:
+            rows = np.concatenate([holders.get(pair, none) for pair in _neighbours(source)])
+            shared = np.bincount(rows, minlength=len(train))
+            return self.targets[int(train[np.argmax(shared / (sizes + len(source) + 2))])]
+
+        return [closest(source) for source in sources]
+
+
+def _neighbours(tokens: Tokens) -> set[tuple[str, str]]:
+    return set(pairwise(("", *tokens, "")))

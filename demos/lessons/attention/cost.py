@@ -1,0 +1,192 @@
+"""Measure time and memory against length, for recurrence and three kinds of attention."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import nn, viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.viz import plots
+
+Longest = Annotated[int, kit.option("The longest sequence to measure.", min=64, max=8192)]
+Window = Annotated[int, kit.option("Positions that windowed attention sees.", min=1, max=1024)]
+Size = Annotated[int, kit.option("Features at each position.", min=1, max=256)]
+
+FITTED = 3  # the longest lengths, where fixed costs matter least
+
+
+def lesson(
+    run: kit.Run,
+    longest: Longest = 4096,
+    window: Window = 64,
+    cell: options.Cell = "lstm",
+    hidden: Size = 64,
+) -> None:
+    page, repeats = run.page, 1 if run.quick else 3
+    longest = min(longest, 512) if run.quick else longest
+    lengths = [longest >> halvings for halvings in range(5, -1, -1)]
+    recurrent = kit.CELLS[cell](hidden, hidden, rng=run.rng())
+    methods: dict[str, Callable[[tr.Tensor], tr.Tensor]] = {
+        "recurrent": lambda x: tr.unroll(recurrent, x)[0],
+        "full": lambda x: nn.attention(x, x, x, causal=True)[0],
+        "windowed": lambda x: nn.local_attention(x, x, x, window, causal=True),
+        "linear": lambda x: nn.linear_attention(x, x, x, causal=True),
+    }
+    xs = run.rng(1).normal(size=(longest, hidden)).astype(np.float32)
+    costs = {  # (lengths, 2): seconds and bytes
+        name: np.array([measure(methods[name], xs[:n], repeats) for n in lengths])
+        for name in kit.track(methods, "measuring")
+    }
+    slopes = {
+        name: np.polyfit(np.log(lengths[-FITTED:]), np.log(cost[-FITTED:]), 1)[0]
+        for name, cost in costs.items()
+    }
+
+    page.text(
+        """A recurrent cell does the same work at every step, so n steps cost O(n). Attention scores
+        every position against every other, so it costs O(n²), in memory too: the backward pass
+        needs all the weights. There are two common ways back to O(n). *Windowed* attention looks
+        only at the last {} positions. *Linear* attention looks at them all, through a summary.""",
+        window,
+    )
+    weights = []
+    for kind in list[dict[str, Any]]([{}, {"window": 4}, {"linear": True}]):
+        layer = nn.MultiHeadAttention(hidden, 1, rng=run.seed, **kind)
+        layer(xs[:16], causal=True)
+        weights.append(layer.weights[0])
+    page.figure(
+        viz.attention_map(weights, titles=["full", "a window of 4", "linear"]),
+        "patterns",
+        "Causal attention on 16 random inputs. Only the first of these matrices is built in use.",
+    )
+
+    page.heading("Time and memory, measured")
+    page.text(
+        """Each point is one forward and backward pass over {} features, on this computer, just now.
+        On these axes a cost of nᵏ is a line of slope k. The slopes are fitted to the {} longest
+        lengths, since fixed costs flatten the short ones.""",
+        hidden,
+        FITTED,
+    )
+    labels = {name: cell.upper() if name == "recurrent" else f"{name} attention" for name in costs}
+    figure, axes = plots.figure(1, 2, (8.5, 4.6))
+    for column, (unit, factor) in enumerate([("milliseconds", 1e3), ("peak megabytes", 1e-6)]):
+        ax = axes[column]
+        for name, cost in costs.items():
+            label = f"{labels[name]}: slope {slopes[name][column]:.2f}"
+            ax.loglog(lengths, factor * cost[:, column], marker="o", markersize=4, label=label)
+        ax.set(xlabel="length n", ylabel=unit)
+        ax.set_xticks(lengths, [f"{n:,}" for n in lengths])
+        ax.minorticks_off()
+        ax.grid()
+        ax.legend(fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.18))
+    page.figure(figure, "cost")
+    page.table(
+        ["Method", "Milliseconds", "Megabytes", "Slope of time", "Slope of memory"],
+        [
+            [
+                labels[name],
+                *(costs[name][-1] * [1e3, 1e-6]).round(1),
+                *map("{:.2f}".format, slopes[name]),
+            ]
+            for name in costs
+        ],
+        f"At n = {longest:,}. The cell runs as a plain Python loop, a step at a time, while "
+        "attention is a few large products: that is why O(n²) can win on short sequences.",
+    )
+    page.record(
+        lengths=lengths,
+        seconds={name: cost[:, 0] for name, cost in costs.items()},
+        peak_bytes={name: cost[:, 1] for name, cost in costs.items()},
+        time_slope={name: slope[0] for name, slope in slopes.items()},
+        memory_slope={name: slope[1] for name, slope in slopes.items()},
+    )
+
+    mixed_layers(run, xs[: longest // 2], window, repeats)
+    as_a_recurrence(run, min(longest, 200))
+
+
+def measure(f: Callable[[tr.Tensor], tr.Tensor], xs: Array, repeats: int) -> tuple[float, int]:
+    """The best time of a forward and backward pass, and the most memory that one holds."""
+
+    def once() -> float:
+        began = time.perf_counter()
+        f(tr.Tensor(xs, requires_grad=True)).sum().backward()
+        return time.perf_counter() - began
+
+    tracemalloc.start()  # tracing slows Python, so this pass is not timed
+    try:
+        once()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    return min(once() for _ in range(repeats)), peak
+
+
+def mixed_layers(run: kit.Run, xs: Array, window: int, repeats: int) -> None:
+    stacks: dict[str, list[int | None]] = {
+        "windowed": [window] * 4,
+        "mixed": [window] * 3 + [None],
+        "full": [None] * 4,
+    }
+    rows, found = [], {}
+    for name, windows in stacks.items():
+        stack = nn.TransformerStack(xs.shape[1], 1, 4, window=windows, causal=True, rng=run.seed)
+        seconds, peak = measure(stack, xs, repeats)
+        x = tr.Tensor(xs, requires_grad=True)
+        reach = int(tr.grad(stack(x)[-1, 0], [x])[0].value.any(-1).sum())
+        layers = ", ".join(str(each or "full") for each in windows)
+        rows.append([layers, round(seconds * 1e3, 1), round(peak / 1e6, 1), reach])
+        found[name] = {"seconds": seconds, "peak_bytes": peak, "reach": reach}
+
+    run.page.heading("Mixing full and windowed layers")
+    run.page.text(
+        """Windows add up through a stack: each layer carries information {} positions further. One
+        full layer among them lets the last output depend on every input, and only that layer pays
+        n². The last column counts the inputs that get a gradient from the last output.""",
+        window - 1,
+    )
+    run.page.table(
+        ["Window of each layer", "Milliseconds", "Megabytes", "Inputs reached"],
+        rows,
+        f"A Transformer of four layers on {len(xs):,} positions.",
+    )
+    run.page.record(stacks=found)
+
+
+def as_a_recurrence(run: kit.Run, length: int) -> None:
+    q, k, v = run.rng(2).normal(size=(3, length, 4))
+    cell, xs = nn.LinearAttentionCell(4), tr.Tensor(np.hstack([q, k, v]), requires_grad=True)
+    at_once, stepwise = nn.linear_attention(q, k, v, causal=True), tr.unroll(cell, xs)[0]
+    gap = float(np.abs(at_once.value - stepwise.value).max())
+
+    page = run.page
+    page.heading("Linear attention is a recurrent network")
+    page.text(
+        """Softmax weighs a key by exp(q·k), which ties each query to each key. Linear attention
+        uses φ(q)·φ(k), where φ makes every entry positive, and then the sums over the keys need no
+        query. They are a state of fixed size, updated once a step. The price is a recurrent
+        network's too: the whole past must fit in that state."""
+    )
+    page.equations(
+        "S_t = S_{t-1} + φ(k_t)ᵀ·v_t      z_t = z_{t-1} + φ(k_t)",
+        "y_t = φ(q_t)·S_t / (φ(q_t)·z_t)",
+    )
+    page.table(
+        ["Position", "As attention", "As a recurrence"],
+        [
+            [t + 1, *(f"{y.value[t, 0]:.10f}" for y in (at_once, stepwise))]
+            for t in (0, 1, length - 1)
+        ],
+        f"The first feature of the output. Over all {length} positions and every feature, the two "
+        f"differ by {gap:.1e} at most.",
+    )
+    L = (tr.unroll(cell, xs[:3])[0] ** 2).sum().named("L")
+    page.figure(viz.draw(L, "cells"), "graph", "Three steps of nn.LinearAttentionCell.")
+    page.record(recurrence_gap=gap)

@@ -1,0 +1,204 @@
+"""See where "it" looks in a pretrained encoder, head by head, beside what the gradient says."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import models, viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.models.pretrained import MINI_LM
+from tinygrad_rnn.viz import plots
+
+TIRED = "The animal didn't cross the street because it was too tired."
+WIDE = TIRED.replace("tired", "wide")
+PRONOUNS = ["it", "they", "he", "she", "them", "him", "her", "its", "their", "his"]
+
+Text = Annotated[str | None, kit.option("Your own sentence.", show_default=TIRED)]
+Word = Annotated[str | None, kit.option("The word to follow.", show_default="it, or a pronoun")]
+Model = Annotated[str, kit.option("A BERT model: its name on Hugging Face, or a folder.")]
+Layer = Annotated[int | None, kit.option("The layer, from 0.", min=0, show_default="picked")]
+Head = Annotated[int | None, kit.option("The head, from 0.", min=0, show_default="picked")]
+
+
+@dataclass
+class Reading:
+    tokens: list[str]
+    at: int  # the position of the word that is followed
+    weights: Array  # (layers, heads, T, T)
+    hs: tr.Tensor  # the encoder's output, (T, D)
+
+    @property
+    def looks(self) -> Array:
+        """The followed word's own weights, (layers, heads, T)."""
+        return self.weights[:, :, self.at]
+
+
+def lesson(
+    run: kit.Run,
+    text: Text = None,
+    word: Word = None,
+    model: Model = MINI_LM,
+    layer: Layer = None,
+    head: Head = None,
+) -> None:
+    page = run.page
+    try:
+        encoder, tokenizer = models.load_pretrained(model)
+    except ValueError as error:
+        raise kit.UserError(str(error)) from None
+    sentences = [TIRED, WIDE] if text is None else [text]
+    readings = [read(encoder, tokenizer, sentence, word) for sentence in sentences]
+    main, followed = readings[0], readings[0].tokens[readings[0].at]
+    layers, heads, _ = main.looks.shape
+
+    example = read(encoder, tokenizer, TIRED, "it")
+    on_animal = example.looks[..., find(tokenizer, example.tokens, "animal")]
+    chosen = layer is not None or head is not None
+    layer, head = pick(on_animal, layer, head)
+
+    page.text(
+        """What does “it” mean? The word alone cannot say. In *self-attention* each word sends a
+        query to all the words of its own sentence, and takes in a blend of their values. So the
+        vector for “it” can come to hold something of the word that it stands for.
+
+        This is a real pretrained encoder, {model}: {layers} layers of {heads} heads, with
+        {count:,} parameters. Its weights are loaded into `nn.TransformerStack`, and run on the same
+        small engine as every other lesson. Layers and heads count from 0.""",
+        model=model,
+        layers=layers,
+        heads=heads,
+        count=sum(p.size for p in encoder.parameters()),
+    )
+
+    page.heading(f"Where “{followed}” looks")
+    page.sample("\n".join(sentences))
+    size = (4.2 * len(readings), 0.24 * len(main.tokens) + 0.4)
+    figure, axes = plots.figure(1, len(readings), size, squeeze=False)
+    for ax, reading in zip(axes[0], readings, strict=True):
+        viz.attention_lines(reading.weights[layer, head], reading.tokens, focus=reading.at, ax=ax)
+    page.figure(
+        figure, "lines", f"Layer {layer}, head {head}: queries on the left, keys on the right."
+    )
+    if text is None:
+        animal = find(tokenizer, main.tokens, "animal")
+        tired, wide = (reading.looks[layer, head, animal] for reading in readings)
+        page.scores(
+            f"The weight of “{followed}” on “animal” in layer {layer}, head {head}",
+            {"… too tired": tired, "… too wide": wide},
+            ".2f",
+        )
+        page.record(animal_when_tired=tired, animal_when_wide=wide)
+    page.text(
+        """**This head was picked**{how}. In “{example}” it gives “animal” a weight of {own:.2f},
+        while the median of all {count} heads gives it {median:.2f}. Nobody trained a head to
+        resolve pronouns, and one that seems to on one sentence may not on the next. Try yours with
+        `--text`, and another head with `--layer` and `--head`.""",
+        how=" with your options" if chosen else ", as the one in which “it” looks most at “animal”",
+        example=TIRED,
+        own=on_animal[layer, head],
+        count=on_animal.size,
+        median=np.median(on_animal),
+    )
+
+    page.heading("Every head")
+    names, title = [f"layer {n}" for n in range(layers)], f"The weights of the query “{followed}”"
+    figure = viz.attention_map(main.looks, range(heads), main.tokens, titles=names, title=title)
+    figure.axes[0].set_ylabel("head")
+    page.figure(
+        figure,
+        "heads",
+        "Each row adds up to 1. [CLS] and [SEP] mark the sentence's ends, and a head with nothing "
+        "to fetch often rests on them.",
+    )
+    page.figure(
+        viz.attention_map(
+            main.weights[layer, head], main.tokens, title=f"Layer {layer}, head {head}"
+        ),
+        "map",
+        "The picked head, for every query.",
+    )
+
+    page.heading("What the gradient says")
+    page.text(
+        """A weight says where one head reads, not what comes of it. The gradient follows every path
+        through every layer. *Saliency* here is ‖∂h/∂x‖: how much the last layer's vector h for “{}”
+        moves with each input word's vector x, estimated from random directions of h, and scaled to
+        add up to 1. Where the two disagree, a weight is the weaker evidence of what mattered.""",
+        followed,
+    )
+    rows, found = list[list[Any]](), []
+    for sentence, reading in zip(sentences, readings, strict=True):
+        views = {
+            f"Layer {layer}, head {head}": reading.looks[layer, head],
+            "Mean of all heads": reading.looks.mean((0, 1)),
+            "Gradient saliency": saliency(reading, run.rng(), 2 if run.quick else 16),
+        }
+        for name, values in views.items():
+            others = np.where(np.arange(len(values)) == reading.at, 0, values)
+            top = 1 + others[1:-1].argmax()
+            shaded = viz.shaded_text(reading.tokens, values)
+            rows.append([name, shaded, f"{reading.tokens[top]} {values[top]:.2f}"])
+        numbers = dict(zip(("weights", "mean_weights", "saliency"), views.values(), strict=True))
+        found.append({"text": sentence, "tokens": reading.tokens, **numbers})
+    page.table(["Measure", "Sentence", "Strongest other word"], rows)
+    page.record(model=model, word=followed, layer=layer, head=head, sentences=found)
+
+    page.heading("The graph behind it")
+    x = tr.Tensor(encoder.norm(encoder.positions(inputs(main))).value, True, name="x")
+    output, _ = encoder.stack.blocks[0].self_attention(x)
+    L = (output[main.at] ** 2).sum().named("L")
+    page.figure(viz.draw(L), "graph", "The first layer's self-attention on this sentence.")
+
+
+def read(encoder: models.BertEncoder, tokenizer: Any, text: str, word: str | None) -> Reading:
+    text = text.encode(errors="replace").decode()  # a console may pass on bytes that are not text
+    tokens, most = tokenizer.tokenize(text), min(plots.MOST_TOKENS, len(encoder.positions.W))
+    if not 2 < len(tokens) <= most:
+        raise kit.UserError(
+            f"The text has {len(tokens) - 2} tokens. Give --text a sentence of 1 to {most - 2}."
+        )
+    if word is None:  # a pronoun if there is one, and otherwise the last word
+        words = [t for t in tokens[1:-1] if t.isalnum()]
+        word = next((p for p in PRONOUNS if p in words), words[-1] if words else None)
+    at = 1 if word is None else find(tokenizer, tokens, word)
+    hs = encoder(tokenizer.encode(text).ids)
+    return Reading(tokens, at, encoder.stack.weights, hs)
+
+
+def find(tokenizer: Any, tokens: list[str], word: str) -> int:
+    """Where a word first stands. A rare word is cut into pieces, and its first one is followed."""
+    pieces = tokenizer.tokenize(word.encode(errors="replace").decode())[1:-1]
+    for at in range(1, len(tokens) - len(pieces)):
+        if pieces and tokens[at : at + len(pieces)] == pieces:
+            return at
+    raise kit.UserError(
+        f"“{word}” is not in the text. Give --word one of: {' '.join(tokens[1:-1])}"
+    )
+
+
+def pick(weights: Array, layer: int | None, head: int | None) -> tuple[int, int]:
+    """The layer and head with the largest weight, among those that the options leave open."""
+    allowed = [
+        (i, j) for i, j in np.ndindex(weights.shape) if layer in (None, i) and head in (None, j)
+    ]
+    if not allowed:
+        raise kit.UserError(
+            f"This model has --layer 0 to {len(weights) - 1} and --head 0 to "
+            f"{weights.shape[1] - 1}. Choose among those."
+        )
+    return max(allowed, key=lambda place: weights[place])
+
+
+def inputs(reading: Reading) -> tr.Tensor:
+    return next(node for node in ancestors(reading.hs) if node.name == "x")
+
+
+def saliency(reading: Reading, rng: np.random.Generator, probes: int) -> Array:
+    h, x = reading.hs[reading.at], inputs(reading)
+    gradients = [tr.grad(h, [x], seed=rng.normal(size=h.shape))[0].value for _ in range(probes)]
+    norms: Array = np.sqrt(np.square(gradients).sum((0, 2)))
+    return norms / float(norms.sum())

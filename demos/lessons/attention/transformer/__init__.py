@@ -1,0 +1,215 @@
+"""Train a Transformer on text, beside a recurrent model, and the same blocks on image patches."""
+
+import time
+from typing import Annotated, Any
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.lessons.shapes import text
+from tinygrad_rnn.demos.lessons.shapes.text import Length, Prompt, Temperature
+from tinygrad_rnn.viz import plots
+
+from . import patches
+
+Width = Annotated[int, kit.option("Features at each position of the Transformer.", min=2, max=1024)]
+Layers = Annotated[int, kit.option("Transformer blocks.", min=1, max=12)]
+Heads = Annotated[int, kit.option("Attention heads in each block.", min=1, max=16)]
+Context = Annotated[int, kit.option("Positions that each layer looks back over.", min=2, max=512)]
+
+SHARE = 0.47  # of --seconds, for each of the two language models
+
+
+def build(
+    vocabulary: kit.Vocabulary, hidden: int, heads: int, layers: int, context: int, **more: Any
+) -> models.TransformerDecoder:
+    try:
+        return models.TransformerDecoder(
+            len(vocabulary), hidden, heads, layers, positions="rotary", window=context, **more
+        )
+    except ValueError as error:
+        raise kit.UserError(f"--hidden does not suit --heads: {error}") from None
+
+
+def lesson(
+    run: kit.Training,
+    data: options.Data = None,
+    tokens: options.Tokens = "chars",
+    hidden: Width = 64,
+    heads: Heads = 4,
+    layers: Layers = 2,
+    context: Context = 64,
+    cell: options.Cell = "lstm",
+    prompt: Prompt = "",
+    temperature: Temperature = 0.8,
+    length: Length = 400,
+) -> None:
+    page, corpus = run.page, kit.Corpus.read(data, tokens)
+    vocabulary, unit = corpus.vocabulary, "character" if tokens == "chars" else "word"
+    kit.datasets.digits()  # if they are not installed, say so before any training
+    run.keep(vocabulary=vocabulary.tokens)
+
+    # Both models get the same batches, and by default they have about as many parameters.
+    dropout = 0.2 if len(corpus.train) < 200_000 else 0.0
+    model = build(vocabulary, hidden, heads, layers, context, dropout=dropout, rng=run.seed)
+    rival = text.build(cell, vocabulary, 2 * hidden, dropout, run.seed)
+    histories = [
+        fit(run, corpus, model, context, 900, lr=0.008, label="Transformer", fuse=False),
+        fit(
+            run,
+            corpus,
+            rival,
+            context,
+            1800,
+            lr=0.003 if cell == "rnn" else 0.01,
+            name=cell,
+            label=cell.upper(),
+        ),
+    ]
+
+    page.text(
+        """Take the recurrence away, and keep only attention. A Transformer *block* has two parts:
+        self-attention moves information between positions, and a small network works on each
+        position alone. Both add their result to their input. No position waits for another, so a
+        whole sequence is a few large matrix products. To predict the next {unit}, a *causal mask*
+        hides the future. Attention ignores order, so each query and key is rotated by an angle that
+        grows with its position. The text is {source}.""",
+        unit=unit,
+        source=corpus.source,
+    )
+    page.equations("x = x + attention(norm(x))", "x = x + feed-forward(norm(x))")
+    passage = corpus.test[:25]
+    L = nn.cross_entropy(model(passage[:-1])[0], passage[1:]).named("L")
+    page.figure(
+        viz.draw(L), "graph", "The trained model's graph. There is no loop over time in it."
+    )
+
+    compare(run, corpus, {"Transformer": model, cell.upper(): rival}, histories)
+
+    page.heading("What the heads look at")
+    page.text(
+        """Each row is a position of held-out text, and shows where it looks. Everything above the
+        diagonal is the future, and has weight 0. Look for a head that follows the {} before, and
+        for one that goes back to the start of a word or a line.""",
+        unit,
+    )
+    model(passage[:20])
+    page.figure(viz.attention_map(model.weights, vocabulary.decode(passage[:20])), "heads")
+
+    page.heading("Writing, with a key-value cache")
+    sample = text.Writer(model, vocabulary, tokens).write(
+        prompt, min(length, 1000), temperature, run.seed
+    )
+    page.sample(sample, f"Temperature {temperature:g}. Try your own beginning with --prompt.")
+    page.record(sample=sample)
+    cached_and_not(page, model, corpus.test[: 20 if run.quick else 2 * context])
+
+    patches.section(run, share=1 - 2 * SHARE)
+
+
+def fit(
+    run: kit.Training, corpus: kit.Corpus, model: nn.Module, context: int, updates: int, **more: Any
+) -> kit.History:
+    size = len(corpus.train)
+    steps, batch = min(context, size - 1), max(2, (256 if run.quick else 1024) // context)
+    epoch = size / (batch * steps)
+
+    def loss(update: kit.Update) -> tr.Tensor:
+        ids = corpus.train[update.rng.integers(0, size - steps, (batch, 1)) + np.arange(steps + 1)]
+        return nn.cross_entropy(model(ids[:, :-1])[0], ids[:, 1:])
+
+    return kit.train(
+        run,
+        model,
+        loss,
+        validate=lambda: kit.stream_loss(model, corpus.validation[: 500 if run.quick else 8000]),
+        updates=int(np.clip(30 * epoch, 200, updates)),
+        most_updates=max(400, int(60 * epoch)),
+        share=SHARE,
+        weight_decay=0.1,
+        checks=5,
+        **more,
+    )
+
+
+def compare(
+    run: kit.Training, corpus: kit.Corpus, trained: dict[str, Any], histories: list[kit.History]
+) -> None:
+    page, (ours, theirs) = run.page, trained
+    test = corpus.test[:2000] if run.quick else corpus.test
+    scores = {
+        name: corpus.per_character(kit.stream_loss(kit.fast(run, model), test))
+        for name, model in trained.items()
+    }
+    bigram = corpus.per_character(corpus.counting_losses()[1])
+    figure, ax = plots.figure()
+    moment, rows = min(history.seconds for history in histories), []
+    for (name, model), history in zip(trained.items(), histories, strict=True):
+        updates, losses = np.transpose(history.checks)
+        seconds = updates / history.updates * history.seconds
+        ax.plot(seconds, losses, marker="o", markersize=3.5, label=name)
+        size, then = sum(p.size for p in model.parameters()), np.interp(moment, seconds, losses)
+        rows.append([name, size, history.updates, round(history.seconds, 1), round(then, 3)])
+    ax.axvline(moment, color=plots.GREY, linestyle=":", linewidth=1)
+    ax.set(xlabel="seconds of training", ylabel="validation loss, nats per token", xlim=0)
+    ax.grid(alpha=0.25)
+    ax.legend()
+
+    page.heading(f"Beside the {theirs}, at equal time")
+    page.text(
+        """{budget} The score comes from the last tenth of the text, which neither has seen. Do not
+        count on the Transformer to win here. Its strength is that it keeps a large parallel machine
+        busy, and goes on improving with more text; a small model on a few cores shows neither.""",
+        budget="Both models were given the same time."
+        if run.seconds
+        else "Each model ran a set number of updates, so that the scores can be repeated, and the "
+        "table compares them at the same moment. With --seconds, both get just the same time.",
+    )
+    page.scores(
+        "Held-out loss in nats per character (lower is better)", scores | {"Counting pairs": bigram}
+    )
+    page.table(["Model", "Parameters", "Updates", "Seconds", f"Validation at {moment:.1f} s"], rows)
+    page.figure(figure, "learning-curve", "The dotted line is the moment that the table compares.")
+    page.record(validation_loss=scores[ours], recurrent_loss=scores[theirs], bigram_loss=bigram)
+
+
+@tr.no_grad()
+def cached_and_not(page: kit.Page, model: models.TransformerDecoder, ids: Array) -> None:
+    began, state, cached = time.perf_counter(), None, []
+    for t in range(len(ids)):
+        logits, state = model(ids[t : t + 1], state)
+        cached.append(logits.value[-1])
+    middle = time.perf_counter()
+    afresh = [model(ids[: t + 1])[0].value[-1] for t in range(len(ids))]
+    gap = float(np.abs(np.subtract(cached, afresh)).max())
+    page.text(
+        """A new token changes nothing about the ones before it, so their keys and values can be
+        kept. That cache is to a Transformer what the state is to a cell, except that it holds a
+        key and a value for every position in reach. Taking {} tokens one at a time took {:.0f} ms
+        with the cache, and {:.0f} ms when each step started afresh. The
+        logits differ by {:.0e} at most.""",
+        *(len(ids), 1e3 * (middle - began), 1e3 * (time.perf_counter() - middle), gap),
+    )
+    page.record(cache_gap=gap)
+
+
+def writer(saved: kit.Saved) -> text.Writer:
+    vocabulary = kit.Vocabulary(saved["vocabulary"])
+    sizes = (saved[key] for key in ("hidden", "heads", "layers", "context"))
+    return text.Writer(saved.load(build(vocabulary, *sizes)), vocabulary, saved["tokens"])
+
+
+def answer(
+    saved: kit.Saved, prompt: str = "", temperature: float = 0.8, length: int = 400, seed: int = 0
+) -> str:
+    return writer(saved).write(prompt, length, temperature, seed)
+
+
+def predict(
+    saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400, seed: int = 0
+) -> list[str]:
+    return writer(saved).complete(lines, length, temperature, seed)

@@ -1,0 +1,83 @@
+"""The second half of the lesson `transformer`: the same blocks, reading an image."""
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import models, nn
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.data.digit_scenes import jittered
+from tinygrad_rnn.demos.kit import evaluation
+from tinygrad_rnn.viz import plots
+
+PATCH, HELD_OUT = 4, 360
+
+
+def section(run: kit.Training, share: float) -> None:
+    page, (images, digits) = run.page, kit.datasets.digits()
+    order = run.rng(1).permutation(len(images))
+    test, validation, train = np.split(order, [HELD_OUT, HELD_OUT + 150])
+    model = models.PatchClassifier((8, 8), PATCH, 10, 64, 4, 2, hidden_size=128, rng=run.seed)
+    batches = kit.Batches(train, 64, run.seed)
+
+    def loss(update: kit.Update) -> tr.Tensor:
+        batch = batches[update.number]
+        return nn.cross_entropy(model(centred(jittered(images[batch], update.rng))), digits[batch])
+
+    kit.train(
+        run,
+        model,
+        loss,
+        lambda: nn.cross_entropy(model(centred(images[validation])), digits[validation]).item(),
+        updates=600,
+        most_updates=2000,
+        lr=0.003,
+        name="digits",
+        share=share,
+        checks=5,
+        weight_decay=0.1,
+        fuse=False,
+    )
+    guesses = model(centred(images[test])).argmax(-1)
+    right, received = guesses == digits[test], model.encoder.weights[:, -1].mean((1, 2))
+    means = np.array([images[train][digits[train] == digit].mean(0) for digit in range(10)])
+    nearest = np.square(images[test, None] - means).sum((2, 3)).argmin(1) == digits[test]
+
+    page.heading("An image is a sequence too")
+    page.text(
+        """Nothing in a block knows about text. Cut an image into patches of {0} × {0} pixels, turn
+        each into a vector with one `Linear` layer, and add a learned vector that says where it
+        lay. With no causal mask the blocks are an *encoder*, and the mean of their outputs names
+        the image. These are {1}. The score comes from {2} held-out images, so the true accuracy
+        may be anywhere from {3}.""",
+        *(PATCH, kit.datasets.DIGITS_CREDIT, len(test), evaluation.chance_range(right)),
+    )
+    scores = {"Transformer on patches": right.mean(), "The nearest mean image": nearest.mean()}
+    page.scores("Held-out digits named rightly", scores, ".1%")
+    page.record(digit_accuracy=right.mean(), nearest_mean_accuracy=nearest.mean())
+
+    shown = evaluation.hits_and_misses(right)
+    figure, axes = plots.figure(2, len(shown), (1.05 * len(shown) + 0.4, 2.6), squeeze=False)
+    for (above, below), i in zip(axes.T, shown, strict=True):
+        above.imshow(images[test[i]], "Greys", extent=(0, 8, 8, 0))
+        for draw_lines in (above.hlines, above.vlines):
+            draw_lines(range(PATCH, 8, PATCH), 0, 8, plots.COLOURS[0], linewidth=0.8)
+        above.set_title(
+            f"✓ {guesses[i]}" if right[i] else f"✗ {guesses[i]}, not {digits[test[i]]}", size=10
+        )
+        below.imshow(
+            received[i].reshape(-1, 8 // PATCH), "Blues", vmin=0, vmax=received[shown].max()
+        )
+    for ax in axes.flat:
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set_visible(True)
+    page.figure(
+        figure,
+        "patches",
+        "Held-out digits, with any mistakes last. Below each, the mean attention that its patches "
+        "receive in the last layer.",
+    )
+
+
+def centred(images: Array) -> Array:
+    return np.asarray(3 * images - 1)

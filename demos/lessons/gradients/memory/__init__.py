@@ -1,0 +1,187 @@
+"""See why a network needs recurrence, and why a long memory needs gates."""
+
+from typing import Annotated
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import nn, viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.data.memory_tasks import (
+    LENGTH,
+    LETTERS,
+    PLACES,
+    WORD,
+    EveryState,
+    FeedForward,
+    LastState,
+    adding,
+    strings,
+)
+from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.viz import plots
+from tinygrad_rnn.viz.text import number
+
+from .gates import inside_gru, inside_lstm
+
+Steps = Annotated[int, kit.option("Length of the adding problem.", min=4, max=1000)]
+SOLVED = 0.02  # mean squared error
+
+
+def lesson(run: kit.Training, steps: Steps = 100, hidden: options.Hidden = 32) -> None:
+    why_recurrence(run, hidden)
+    models = long_gap(run, steps, hidden)
+    xs, targets = adding(run.rng(5), 10, steps)
+    clearest = targets.argmax()  # a marked number near 0 would leave little to see
+    inside_lstm(run, models["lstm"], xs[clearest], targets[clearest])
+    inside_gru(run, models["gru"], xs[clearest], targets[clearest])
+
+
+def why_recurrence(run: kit.Training, hidden: int) -> None:
+    page, early = run.page, PLACES // 2
+
+    def accuracy_by_place(name: str, model: nn.Module) -> list[float]:
+        def loss(update: kit.Update) -> tr.Tensor:
+            xs, labels = strings(update.rng, update.rng.integers(early, size=64))
+            return nn.cross_entropy(model(xs), labels)
+
+        label = f"“{WORD}”, {name}"
+        kit.train(
+            run,
+            model,
+            loss,
+            updates=600,
+            lr=0.01,
+            name=f"word-{name.lower()}",
+            label=label,
+            share=0.05,
+            fuse=False,
+        )
+        tests = (strings(run.rng(1), np.full(400, place)) for place in range(PLACES))
+        with tr.no_grad():
+            return [np.mean(model(xs).argmax(-1)[:, -1] == labels[:, -1]) for xs, labels in tests]
+
+    models = {"RNN": EveryState(hidden, run.rng()), "feed-forward": FeedForward(hidden, run.rng())}
+    accuracy = {name: accuracy_by_place(name, model) for name, model in models.items()}
+
+    page.heading("Why recurrence")
+    page.text(
+        """Two networks read {length} random letters from “{letters}”, and say at each position
+        whether “{word}” has turned up yet. In training, the word always starts within the first
+        {early} letters. A feed-forward network has separate weights for each position, so what it
+        learns in one place tells it nothing about another. An RNN uses the same weights at
+        every position.""",
+        length=LENGTH,
+        letters=LETTERS,
+        word=WORD,
+        early=early,
+    )
+    figure, ax = plots.figure()
+    ax.axvspan(0.5, early + 0.5, color="#eef1f5", label="seen in training")
+    for name, scores in accuracy.items():
+        ax.plot(range(1, PLACES + 1), 100 * np.array(scores), marker="o", label=name)
+    ax.set(xlabel=f"where “{WORD}” starts", ylabel="final answers right, %", ylim=(40, 103))
+    ax.legend(loc="lower left")
+    page.figure(figure, "positions", "New strings, half of them with the word. Guessing gets 50%.")
+    late = {name: float(np.mean(scores[early:])) for name, scores in accuracy.items()}
+    page.scores("Accuracy where the word was never seen in training", late, ".1%")
+    page.record(
+        early_accuracy={name: np.mean(scores[:early]) for name, scores in accuracy.items()},
+        late_accuracy_rnn=late["RNN"],
+        late_accuracy_feed_forward=late["feed-forward"],
+    )
+
+
+def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]:
+    page, count = run.page, 100 if run.quick else 2000
+    validation, test = adding(run.rng(2), count // 5, steps), adding(run.rng(3), count, steps)
+
+    def error(model: LastState, xs: Array, targets: Array) -> tr.Tensor:
+        return nn.mse(model(xs), targets).named("L")
+
+    def fit(name: str, model: LastState) -> kit.History:
+        return kit.train(
+            run,
+            model,
+            loss=lambda update: error(model, *adding(update.rng, 32, steps)),
+            validate=lambda: error(model, *validation).item(),
+            updates=2000,
+            lr=0.01,
+            name=name,
+            label=name.upper(),
+            share=0.3,
+            checks=40,
+            patience=None,  # the error stays flat for a long time before it falls
+            good_enough=SOLVED / 10,
+        )
+
+    def flows() -> dict[str, Array]:
+        """The gradient that reaches each state, as a part of the last state's."""
+        few = test[0][:16], test[1][:16]
+        norms = {
+            name: plots.gradient_norms(error(model, *few), "C" if name == "lstm" else "h")
+            for name, model in models.items()
+        }
+        return {name.upper(): each / (each[-1] or 1) for name, each in norms.items()}
+
+    models = {
+        name: LastState(kit.CELLS[name](2, hidden, rng=run.rng()), run.rng(4))
+        for name in ("rnn", "lstm", "gru")
+    }
+    before = flows()
+    histories = [fit(name, model) for name, model in models.items()]
+    with tr.no_grad():
+        errors = {name: error(model, *test).item() for name, model in models.items()}
+    guessing = float(np.mean((test[1] - 1) ** 2))
+
+    page.heading("A long gap")
+    page.text(
+        """In the *adding problem*, a network reads {} random numbers between 0 and 1. Two of them
+        are marked, one in each half, and after the last step it must give their sum. It has to keep
+        the first for up to {} steps, and ignore everything in between. Each cell has {} units and
+        the same training.""",
+        *(steps, steps - 1, hidden),
+    )
+    scores = {name.upper(): errors[name] for name in sorted(errors, key=errors.__getitem__)}
+    page.scores(
+        "Mean squared error on new sequences (lower is better)",
+        scores | {"Always answering 1": guessing},
+        ".4f",
+    )
+    solved = [name for name, score in scores.items() if score < SOLVED]
+    page.text("Below {}, which counts as solved: {}.", SOLVED, ", ".join(solved) or "none of them")
+    if not {"LSTM", "GRU"} <= set(solved):
+        page.text("A gated cell has not got there, so what follows is rough. Try more `--updates`.")
+    page.figure(
+        kit.learning_curve(*histories, loss="mean squared error", log=True),
+        "learning-curve",
+        "A model stops training once it is well past solving the task.",
+    )
+    show_flows(page, before, flows())
+    page.record(
+        **{f"{name}_mse": score for name, score in errors.items()},
+        baseline_mse=guessing,
+        steps=steps,
+    )
+    return models
+
+
+def show_flows(page: kit.Page, before: dict[str, Array], after: dict[str, Array]) -> None:
+    page.text(
+        """The error at the end can only teach the steps that its gradient reaches. Gates do not
+        promise a path back: untrained, a gated cell may lose the gradient faster than the RNN. What
+        they offer is a path that is easy to *learn*, by holding one gate open. For the LSTM, the
+        state that is measured here is C."""
+    )
+    figure, axes = plots.figure(1, 2, size=(9, 3.6), sharey=True)
+    for ax, lines, title in zip(axes, (before, after), ("Before training", "After"), strict=True):
+        viz.gradient_flow(lines, ax=ax, title=title)
+    axes[0].set_ylabel("gradient, as a part of the last step's")
+    axes[1].set_ylabel("")
+    first = {name: norms[0] for name, norms in after.items()}
+    parts = ", ".join(f"{number(part, 1)} in the {name}" for name, part in first.items())
+    page.figure(
+        figure, "gradient-flow", f"After training, the part that reaches step 1 is {parts}."
+    )
+    page.record(first_gradient_after_training=first)

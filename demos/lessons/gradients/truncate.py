@@ -1,0 +1,193 @@
+"""Cut a long graph into windows, and measure what that saves and what it loses."""
+
+import gc
+import tracemalloc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.viz import plots
+
+from .unroll.model import Hidden, NextCharacter, Updates, choose_text, read, train
+
+Steps = Annotated[int, kit.option("Length of the passages.", min=4, max=1000)]
+Window = Annotated[int, kit.option("The window for the endless stream.", min=1, max=100)]
+BATCH = 16
+
+
+def in_windows(
+    model: NextCharacter, ids: Array, window: int, cut: bool = True
+) -> Iterator[tr.Tensor]:
+    """Each window's loss. This loop is all there is to truncated BPTT."""
+    state = None
+    for start in range(0, len(ids) - 1, window):
+        L, state = model(ids[start : start + window + 1], state)
+        yield L
+        del L  # or it would hold this window's graph while the next is made
+        if cut:
+            state = tr.detach(state)
+
+
+def lesson(
+    run: kit.Run,
+    cell: options.Cell = "rnn",
+    steps: Steps = 128,
+    window: Window = 8,
+    data: options.File = None,
+    hidden: Hidden = 48,
+    updates: Updates = 600,
+) -> None:
+    page, text = run.page, choose_text(None, 4, data)
+    corpus, vocabulary = read(data, also=text)
+    stream, steps = vocabulary.encode(corpus), min(steps, 32) if run.quick else steps
+    model = NextCharacter(cell, len(vocabulary), hidden, run.seed)
+    train(run, model, stream, updates)
+
+    def passages(length: int) -> Array:
+        starts = run.rng().integers(len(stream), size=BATCH)
+        return stream.take(np.arange(length + 1)[:, None] + starts, mode="wrap")  # (T + 1, B)
+
+    page.text(
+        """The backward pass needs every value that the forward pass made, so the graph of a long
+        text will not fit in memory. Truncated BPTT reads the text in windows. The state is carried
+        from one window to the next, but it is *detached*: it keeps its numbers, not its past."""
+    )
+    page.sample(
+        "for window in windows:\n"
+        "    L, state = model(window, state)\n"
+        "    L.backward()\n"
+        "    state = tr.detach(state)"
+    )
+    show_cut(page, model, text, vocabulary)
+    show_reach(page, model, passages(min(steps, 32)))
+    trade_off(page, model, passages(steps))
+    endless_stream(page, model, passages((10 if run.quick else 60) * window), window)
+
+
+def show_cut(page: kit.Page, model: NextCharacter, text: str, vocabulary: kit.Vocabulary) -> None:
+    page.heading("The gradient stops at the cut")
+    ids, losses, state = vocabulary.encode(text), [], None
+    for t in tr.steps(range(4)):
+        loss, state = model.step(ids[t], ids[t + 1], tr.detach(state) if t == 2 else state)
+        losses.append(loss)
+    L = sum(losses[1:], losses[0]).named("L")
+    page.figure(
+        viz.draw(L, inputs=text[:-1], targets=text[1:]),
+        "cut",
+        f"A trained network on “{text}”, in two windows of two steps. The state crosses the "
+        "cut, but h₂ gets no gradient from the steps after it.",
+    )
+
+
+def show_reach(page: kit.Page, model: NextCharacter, ids: Array) -> None:
+    page.text(
+        """Take the loss of the last step alone. Without a cut, its gradient reaches every earlier
+        state. With one, it reaches the start of its own window, and is exactly zero before that.
+        No dependency longer than the window sends any signal."""
+    )
+    T = len(ids) - 1
+    windows = {"no cut": T, f"window of {T // 2}": T // 2, f"window of {T // 4}": T // 4}
+    flows = {label: last_loss_flow(model, ids, window) for label, window in windows.items()}
+    page.figure(
+        viz.gradient_flow(flows, title="The gradient of the last step's loss"),
+        "flow",
+        "Inside a window the lines lie on top of each other: there the gradient is unchanged.",
+    )
+    page.record(steps_reached={label: np.count_nonzero(flow) for label, flow in flows.items()})
+
+
+def trade_off(page: kit.Page, model: NextCharacter, ids: Array) -> None:
+    page.heading("What it loses, and what it saves")
+    steps = len(ids) - 1
+    windows = sorted({*(2**n for n in range(steps.bit_length())), steps})
+    losses_by, gradients, peaks = zip(*(measure(model, ids, k) for k in windows), strict=True)
+    errors = [plots.norm(g - gradients[-1]) / (plots.norm(gradients[-1]) or 1) for g in gradients]
+    page.text(
+        """Here the same {} passages of {} steps are read with each window length, and the windows'
+        gradients are added up. The loss is the same in every row: the forward pass does not notice
+        the cuts. The gradient does. Its error is its distance from the full gradient, as a part of
+        the full gradient's length.""",
+        *(BATCH, steps),
+    )
+    page.table(
+        ["Window", "Loss", "Gradient error", "Peak memory, MB"],
+        [
+            [k, f"{loss:.6f}", f"{error:.1%}", f"{peak:.2f}"]
+            for k, loss, error, peak in zip(windows, losses_by, errors, peaks, strict=True)
+        ],
+        "The last row is full BPTT. Memory is what Python allocated during the passes.",
+    )
+    figure, (left, right) = plots.figure(1, 2)
+    left.plot(windows, 100 * np.array(errors), "o-")
+    right.plot(windows, peaks, "o-", color=plots.COLOURS[1])
+    for ax, label in ((left, "gradient error, %"), (right, "peak memory, MB")):
+        ax.set(xscale="log", xlabel="window, in steps", ylabel=label, ylim=(0, None))
+        ax.set_xticks(windows[::-1][:: 1 + len(windows) // 9], minor=False)
+        ax.minorticks_off()
+    page.figure(figure, "trade-off", "A longer window buys a truer gradient with more memory.")
+    page.record(windows=windows, losses=losses_by, gradient_errors=errors, peak_megabytes=peaks)
+
+
+def endless_stream(page: kit.Page, model: NextCharacter, ids: Array, window: int) -> None:
+    page.heading("An endless stream")
+    count = (len(ids) - 1) // window
+    held = {cut: held_memory(model, ids, window, cut) for cut in (True, False)}
+    page.text(
+        """Now keep reading, {} steps at a time. Once its state is detached, nothing refers to a
+        window's graph, and it is freed. Without the cut, the state holds on to every step since
+        the first. After {:,} steps that is {:.1f} MB, against {:.2f} MB.""",
+        *(window, count * window, held[False][-1], held[True][-1]),
+    )
+    figure, ax = plots.figure()
+    for cut, label in ((False, "never detached"), (True, "detached after each window")):
+        ax.plot(window * np.arange(1, count + 1), held[cut], label=label)
+    ax.set(xlabel="steps read", ylabel="memory held, MB", ylim=(0, None))
+    ax.legend()
+    page.figure(figure, "stream")
+    page.record(stream_megabytes={"detached": held[True], "never_detached": held[False]})
+
+
+def last_loss_flow(model: NextCharacter, ids: Array, window: int) -> Array:
+    """‖∂L_T/∂h_t‖ for every step, when the state is cut `window` steps before the end."""
+    states, state, T = [], None, len(ids) - 1
+    for t in tr.steps(range(T)):
+        loss, state = model.step(ids[t], ids[t + 1], tr.detach(state) if t == T - window else state)
+        states.append(getattr(state, "h", state))
+    return np.array([plots.norm(g.value) for g in tr.grad(loss, states)])
+
+
+def measure(model: NextCharacter, ids: Array, window: int) -> tuple[float, Array, float]:
+    """The loss per step, all the parameters' gradients as one vector, and the peak memory."""
+    model.zero_grad()
+    total = 0.0
+    with tracing() as megabytes:
+        for L in in_windows(model, ids, window):
+            L.backward()
+            total += L.item()
+            del L
+        _, peak = megabytes()
+    gradient = np.concatenate([w.grad.ravel() for w in model.parameters() if w.grad is not None])
+    return total / (len(ids) - 1), gradient, peak
+
+
+def held_memory(model: NextCharacter, ids: Array, window: int, cut: bool) -> list[float]:
+    with tracing() as megabytes:
+        return [megabytes()[0] for _ in in_windows(model, ids, window, cut)]
+
+
+@contextmanager
+def tracing() -> Iterator[Callable[[], list[float]]]:
+    """Gives a function that says how many megabytes are held now, and were at the peak."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        yield lambda: [round(size / 1e6, 2) for size in tracemalloc.get_traced_memory()]
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,175 @@
+"""Train a model to label every frame of a clip or, given --data, every word of a sentence."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+import tinygrad_rnn as tr
+from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.data import digit_scenes
+from tinygrad_rnn.demos.data.digit_scenes import FRAME, MAX_FRAMES, MOVES
+from tinygrad_rnn.demos.kit import evaluation, options
+from tinygrad_rnn.viz import plots
+
+from . import tagging
+
+Data = Annotated[
+    list[Path] | None,
+    options.file_option("A token and its tag on each line, and a blank line between sentences."),
+]
+TagColumn = Annotated[int | None, kit.option("The column of tags, by its number from 1.", min=2)]
+LABELS, FRAMES = list(MOVES), 12
+
+
+class FrameEncoder(models.ImageEncoder):
+    """Scales each frame first. With faint inputs, an LSTM long confuses left with right."""
+
+    def forward(self, images: Array) -> tr.Tensor:
+        centred = images - images.mean((-2, -1), keepdims=True)
+        return super().forward(centred / (centred.std((-2, -1), keepdims=True) + 1e-3))
+
+
+def build(cell: str, hidden: int, seed: int = 0) -> models.SequenceTagger:
+    rng = np.random.default_rng(seed)
+    encoder = FrameEncoder(FRAME, FRAME, 32, patch=FRAME, channels=64, rng=rng)
+    return models.SequenceTagger(encoder, len(LABELS), hidden, kit.CELLS[cell], rng=rng)
+
+
+def one_at_a_time(model: models.SequenceTagger, clips: Array) -> tr.Tensor:
+    """The same model with no memory: every frame is a clip of its own."""
+    y: tr.Tensor = model(clips.reshape(-1, 1, FRAME, FRAME))
+    return y.reshape(*clips.shape[:2], -1)
+
+
+def lesson(
+    run: kit.Training,
+    data: Data = None,
+    test: options.Test = None,
+    tag_column: TagColumn = None,
+    cell: options.Cell = "lstm",
+    hidden: options.Hidden = 96,
+) -> None:
+    if data:
+        return tagging.lesson(run, data, test, tag_column, cell, hidden)
+    if test:
+        raise kit.UserError("--test scores a model of your own tags. Give those with --data.")
+    page, (digits, _) = run.page, kit.datasets.digits()
+    split = kit.split(range(len(digits)), run.seed)
+    count = 50 if run.quick else 500
+    validation = digit_scenes.clips(digits[split.validation], count // 2, FRAMES, run.rng(1))
+    clips, truth = digit_scenes.clips(digits[split.test], count, FRAMES, run.rng(2))
+    model, forgetful = build(cell, hidden, run.seed), build(cell, hidden, run.seed)
+
+    def train(model: models.SequenceTagger, name: str | None, label: str) -> kit.History:
+        def logits(clips: Array) -> tr.Tensor:
+            return one_at_a_time(model, clips) if model is forgetful else model(clips)
+
+        def loss(update: kit.Update) -> tr.Tensor:
+            clips, labels = digit_scenes.clips(digits[split.train], 32, FRAMES, update.rng)
+            return nn.cross_entropy(logits(clips), labels)
+
+        def validate() -> float:
+            return float(nn.cross_entropy(logits(validation[0]), validation[1]))
+
+        return kit.train(
+            run,
+            model,
+            loss,
+            validate,
+            updates=1200,
+            lr=0.008,
+            name=name,
+            label=label,
+            share=0.5,
+            most_updates=5000,
+            patience=None,
+        )
+
+    histories = train(model, None, cell.upper()), train(forgetful, "one-frame", "One frame")
+
+    page.text(
+        """Many inputs, and an output for each. A digit moves about, turns and rests, and every
+        frame is to be labelled with the way it *last moved*. The edges wrap round, so a single
+        frame holds no clue. The model must compare each frame with the one before and, while the
+        digit rests, remember. The clips are made of {}.""",
+        kit.datasets.DIGITS_CREDIT,
+    )
+    page.equations(
+        "x_t = encoder(frame_t)      h_t = cell(x_t, h_{t-1})      y_t = W_hy·h_t + c",
+        "L = L_1 + … + L_T,      L_t = −log softmax(y_t)[label_t]",
+    )
+    L = nn.cross_entropy(model(clips[:1, :4]), truth[:1, :4], reduction="sum").named("L")
+    inputs, targets = [f"frame {t + 1}" for t in range(4)], [LABELS[i] for i in truth[0, :4]]
+    page.figure(
+        viz.draw(L, "cells", inputs=inputs, targets=targets),
+        "graph",
+        "Each step has its own loss. The state runs one way, so the model can label a live stream.",
+    )
+
+    page.heading("With memory, and without")
+    with tr.no_grad():
+        guesses, blind = model(clips).argmax(-1), one_at_a_time(forgetful, clips).argmax(-1)
+    right, resting = guesses == truth, ~np.diff(clips, axis=1).any((2, 3))
+    commonest = np.mean(truth == np.bincount(validation[1].ravel()).argmax())
+    page.text(
+        """The rival is the same network, trained on the same clips, but shown each frame alone. The
+        score comes from {} clips of digit images that neither has seen. In frames where the digit
+        rests, and only memory can tell, the {} gets {:.1%} right.""",
+        *(count, cell.upper(), right[:, 1:][resting].mean()),
+    )
+    scores = {cell.upper(): right.mean(), "One frame at a time": np.mean(blind == truth)}
+    page.scores("Held-out frames right", scores | {"Always the commonest label": commonest}, ".1%")
+    page.figure(kit.learning_curve(*histories), "learning-curve")
+    page.record(
+        accuracy=right.mean(),
+        one_frame_accuracy=np.mean(blind == truth),
+        majority_accuracy=commonest,
+    )
+
+    page.heading("Frame by frame")
+    shown = evaluation.hits_and_misses(right.all(1), hits=2, misses=2)
+    page.figure(
+        film(clips[shown], truth[shown], guesses[shown]),
+        "clips",
+        "Held-out clips, with the model's label under each frame. A cross marks a mistake, and "
+        "the true label follows. Clips with mistakes come last.",
+    )
+    digit_scenes.write_frames(run.out / "clip.tiff", clips[0])
+    page.text(
+        """To label clips of your own, list their files, one a line, and give the list to
+        `--predict`. [clip.tiff](clip.tiff) is an example, with a page for each frame. The same
+        model tags words: give `--data` a file with a token and its tag on each line."""
+    )
+
+
+def film(clips: Array, truth: Array, guesses: Array) -> plots.Plot:
+    figure, axes = plots.figure(len(clips), size=(8, 1.15 * len(clips)), squeeze=False)
+    for ax, clip, labels, answers in zip(axes[:, 0], clips, truth, guesses, strict=True):
+        framed = np.pad(clip, [(0, 0), (0, 0), (1, 1)], constant_values=np.nan)
+        ax.imshow(np.hstack([*framed]), cmap="Greys", vmin=-0.15, vmax=1, interpolation="none")
+        ax.set_axis_off()
+        for t, (label, answer) in enumerate(zip(labels, answers, strict=True)):
+            text = LABELS[answer] if answer == label else f"✗ {LABELS[answer]}\n({LABELS[label]})"
+            colour = "black" if answer == label else "firebrick"
+            ax.text((t + 0.5) * (FRAME + 2), FRAME + 1, text, ha="center", va="top", color=colour)
+    return figure
+
+
+def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
+    if saved["data"]:
+        return tagging.predict(saved, lines)
+    model = saved.load(build(saved["cell"], saved["hidden"]))
+
+    @tr.no_grad()
+    def label(path: Path) -> str:
+        clip = digit_scenes.read_frames(path, (FRAME, FRAME), MAX_FRAMES + 1)
+        if len(clip) > MAX_FRAMES:
+            raise kit.UserError(
+                f"{path} has over {MAX_FRAMES:,} frames. Cut it into shorter clips."
+            )
+        return " ".join(LABELS[i] for i in model(clip).argmax(-1))
+
+    return [label(Path(line.strip())) if line.strip() else "" for line in lines]

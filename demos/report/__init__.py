@@ -1,0 +1,1 @@
+"""What a lesson writes: its page, and the plots that several pages share."""

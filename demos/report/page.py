@@ -1,0 +1,165 @@
+"""A lesson's report: one offline index.html, its pictures as files, and metrics.json.
+
+Only the prose given to `text` is Markdown. Everything else, and every value formatted into that
+prose, is shown as typed.
+"""
+
+import base64
+import json
+import math
+import re
+import shlex
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+
+from ..console import UserError, say
+from ..data.files import write_text
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+)
+_MARKDOWN = MarkdownIt("commonmark", {"html": False})
+# A subscript, as in h_t, W_hh, C_{t-1} or word_t. Code spans are passed over.
+_SUBSCRIPT = re.compile(
+    r"<code>.*?</code>|(?<![A-Za-z_])([^\W\d_][\u0302\u0303]?|[a-z]+(?=_(?:\{|\w\b)))"
+    r"_(?:\{(.+?)\}|([A-Za-z0-9]+))",
+    re.S,
+)
+
+
+class Page:
+    """Call its methods in reading order."""
+
+    def __init__(self, out: Path, title: str, summary: str, command: Sequence[str] = ()) -> None:
+        index = out / "index.html"
+        if index.exists() and b"tinygrad_rnn" not in index.read_bytes():
+            raise UserError(
+                f"{index} is not a lesson's page, and would be lost. Give another --out."
+            )
+        out.mkdir(parents=True, exist_ok=True)
+        self.out, self.title, self.summary, self.command = out, title, summary, command
+        self.metrics: dict[str, Any] = {}
+        self.headings: list[str] = []
+        self.blocks: list[Markup] = []
+
+    def heading(self, title: str) -> None:
+        self.headings.append(title)
+        self.add("heading", title, len(self.headings))
+
+    def text(self, prose: str, /, *values: Any, **named: Any) -> None:
+        """Markdown, with h_t and C_{t-1} typeset. Values fill `{}` fields as in `str.format`."""
+        html = _typeset(_MARKDOWN.render(_dedent(prose)))
+        self.blocks.append(html.format(*values, **named) if values or named else html)
+
+    def equations(self, *lines: str) -> None:
+        """Plain Unicode maths, with subscripts typeset as in `text`."""
+        self.add("equations", [_typeset(escape(line)) for line in lines])
+
+    def sample(self, text: str, caption: str = "") -> None:
+        """Code or generated text, with its line breaks."""
+        self.add("sample", text, caption)
+
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = ""
+    ) -> None:
+        """Cells are text, numbers, `mark(…)`, or objects with HTML of their own."""
+        cells = [[_cell(value) for value in row] for row in rows]
+        numeric = [all(map(_looks_numeric, column)) for column in zip(*cells, strict=True)]
+        self.add("table", header, cells, numeric or [False] * len(header), caption)
+
+    def scores(self, caption: str, scores: Mapping[str, float], format: str = ".3f") -> None:
+        """The lesson's result beside its baselines, as bars and on the terminal. Ours is first."""
+        shown = {name: f"{score:{format}}" for name, score in scores.items()}
+        sizes = np.nan_to_num(np.abs(list(scores.values())), posinf=0)
+        widths = 100 * sizes / max(sizes.max(), 1 if format.endswith("%") else 1e-30)
+        self.add("scores", list(zip(shown, shown.values(), widths, strict=True)), caption)
+        say(f"{caption.rstrip('.')}: " + "; ".join(f"{name} {s}" for name, s in shown.items()))
+
+    def figure(self, figure: Any, name: str, caption: str = "", png: bool = False) -> None:
+        """A Matplotlib or `viz.draw` figure, also saved as NAME.svg and, if asked, NAME.png."""
+        for suffix in ("svg", "png") if png else ("svg",):
+            path = self.out / f"{name}.{suffix}"
+            figure.save(path) if hasattr(figure, "save") else figure.savefig(path)
+        svg = (self.out / f"{name}.svg").read_bytes()
+        points = re.search(rb'<svg[^>]*?\swidth="([\d.]+)', svg)
+        width = float(points[1]) * 4 / 3 if points else 720  # in CSS pixels
+        self.add("figure", base64.b64encode(svg).decode(), name, width, caption)
+
+    def player(self, animation: Any, name: str = "player", caption: str = "") -> None:
+        """The result of `viz.animate`. It is also saved as NAME.html."""
+        path = self.out / f"{name}.html"
+        animation.save(path)
+        self.add("player", path.read_text(encoding="utf-8"), name, caption)
+
+    def html(self, content: Any, caption: str = "") -> None:
+        """Trusted HTML, such as that of `viz.shaded_text`."""
+        self.add("html", Markup(getattr(content, "_repr_html_", lambda: content)()), caption)
+
+    def record(self, **metrics: Any) -> None:
+        """Add to metrics.json. NumPy values are welcome; NaN and infinity become null."""
+        self.metrics.update(metrics)
+
+    def save(self) -> Path:
+        metrics = json.dumps(_strict(self.metrics), indent=2, ensure_ascii=False, allow_nan=False)
+        write_text(self.out / "metrics.json", metrics + "\n")
+        page = TEMPLATES.get_template("page.html").render(
+            page=self, command=shlex.join(self.command)
+        )
+        write_text(self.out / "index.html", page)
+        return self.out / "index.html"
+
+    def add(self, block: str, *arguments: Any) -> None:
+        """Append a block, made by the macro of that name in blocks.html."""
+        self.blocks.append(getattr(TEMPLATES.get_template("blocks.html").module, block)(*arguments))
+
+
+def mark(text: str, right: bool) -> Markup:
+    """A model's answer with a tick or a cross, for a table's cell."""
+    kind, sign = ("right", "✓") if right else ("wrong", "✗")
+    return Markup('<span class="{}">{} {}</span>').format(kind, sign, text)
+
+
+def _dedent(prose: str) -> str:
+    """The first line of a triple-quoted string has no indent, so it is left out of the count."""
+    first, _, rest = prose.partition("\n")
+    return f"{first}\n{textwrap.dedent(rest)}"
+
+
+def _typeset(html: str) -> Markup:
+    def subscript(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0]
+        return f"{match[1]}<sub>{(match[2] or match[3]).replace('-', '−')}</sub>"
+
+    return Markup(_SUBSCRIPT.sub(subscript, str(html)))
+
+
+def _cell(value: Any) -> Any:
+    if hasattr(value, "_repr_html_"):
+        return Markup(value._repr_html_())
+    if isinstance(value, (float, np.floating)):
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
+    if isinstance(value, (int, np.integer)) and not isinstance(value, bool):
+        return f"{value:,}"
+    return value if isinstance(value, str) else str(value)
+
+
+def _looks_numeric(cell: str) -> bool:
+    return bool(re.fullmatch(r"([-−+]?[\d.,]+(e[-+]?\d+)? ?\S{0,2}|nan|inf|[-–—])?", cell))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""How a lesson's model is trained. Start in trainer.py."""
