@@ -59,6 +59,10 @@ class Watcher:
     def read(self, tensor: Any) -> None:
         """A tensor's numbers left the graph: by `.value`, `.item()`, `if`, `detach` and so on."""
 
+    def read_ids(self, ids: Any, checked: bool) -> None:
+        """A read of whole numbers that an op will take as its index. `checked`: none may be < 0."""
+        self.read(ids)
+
     def passed(self, edge: Edge) -> None:
         """The backward walk sent a gradient along an edge."""
 

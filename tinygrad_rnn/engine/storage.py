@@ -120,4 +120,13 @@ def copy_arguments(args: dict[str, Any]) -> dict[str, Any]:
 def _copy(arg: Any) -> Any:
     if type(arg) in (tuple, list):
         return type(arg)([x if type(x) in (int, slice) else _copy(x) for x in arg])
-    return np.array(arg) if isinstance(arg, (np.ndarray, Storage)) else arg
+    return np.array(read_ids(arg)) if isinstance(arg, (np.ndarray, Storage)) else arg
+
+
+def read_ids(ids: Any, checked: bool = False) -> Any:
+    """The numbers of a tensor of ids, on their way into an index. Anything else stays as it is."""
+    if not isinstance(ids, Storage) or ids.dtype.kind not in "iu":
+        return ids
+    if now.watcher is not None:
+        now.watcher.read_ids(ids, checked)
+    return ids._array

@@ -10,6 +10,7 @@ from ..engine import ops
 from ..engine.context import now
 from ..engine.errors import at_step, require_numbers
 from ..engine.functions import astype
+from ..engine.storage import read_ids
 from . import init
 from .module import Module, Parameter
 
@@ -86,7 +87,9 @@ class Dropout(Module):
 
 def checked_ids(ids: Any, count: int, noun: str) -> Array:
     """Ids as an integer array. NumPy would read −1 as the last one, and hide the mistake."""
-    array = np.asarray(ids) if isinstance(ids, str) else require_numbers(ids)
+    array = (
+        np.asarray(ids) if isinstance(ids, str) else require_numbers(read_ids(ids, checked=True))
+    )
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(
             f"A {noun} must be an integer id, but these are {array.dtype}. Look each {noun} up "

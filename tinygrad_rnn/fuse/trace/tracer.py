@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -15,8 +16,6 @@ from ...core.tensor import Op, Tensor, as_tensor
 from ...engine import ops
 from ...engine.context import now, setting
 from ...engine.nested import leaves, map_leaves
-from ...engine.storage import copy_arguments
-from ...nn.layers import checked_ids
 from ...sequences.unrolling import Cell
 from .graph import BUILT_IN, CannotFuse, Node, Recorder, Traced, ancestors
 from .guard import Guard
@@ -136,7 +135,7 @@ class _Tracer(Recorder):
     def example(self, like: Any) -> Any:
         if not isinstance(like, Tensor):
             return like
-        tensor = Traced(like.value, requires_grad=like.dtype.kind == "f")
+        tensor = Traced(like._array, requires_grad=like.dtype.kind == "f")
         self.note(tensor, varies=True)
         return tensor
 
@@ -157,12 +156,7 @@ class _Tracer(Recorder):
         self.note(out, op=op, inputs=operands, args=args, varies=varies)
         if varies:
             out.__class__ = Traced
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-            ("tinygrad_rnn.core", "tinygrad_rnn.engine")
-        ):
-            frame = frame.f_back
-        self.frames[frame] = None
+        self.frames[_cell_frame(sys._getframe(1))] = None
 
     def collect_variables(self) -> None:
         """Borrow the names of the cell's own variables, for the generated code."""
@@ -174,15 +168,24 @@ class _Tracer(Recorder):
         self.frames.clear()
 
     def read(self, tensor: Tensor) -> None:
-        node = self.node_of.get(tensor)
-        if node is None or not node.varies:
-            self.reads_values = True
-            return
-        callers = {frame.f_code for frame, _ in traceback.walk_stack(sys._getframe())}
-        is_ids = node is self.nodes[0] and node.dtype.kind in "iu" and self.ids is None
-        if not is_ids or callers.isdisjoint({copy_arguments.__code__, checked_ids.__code__}):
+        if (node := self.node_of.get(tensor)) and node.varies:
             raise _read_error()
-        self.ids = tensor, checked_ids.__code__ in callers
+        self.reads_values = True
+
+    def read_ids(self, ids: Tensor, checked: bool) -> None:
+        if self.node_of.get(ids) is self.nodes[0] and self.ids is None:  # x itself
+            self.ids = ids, checked
+        else:
+            self.read(ids)
+
+
+def _cell_frame(innermost: FrameType) -> FrameType:
+    """The innermost frame in a file of the cell itself, or of a `forward` that it has called."""
+    stack = (frame for frame, _ in traceback.walk_stack(innermost))
+    frames = list(takewhile(lambda frame: frame.f_globals is not globals(), stack))
+    entries = [frames[-1], *(frame for frame in frames if frame.f_code.co_name == "forward")]
+    files = {frame.f_code.co_filename for frame in entries}
+    return next(frame for frame in frames if frame.f_code.co_filename in files)
 
 
 def _read_error() -> CannotFuse:
