@@ -26,7 +26,7 @@ types: .venv/with-dev
 		--cache-dir "$(CURDIR)/.mypy_cache" -p tinygrad_rnn
 
 imports: .venv/with-dev
-	$(AS_INSTALLED) "$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+	$(AS_INSTALLED) "$(CURDIR)/$(BIN)/lint-imports" --no-cache --no-logo "$(CURDIR)/pyproject.toml"
 
 parity: .venv/with-test .venv/with-peers
 	$(BIN)/python -m pytest tests/parity

@@ -1,7 +1,8 @@
 """A Tensor is an array that remembers the Op that made it, so tensors are the nodes of a graph.
 
 Operators and methods are only other spellings: `a + b` is `add(a, b)` of ops.py, `x.sum()` is
-`sum(x)`, and `y.backward()` runs walk.py.
+`sum(x)`, and `y.backward()` runs walk.py. The helpers from engine/ can stay closed. `storage` holds
+and copies numbers, `errors` checks input and words messages, and `now` is this thread's state.
 """
 
 from __future__ import annotations
@@ -41,7 +42,8 @@ class Tensor(storage.Storage):
         self.name: str | None = name
 
     def _begin(self, value: Array, requires_grad: bool) -> None:
-        value.setflags(False)  # type: ignore[call-arg]  # read-only: a graph keeps what it saw
+        # The numbers are read-only, so that a graph keeps what it saw. `.data` writes to a copy.
+        value.setflags(False)  # type: ignore[call-arg]
         self._value, self._writable, self._written_at = value, None, -1
         self.requires_grad = requires_grad
         self.grad: Array | None = None  # ∂L/∂self
@@ -140,13 +142,13 @@ class Op:
         if now.recording:  # False under no_grad
             for slot, x in enumerate(inputs):
                 if x.requires_grad and (self.joint or self.rules[slot]):
-                    out.requires_grad = True
+                    out.requires_grad = True  # a gradient must pass through it to reach x
                     break
-            else:
+            else:  # a constant
                 out._constant_ops = 1 + max([x._constant_ops for x in inputs], default=0)
             if out._constant_ops <= CONSTANT_HISTORY:
                 out.op, out.inputs, out.saved, out.args = self, inputs, (value, *values), args
-        if now.watcher is not None:
+        if now.watcher is not None:  # such as `detect_anomaly`
             now.watcher.made(out, self, inputs, args)
         return out
 

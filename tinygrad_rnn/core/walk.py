@@ -1,6 +1,7 @@
 """The backward walk: the chain rule, applied to each node of the graph from last to first.
 
-On the graph of an unrolled loop, this is backpropagation through time.
+On the graph of an unrolled loop, this is backpropagation through time. `y.backward()` starts a
+ledger with ∂y/∂y = 1, walks over `ancestors(y)`, and hands the result to `fill_grads`.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -89,7 +90,7 @@ def unbroadcast(share: Any, g: Any, node: Tensor, slot: int) -> Any:
             share = kernels.sum(share, added, keepdims=False)
         if stretched := tuple(i for i, n in enumerate(x.shape) if n != share.shape[i]):
             share = kernels.sum(share, stretched, keepdims=True)
-    if share.dtype is not x.dtype:
+    if share.dtype != x.dtype:
         share = share.astype(errors.require_floating(node.inputs[slot], x.dtype))
     return share
 
