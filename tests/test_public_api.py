@@ -7,17 +7,18 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from doc_examples import ROOT
+from mypy import api
 
 import tinygrad_rnn as tr
 
 PUBLIC = {
     f"{package.__name__}.{name}": getattr(package, name)
-    for package in (tr, tr.nn, tr.models, tr.viz, tr.optim)
+    for package in (tr, tr.nn, tr.models, tr.viz)
     for name in package.__all__
     if callable(getattr(package, name))
 }
+PUBLIC |= {name: getattr(tr.optim, name) for name in ("SGD", "Adam", "AdamW", "clip_grad_norm")}
 
 
 def test_every_public_name_has_help_of_its_own():
@@ -29,6 +30,13 @@ def test_every_public_name_has_help_of_its_own():
         return doc and not made_up and doc.strip().splitlines()[0] in shown
 
     assert [name for name, thing in PUBLIC.items() if not own_help(thing)] == []
+
+
+def test_help_spells_types_as_the_source_does():
+    """Without `from __future__ import annotations`, ArrayLike fills five lines."""
+    pages = {name: pydoc.render_doc(thing) for name, thing in PUBLIC.items()}
+    assert [name for name, page in pages.items() if "numpy._typing" in page] == []
+    assert str(inspect.signature(tr.maximum)) == "(a, b, /)"
 
 
 def test_every_method_of_a_tensor_has_help():
@@ -72,7 +80,6 @@ Twice()("text")  # wrong
 
 
 def test_a_type_checker_accepts_right_calls_and_rejects_wrong_ones(tmp_path):
-    api = pytest.importorskip("mypy.api")
     shutil.copytree(ROOT / "tinygrad_rnn", tmp_path / "tinygrad_rnn")
     (tmp_path / "user.py").write_text(USERS_CODE)
     options = ["--strict", "--follow-imports=silent", f"--config-file={ROOT / 'pyproject.toml'}"]

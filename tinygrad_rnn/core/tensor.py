@@ -126,7 +126,7 @@ class Op:
         """The forward pass of one op."""
         inputs, values = storage.tensors_and_numbers(operands, as_tensor)
         try:
-            value = self.forward(*values, **args)
+            value = self.forward(*values, **args) if args else self.forward(*values)
         except (ValueError, IndexError) as error:
             raise errors.op_failed(self, inputs, args, error) from error
         if type(value) is not ndarray:

@@ -5,6 +5,7 @@ ledger with ∂y/∂y = 1, walks over `ancestors(y)`, and hands the result to `f
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..engine import errors, kernels
 from .ops import SparseGradient
 from .tensor import Array, Tensor, as_tensor
 
+Shape = tuple[int, ...]
 Shares = Iterable[tuple[int, Any]]  # an input's place among a node's inputs, and its gradient
 
 
@@ -85,14 +87,23 @@ def unbroadcast(share: Any, g: Any, node: Tensor, slot: int) -> Any:
         share = share if isinstance(g, Tensor) else share._array
     x = node.saved[slot + 1]
     if share.shape != x.shape:
-        errors.require_broadcast(share.shape, node, slot)
-        if added := tuple(range(share.ndim - x.ndim)):
-            share = kernels.sum(share, added, keepdims=False)
-        if stretched := tuple(i for i, n in enumerate(x.shape) if n != share.shape[i]):
-            share = kernels.sum(share, stretched, keepdims=True)
+        if (copied := _copied_axes(x.shape, share.shape)) is None:
+            raise errors.rule_shape(share.shape, node, slot)
+        added, stretched = copied
+        share = kernels.sum(share, added, keepdims=False) if added else share
+        share = kernels.sum(share, stretched, keepdims=True) if stretched else share
     if share.dtype != x.dtype:
         share = share.astype(errors.require_floating(node.inputs[slot], x.dtype))
     return share
+
+
+@lru_cache(maxsize=256)
+def _copied_axes(before: Shape, after: Shape) -> tuple[Shape, Shape] | None:
+    """The axes that broadcasting adds, and those that it stretches from size 1, if it can."""
+    if (extra := len(after) - len(before)) < 0:
+        return None
+    stretched = tuple(i for i, n in enumerate(before) if n != after[extra + i])
+    return (tuple(range(extra)), stretched) if all(before[i] == 1 for i in stretched) else None
 
 
 def fill_grads(gradients: Mapping[Tensor, Array]) -> None:

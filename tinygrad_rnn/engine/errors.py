@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import reprlib
 import string
 from collections.abc import Mapping, Sequence
@@ -192,19 +191,12 @@ def require_floating(x: Tensor, dtype: np.dtype[Any]) -> np.dtype[Any]:
     )
 
 
-def require_broadcast(shape: tuple[int, ...], node: Tensor, slot: int) -> None:
-    if not _broadcasts(before := node.saved[slot + 1].shape, shape):
-        raise ValueError(
-            f"The rule of {node.op and node.op.name} for input {slot} returned shape {shape}"
-            f"{at_step(node.step)}, but that input has shape {before}. Return one number per "
-            "entry of the input."
-        )
-
-
-@functools.lru_cache(maxsize=256)
-def _broadcasts(before: tuple[int, ...], after: tuple[int, ...]) -> bool:
-    sizes = zip(reversed(before), reversed(after), strict=False)
-    return len(before) <= len(after) and all(n in (1, m) for n, m in sizes)
+def rule_shape(shape: tuple[int, ...], node: Tensor, slot: int) -> Exception:
+    return ValueError(
+        f"The rule of {node.op and node.op.name} for input {slot} returned shape {shape}"
+        f"{at_step(node.step)}, but that input has shape {node.inputs[slot].shape}. Return one "
+        "number per entry of the input."
+    )
 
 
 class CannotRecord(TypeError):

@@ -3,6 +3,7 @@
 import copyreg
 import math
 import pkgutil
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
@@ -196,3 +197,9 @@ def _pickled(op: Op) -> Any:
 
 for _class in (Op, Unary, Binary):
     copyreg.pickle(_class, _pickled)
+
+for _op in BUILT_IN:  # so that a notebook shows tanh(x), and not tanh(*operands)
+    if _names := {Unary: "x", Binary: "ab"}.get(type(_op)):
+        vars(_op)["__signature__"] = Signature(
+            [Parameter(n, Parameter.POSITIONAL_ONLY) for n in _names]
+        )

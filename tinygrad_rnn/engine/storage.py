@@ -114,7 +114,9 @@ def copy_numbers(data: ArrayLike, dtype: DTypeLike | None, needs_gradient: bool)
 
 def copy_arguments(args: dict[str, Any]) -> dict[str, Any]:
     """Copy what the caller might refill later, such as an array of indices."""
-    return {key: _copy(arg) for key, arg in args.items()}
+    for key, arg in args.items():
+        args[key] = _copy(arg)
+    return args
 
 
 def _copy(arg: Any) -> Any:

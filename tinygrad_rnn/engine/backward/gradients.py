@@ -1,5 +1,7 @@
 """Asking for gradients: check the question, choose a ledger, and run the core's walk."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any

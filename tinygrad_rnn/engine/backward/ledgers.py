@@ -54,13 +54,26 @@ class SparseLedger(Ledger):
 class QuickLedger(SparseLedger):
     """Lets the uses of a weight wait too. Over all steps, Σₜ xₜᵀ·gₜ is one product of rows."""
 
+    def __init__(self, y: Tensor, seed: Any, nodes: list[Tensor]) -> None:
+        super().__init__(y, seed, nodes)
+        self.by_columns: dict[Tensor, Array] = {}
+
     def shares(self, node: Tensor, g: Any) -> Shares:
         if node.op is ops.matmul or node.op is ops.add:
             x, weight = node.inputs
             if weight.op is None and weight in self.needed and _meets_each_row(node):
                 self.waiting[weight].append((node, g))
-                return chain_rule(node, g, node.saved, {x}) if x in self.needed else ()
+                return chain_rule(node, g, self._saved(node), {x}) if x in self.needed else ()
         return chain_rule(node, g, node.saved, self.needed)
+
+    def _saved(self, node: Tensor) -> Sequence[Any]:
+        """For a batch, g·Wᵀ is quicker with W stored by columns. One copy serves all the steps."""
+        (out, x, W), weight = node.saved, node.inputs[1]
+        if weight not in self.by_columns:
+            if W.ndim == 1 or out.size == W.shape[1] or len(self.waiting[weight]) < 3:  # no gain
+                return node.saved
+            self.by_columns[weight] = np.asfortranarray(W)
+        return out, x, self.by_columns[weight]
 
     def settle(self, x: Tensor, shares: list[Any]) -> None:
         alike = defaultdict[Any, list[Any]](list)

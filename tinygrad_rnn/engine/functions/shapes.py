@@ -1,5 +1,7 @@
 """Functions that only move entries about."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, get_args
