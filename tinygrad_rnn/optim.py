@@ -1,7 +1,9 @@
 """Optimisers, with PyTorch's update rules, and gradient clipping."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,14 @@ import numpy as np
 from .core.tensor import Array, Tensor
 from .engine import kernels
 
+_BLOCK = 2**15  # the entries that Adam works on at a time
+
 
 class Optimizer:
-    """Moves parameters against their gradients. Change `.lr` at any time for a schedule."""
+    """Moves parameters against their gradients. Change `.lr` at any time for a schedule.
+
+    For a rule of your own, subclass it and define `updated`.
+    """
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         self.parameters = _distinct(parameters)
@@ -25,26 +32,33 @@ class Optimizer:
         self.lr, self.weight_decay = lr, weight_decay
         self.memory: list[dict[str, Array]] = [{} for _ in self.parameters]
 
-    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
-        """A new array for the weights `w`. The old one stays as it is: graphs still hold it."""
+    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Array:
+        """A new array for the weights `w`, whose gradient is `g`.
+
+        Leave `w` as it is: graphs still hold it. `memory` is this parameter's own, starts empty,
+        and is kept from one update to the next.
+        """
         raise NotImplementedError
 
     def step(self) -> None:
+        """Update each parameter that has a `.grad`. The gradients stay until `zero_grad`."""
         for parameter, memory in zip(self.parameters, self.memory, strict=True):
             if parameter.grad is not None:
                 new = self.updated(parameter.value, np.asarray(parameter.grad), memory)
                 parameter.adopt(np.asarray(new, parameter.dtype))
 
     def zero_grad(self) -> None:
+        """Set each `.grad` to None. Otherwise the next `backward` adds to it."""
         for parameter in self.parameters:
             parameter.grad = None
 
     def state_dict(self) -> dict[str, Array]:
-        """The running averages, keyed "parameter number.name"."""
+        """Copies of the running averages, keyed "parameter number.name". `lr` is not among them."""
         entries = enumerate(self.memory)
         return {f"{i}.{key}": np.array(m[key]) for i, m in entries for key in m}
 
     def load_state_dict(self, state: Mapping[str, Array]) -> None:
+        """Carry on from a `state_dict` of the same parameters, in the same order."""
         memory: list[dict[str, Array]] = [{} for _ in self.parameters]
         for path, value in state.items():
             number, key = path.split(".")
@@ -56,7 +70,10 @@ class Optimizer:
 
 
 class SGD(Optimizer):
-    """v ← momentum·v + g,  w ← w − lr·v"""
+    """Gradient descent: v ← momentum·v + g,  w ← w − lr·v.
+
+    `weight_decay` first adds that multiple of w to g.
+    """
 
     def __init__(
         self,
@@ -69,7 +86,8 @@ class SGD(Optimizer):
         _require_range(math.inf, momentum=momentum)
         self.momentum = momentum
 
-    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
+    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Array:
+        """New weights. With momentum, `memory` holds the velocity v."""
         if self.weight_decay:
             g = g + self.weight_decay * w
         if self.momentum:
@@ -78,7 +96,11 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """w ← w − lr·m̂ / (√v̂ + ε), where m and v are running means of g and g²."""
+    """w ← w − lr·m̂ / (√v̂ + ε), where m and v are running means of g and g².
+
+    So the size of an update depends on `lr`, and hardly on the gradient's scale. `betas` say how
+    much of m and of v each update keeps. `weight_decay` first adds that multiple of w to g.
+    """
 
     def __init__(
         self,
@@ -93,26 +115,31 @@ class Adam(Optimizer):
         _require_range(math.inf, eps=eps)
         self.betas, self.eps = betas, eps
 
+    def _step_down(self, g: Array, m: Array, v: Array, t: int) -> Array:
+        """Kingma and Ba's algorithm 1, at update t. It changes m and v, and w loses the result."""
+        beta1, beta2 = self.betas
+        m *= beta1
+        m += (1 - beta1) * g  # m ← β₁·m + (1 − β₁)·g
+        v *= beta2
+        v += (1 - beta2) * g**2  # v ← β₂·v + (1 − β₂)·g²
+        m_hat = m * (1 / (1 - beta1**t))  # m and v start at 0, and this removes that bias
+        v_hat = v * (1 / (1 - beta2**t))
+        step: Array = m_hat / (np.sqrt(v_hat) + self.eps) * self.lr
+        return step
+
     def decayed(self, w: Array, g: Array) -> tuple[Array, Array]:
+        """The weights and the gradient after weight decay."""
         return w, g + self.weight_decay * w
 
-    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Any:
-        g = np.asarray(g, np.promote_types(w.dtype, np.float32))  # float16 would lose g² and ε
+    def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Array:
+        """New weights. `memory` holds m, v and the count t."""
+        g = _widened(g, w)
         if self.weight_decay:
             w, g = self.decayed(w, g)
         if not memory:
             memory.update(m=np.zeros(w.shape, g.dtype), v=np.zeros(w.shape, g.dtype), t=np.array(0))
-        memory["t"] += 1
-        (beta1, beta2), t, new = self.betas, int(memory["t"]), np.empty_like(w)
-        # Both means start at zero. Dividing them by 1 − βᵗ removes that bias, giving m̂ and v̂.
-        root = math.sqrt(1 - beta2**t)
-        rate, eps = self.lr * root / (1 - beta1**t), self.eps * root
-        for rows in _blocks(w):
-            m, v = memory["m"][rows], memory["v"][rows]
-            m += (1 - beta1) * (g[rows] - m)
-            v += (1 - beta2) * (np.square(g[rows]) - v)
-            np.subtract(w[rows], rate * m / (np.sqrt(v) + eps), out=new[rows])
-        return new
+        memory["t"][()] = t = int(memory["t"]) + 1
+        return _subtract_in_blocks(w, self._step_down, [g, memory["m"], memory["v"]], t)
 
 
 class AdamW(Adam):
@@ -129,6 +156,7 @@ class AdamW(Adam):
         super().__init__(parameters, lr, betas, eps, weight_decay)
 
     def decayed(self, w: Array, g: Array) -> tuple[Array, Array]:
+        """w shrinks by the fraction lr·weight_decay, and g stays."""
         return w * (1 - self.lr * self.weight_decay), g
 
 
@@ -157,12 +185,20 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
     return total
 
 
-def _blocks(w: Array) -> list[Any]:
-    """Slices of rows that fit in the processor's cache, where many passes over them are cheap."""
-    if w.size <= 2**15:
-        return [...]
-    height = max(1, 2**15 * len(w) // w.size)
-    return [slice(start, start + height) for start in range(0, len(w), height)]
+def _widened(g: Array, w: Array) -> Array:
+    """g in the dtype of w, but at least in float32: float16 would lose g² and ε."""
+    return np.asarray(g, np.promote_types(w.dtype, np.float32))
+
+
+def _subtract_in_blocks(w: Array, f: Callable[..., Array], arrays: list[Array], t: int) -> Array:
+    """w − f(*arrays, t), a few rows at a time: passes over what fits in the cache are cheap."""
+    if w.size <= _BLOCK:
+        return w - f(*arrays, t)
+    new, height = np.empty_like(w), max(1, _BLOCK * len(w) // w.size)
+    for start in range(0, len(w), height):
+        rows = slice(start, start + height)
+        np.subtract(w[rows], f(*[x[rows] for x in arrays], t), out=new[rows])
+    return new
 
 
 def _distinct(parameters: Iterable[Tensor]) -> list[Tensor]:
