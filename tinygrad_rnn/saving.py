@@ -19,12 +19,19 @@ PathLike = str | os.PathLike[str]
 
 
 def save(module: Module, path: PathLike) -> None:
-    """Write a module's parameters. An earlier file stays whole until the new one is."""
+    """Write a module's parameters to a safetensors file, under the names of its `state_dict`.
+
+    Missing folders are made. An earlier file stays whole until the new one is.
+    """
     write_arrays(path, module.state_dict())
 
 
 def load(module: Module, path: PathLike) -> None:
-    """Read parameters into a module. If the file does not fit, the module is left as it was."""
+    """Read parameters from `tr.save`, or from a lesson's checkpoint, into a module.
+
+    The file holds no code, so build the module first, with the same sizes. If the file does not
+    fit, the module is left as it was.
+    """
     arrays, _ = read_arrays(path)
     weights = {key: value for key, value in arrays.items() if not key.startswith(TRAINING_PREFIX)}
     try:

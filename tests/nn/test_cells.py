@@ -1,3 +1,4 @@
+import inspect
 from functools import partial
 
 import numpy as np
@@ -109,3 +110,20 @@ def test_a_new_cell_neither_saturates_nor_dies(make_cell):
 def test_an_lstm_state_must_be_a_pair():
     with pytest.raises(TypeError, match=r"\(h, C\)"):
         nn.LSTMCell(1, 2)(np.ones((2, 1)), np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("make_cell", [nn.RNNCell, nn.LSTMCell, nn.GRUCell])
+def test_every_way_to_call_a_cell_prepares_its_operands(make_cell):
+    class Wrapped(make_cell):
+        def forward(self, x, state=None):
+            return super().forward(x, state)
+
+    cell, x = make_cell(2, 3, rng=0), np.ones((4, 2))
+    zeros = map_leaves(lambda _: np.zeros(3), cell.initial_state(x))  # float64, with no batch
+    expected = cell(tr.Tensor(x, dtype=np.float32), cell.initial_state(x))[0].value
+    for call in (cell, cell.forward, Wrapped(2, 3, rng=0)):
+        for y, _ in (call(x), call(x, None), call(x.tolist(), zeros), call(x=x, state=zeros)):
+            np.testing.assert_array_equal(y.value, expected, strict=True)
+        with pytest.raises(ValueError, match=r"cannot take x \(4, 1\).*needs x \(4, 2\)"):
+            call(x[:, :1])
+    assert list(inspect.signature(cell.forward).parameters) == ["x", "state"]

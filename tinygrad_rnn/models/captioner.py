@@ -1,17 +1,21 @@
 """One to many: an image goes in at the first step, and words come out at every step."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sized
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.context import no_grad
 from ..engine.functions import concatenate
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 from .decoding import greedy
+from .encoders import Encoder
 
 
 class Captioner(nn.Module):
@@ -22,10 +26,10 @@ class Captioner(nn.Module):
 
     def __init__(
         self,
-        encoder: Any,
+        encoder: Encoder,
         vocabulary_size: int,
         hidden_size: int = 128,
-        cell: Callable[..., Any] = nn.LSTMCell,
+        cell: MakeCell = nn.LSTMCell,
         *,
         dropout: float = 0.0,
         rng: Seed = None,
@@ -39,16 +43,15 @@ class Captioner(nn.Module):
         self.head = nn.Linear(hidden_size, vocabulary_size, **shared)
         self.dropout = nn.Dropout(dropout, rng=rng)
 
-    def forward(self, images: Any, captions: Any) -> Tensor:
+    def forward(self, images: ArrayLike, captions: ArrayLike) -> Tensor:
         """Logits (B, T, V) for the words of `captions` (B, T), each given the true ones before."""
         image = self.dropout(self.encoder(images)).named("image")  # (B, D)
         words = self.embedding(np.asarray(captions)[:, :-1])  # (B, T − 1, D)
         hs, _ = self.rnn(concatenate([image[:, None], words], axis=1))
-        y: Tensor = self.head(hs)
-        return y.named("y")
+        return self.head(hs).named("y")
 
     @no_grad()
-    def caption(self, images: Any, end: int, max_length: int = 20) -> list[list[int]]:
+    def caption(self, images: ArrayLike, end: int, max_length: int = 20) -> list[list[int]]:
         """Each image's words, up to the token `end`, with the model reading its own output."""
 
         def step(words: Array, state: Any) -> tuple[Tensor, Any]:
@@ -56,4 +59,4 @@ class Captioner(nn.Module):
             hs, state = self.rnn(x[:, None], state)
             return self.head(hs[:, 0]), state
 
-        return greedy(step, None, np.zeros(len(images), int), end, max_length)
+        return greedy(step, None, np.zeros(len(cast(Sized, images)), int), end, max_length)

@@ -1,16 +1,18 @@
 """Many to one: read a whole sequence, and name its class from the last state."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
 from ..engine.functions import concatenate
 from ..engine.nested import leaves
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 from .encoders import WordVectors
 
 
@@ -26,7 +28,7 @@ class SequenceClassifier(nn.Module):
         classes: int,
         embedding_size: int = 64,
         hidden_size: int = 64,
-        cell: Callable[..., Any] = nn.LSTMCell,
+        cell: MakeCell = nn.LSTMCell,
         *,
         embedding: type[WordVectors] = WordVectors,
         bidirectional: bool = False,
@@ -42,16 +44,16 @@ class SequenceClassifier(nn.Module):
         self.head = nn.Linear(self.rnn.output_size, classes, **shared)
         self.dropout = nn.Dropout(dropout, rng=rng)
 
-    def summarise(self, xs: Tensor, lengths: Any = None) -> Tensor:
+    def summarise(self, xs: Tensor, lengths: ArrayLike | None = None) -> Tensor:
         """Word vectors (B, T, D) → the state after each sequence's last word, (B, H)."""
         _, states = self.rnn(self.dropout(xs), lengths=lengths)
         last = [leaves(state)[0] for state in states]  # one per direction
         return concatenate(last, axis=-1).named("summary") if len(last) > 1 else last[0]
 
-    def classify(self, xs: Tensor, lengths: Any = None) -> Tensor:
-        """The logits, from word vectors."""
-        y: Tensor = self.head(self.dropout(self.summarise(xs, lengths)))
-        return y.named("y")
+    def classify(self, xs: Tensor, lengths: ArrayLike | None = None) -> Tensor:
+        """Word vectors (B, T, D) → logits (B, classes)."""
+        return self.head(self.dropout(self.summarise(xs, lengths))).named("y")
 
-    def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
+    def forward(self, tokens: ArrayLike, lengths: ArrayLike | None = None) -> Tensor:
+        """Logits (B, classes). `lengths` (B,) counts the real tokens of each sequence."""
         return self.classify(self.embedding(tokens), lengths)

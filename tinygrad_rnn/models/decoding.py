@@ -4,10 +4,13 @@ A model supplies `step(tokens, state) -> (logits, state)`: tokens (B,), logits (
 that may nest any tensors or arrays whose first axis is the batch.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.tensor import Array, Tensor
 from ..engine.context import no_grad
@@ -15,17 +18,25 @@ from ..engine.functions import log_softmax
 from ..engine.nested import map_leaves
 from ..nn.init import require_sizes
 
-Step = Callable[[Array, Any], tuple[Tensor, Any]]
+NextLogits = Callable[[Array, Any], tuple[Tensor, Any]]
 
 
 class Candidate(NamedTuple):
+    """A sequence that a beam search found."""
+
     tokens: list[int]  # without the end token
     log_probability: float
 
 
 @no_grad()
-def greedy(step: Step, state: Any, first: Any, end: int, max_length: int) -> list[list[int]]:
-    """Feed `first`, then always the likeliest token, until `end`. One list per sequence."""
+def greedy(
+    step: NextLogits, state: Any, first: ArrayLike, end: int, max_length: int
+) -> list[list[int]]:
+    """Feed the tokens `first` (B,), then always the likeliest token, until `end`.
+
+    `step(tokens, state)` returns logits (B, V) and the next state. The result has a list of at most
+    `max_length` tokens for each sequence, without `first` and `end`.
+    """
     require_sizes(max_length=max_length)
     tokens, written = np.asarray(first), list[Array]()
     finished = np.zeros(len(tokens), bool)
@@ -39,13 +50,18 @@ def greedy(step: Step, state: Any, first: Any, end: int, max_length: int) -> lis
 
 @no_grad()
 def beam_search(
-    step: Step, state: Any, first: Any, end: int, max_length: int, width: int
+    step: NextLogits, state: Any, first: ArrayLike, end: int, max_length: int, width: int
 ) -> list[list[Candidate]]:
-    """Keep the `width` likeliest beginnings at each step. Per sequence: those left, best first."""
+    """Like `greedy`, but it keeps the `width` likeliest beginnings at each step.
+
+    The result has, for each sequence, the candidates that are left, best first. Every array or
+    tensor in `state` must have the batch as its first axis.
+    """
     require_sizes(max_length=max_length, width=width)
+    first = np.asarray(first)
     B = len(first)
     parents = np.repeat(np.arange(B), width)  # the row of the batch that each beam continues
-    tokens, written = np.asarray(first)[parents], np.zeros((B * width, 0), int)
+    tokens, written = first[parents], np.zeros((B * width, 0), int)
     scores = np.full((B, width), -np.inf)
     scores[:, 0] = 0  # the beams start out alike, so only one of them counts
     finished = np.zeros(B * width, bool)

@@ -1,15 +1,25 @@
 """Front ends, which turn a word or an image into the vector that a cell reads."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor, as_tensor
 from ..engine.functions import swapaxes
 from ..engine.ops import relu
 from ..nn.init import Seed
+
+
+class Encoder(Protocol):
+    """Any module that turns each of its inputs into `output_size` numbers."""
+
+    output_size: int
+
+    def __call__(self, inputs: Any, /) -> Tensor: ...
 
 
 class WordVectors(nn.Embedding):
@@ -32,7 +42,8 @@ class WordVectors(nn.Embedding):
         super().__init__(vocabulary_size, size, scale=0.05, rng=rng, dtype=dtype)
         self.output_size, self.dropout = size, nn.Dropout(dropout, rng=rng)
 
-    def forward(self, tokens: Any) -> Tensor:
+    def forward(self, tokens: ArrayLike) -> Tensor:
+        """Ids (…) to vectors (…, size)."""
         vectors = super().forward(tokens)
         if self.training and self.dropout.p:
             vectors = vectors * self.dropout(np.ones((*vectors.shape[:-1], 1), vectors.dtype))
@@ -42,7 +53,8 @@ class WordVectors(nn.Embedding):
 class FeatureVectors(WordVectors):
     """A word as the sum of its features, such as its ending: ids (…, features) → (…, size)."""
 
-    def forward(self, tokens: Any) -> Tensor:
+    def forward(self, tokens: ArrayLike) -> Tensor:
+        """Ids (…, features) to the sums of their vectors, (…, size)."""
         return super().forward(tokens).sum(-2)
 
 
@@ -70,7 +82,8 @@ class ImageEncoder(nn.Module):
         self.local = nn.Linear(patch * patch, channels, rng=rng, dtype=dtype)
         self.whole = nn.Linear(count * channels, size, rng=rng, dtype=dtype)
 
-    def forward(self, images: Any) -> Tensor:
+    def forward(self, images: ArrayLike) -> Tensor:
+        """Grey images (…, height, width) to vectors (…, size)."""
         images = as_tensor(images)
         if images.shape[-2:] != self.shape:
             raise ValueError(
@@ -78,11 +91,10 @@ class ImageEncoder(nn.Module):
                 f"axes, but got shape {images.shape}. Resize them, and make them grey."
             )
         features = relu(self.local(patches(images, self.patch)))  # (…, patches, channels)
-        vectors: Tensor = self.whole(features.reshape(*images.shape[:-2], -1))
-        return vectors
+        return self.whole(features.reshape(*images.shape[:-2], -1))
 
 
-def patches(images: Any, P: int) -> Tensor:
+def patches(images: ArrayLike, P: int) -> Tensor:
     """images (…, height, width) → their P × P squares in reading order, (…, patches, P·P)."""
     *batch, height, width = np.shape(images)
     if height % P or width % P:

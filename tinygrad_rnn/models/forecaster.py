@@ -1,15 +1,17 @@
 """Regression: from the values of a series so far, predict the next ones."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.functions import astype, stack
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 
 
 class Forecaster(nn.Module):
@@ -22,7 +24,7 @@ class Forecaster(nn.Module):
 
     def __init__(
         self,
-        make_cell: Callable[..., Any],
+        make_cell: MakeCell,
         hidden_size: int,
         horizon: int = 1,
         season: int = 1,
@@ -42,7 +44,8 @@ class Forecaster(nn.Module):
         self.scale = nn.Parameter(np.ones(4), dtype=dtype)  # each input's usual size
         self.scale.requires_grad = False  # saved with the weights, but measured and not learned
 
-    def forward(self, values: Any) -> Tensor:
+    def forward(self, values: ArrayLike) -> Tensor:
+        """Forecasts (…, T, horizon). The last row is for the time after the last value."""
         values = astype(values, self.scale.dtype)
         if values.ndim == 0 or values.shape[-1] <= self.lead:
             raise ValueError(
@@ -53,10 +56,10 @@ class Forecaster(nn.Module):
         hs, _ = self.rnn(self.differences(values, t) / self.scale)  # (…, T, H)
         v = values[..., t, None].named("v")
         s = values[..., t[:, None, None] + self.lags].mean(-2)  # (…, T, horizon)
-        y: Tensor = v + self.trust * (s - v).named("d") + self.head(hs)
+        y = v + self.trust * (s - v).named("d") + self.head(hs)
         return y.named("y")
 
-    def differences(self, v: Any, t: Array) -> Tensor:
+    def differences(self, v: Tensor | Array, t: Array) -> Tensor:
         """The cell's inputs at the steps t, (…, T, 4). None of them looks past its own step."""
         S = self.season
         since_last_step = v[..., t] - v[..., t - 1]

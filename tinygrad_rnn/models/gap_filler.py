@@ -1,15 +1,17 @@
 """Bidirectional: guess every token of a sequence from the others."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
 from ..engine.functions import concatenate
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 
 
 class GapFiller(nn.Module):
@@ -25,7 +27,7 @@ class GapFiller(nn.Module):
         vocabulary_size: int,
         embedding_size: int = 64,
         hidden_size: int = 128,
-        cell: Callable[..., Any] = nn.LSTMCell,
+        cell: MakeCell = nn.LSTMCell,
         *,
         bidirectional: bool = True,
         dropout: float = 0.0,
@@ -40,7 +42,7 @@ class GapFiller(nn.Module):
         self.head = nn.Linear(embedding_size, vocabulary_size, **shared)
         self.dropout = nn.Dropout(dropout, rng=rng)
 
-    def guess(self, xs: Tensor, lengths: Any = None) -> Tensor:
+    def guess(self, xs: Tensor, lengths: ArrayLike | None = None) -> Tensor:
         """The logits, from word vectors (B, T, D)."""
         hs, _ = self.rnn(self.dropout(xs), lengths=lengths)  # zeros past each length
         H = self.rnn.hidden_size
@@ -49,8 +51,9 @@ class GapFiller(nn.Module):
         if self.rnn.bidirectional:
             after = concatenate([hs[:, 1:, H:], edge], axis=1).named("after")
             around = concatenate([around, after], axis=-1)
-        y: Tensor = self.head(self.mix(self.dropout(around)))  # narrow first, since V is large
+        y = self.head(self.mix(self.dropout(around)))  # narrow first, since V is large
         return y.named("y")
 
-    def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
+    def forward(self, tokens: ArrayLike, lengths: ArrayLike | None = None) -> Tensor:
+        """Logits (B, T, V). `lengths` (B,) counts the real tokens of each sequence."""
         return self.guess(self.embedding(tokens), lengths)

@@ -1,6 +1,8 @@
 """Hierarchical attention: words make a sentence vector, and sentences make a document vector."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.functions import concatenate
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 from .encoders import WordVectors
 
 Sentence = Sequence[int] | Array  # token ids, of any length
@@ -18,6 +21,8 @@ GROUP = 128  # sentences of like length that are padded and read together
 
 
 class Reading(NamedTuple):
+    """The logits of B documents, and where the model looked in each."""
+
     logits: Tensor  # (B, classes)
     sentence_weights: list[Array]  # [document][sentence]
     word_weights: list[list[Array]]  # [document][sentence][word]
@@ -26,14 +31,13 @@ class Reading(NamedTuple):
 class AttentiveReader(nn.Module):
     """One level: read a sequence both ways, then pool it by attention. (B, T, D) → (B, 2H)."""
 
-    def __init__(self, cell: Callable[..., Any], input_size: int, hidden_size: int, **shared: Any):
+    def __init__(self, cell: MakeCell, input_size: int, hidden_size: int, **shared: Any):
         self.rnn = nn.Recurrent(cell, input_size, hidden_size, bidirectional=True, **shared)
         self.attention = nn.AttentionPooling(2 * hidden_size, **shared)
 
     def forward(self, xs: Tensor, lengths: Array) -> tuple[Tensor, Tensor]:
         hs, _ = self.rnn(xs, lengths=lengths)
-        pooled: tuple[Tensor, Tensor] = self.attention(hs, lengths)
-        return pooled
+        return self.attention(hs, lengths)
 
 
 class HierarchicalAttention(nn.Module):
@@ -45,7 +49,7 @@ class HierarchicalAttention(nn.Module):
         classes: int,
         embedding_size: int = 64,
         hidden_size: int = 32,
-        cell: Callable[..., Any] = nn.GRUCell,
+        cell: MakeCell = nn.GRUCell,
         *,
         dropout: float = 0.0,
         word_dropout: float = 0.0,
@@ -60,6 +64,7 @@ class HierarchicalAttention(nn.Module):
         self.dropout = nn.Dropout(dropout, rng=shared["rng"])
 
     def forward(self, documents: Sequence[Document]) -> Reading:
+        """Reads B documents, each a list of sentences, each a list of token ids."""
         sentences = [sentence for document in documents for sentence in document]
         if not len(documents) or any(np.ndim(sentence) != 1 for sentence in sentences):
             raise ValueError(

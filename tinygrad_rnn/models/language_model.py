@@ -1,16 +1,19 @@
 """Many to many: at every step, predict the token that comes next."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.context import no_grad
 from ..engine.functions import softmax
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 
 
 class LanguageModel(nn.Module):
@@ -18,7 +21,7 @@ class LanguageModel(nn.Module):
 
     def __init__(
         self,
-        make_cell: Callable[..., Any],
+        make_cell: MakeCell,
         vocabulary_size: int,
         hidden_size: int,
         embedding_size: int = 32,
@@ -36,7 +39,10 @@ class LanguageModel(nn.Module):
         self.dropout = nn.Dropout(dropout, **shared)
         self.head = nn.Linear(hidden_size, vocabulary_size, **shared)
 
-    def forward(self, tokens: Any, state: Any = None) -> tuple[Tensor, Any]:
+    def forward(
+        self, tokens: ArrayLike, state: Sequence[Any] | None = None
+    ) -> tuple[Tensor, list[Any]]:
+        """Logits (…, T, V) and the cells' states. Pass those back with the tokens that follow."""
         hs, state = self.rnn(self.embed(tokens), state)  # (…, T, H)
         return self.head(self.dropout(hs)).named("y"), state
 

@@ -1,17 +1,19 @@
 """A pretrained encoder of the BERT family, running on this package's own layers."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.functions import gelu
-from ..nn.attention_layers.masks import padding_mask
+from ..nn.attention_layers.masks import blank_ids
 from ..saving import read_arrays
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -31,7 +33,10 @@ BLOCK_PARTS = {
 
 
 class BertEncoder(nn.Module):
-    """tokens (B, T) → vectors (B, T, D): learned positions, and blocks that normalise last."""
+    """tokens (B, T) → vectors (B, T, D): learned positions, and blocks that normalise last.
+
+    `load_pretrained` builds one from a model's `config.json`, and fills in its weights.
+    """
 
     def __init__(self, config: Mapping[str, Any], **shared: Any) -> None:
         size, eps = config["hidden_size"], config["layer_norm_eps"]
@@ -49,15 +54,17 @@ class BertEncoder(nn.Module):
             **shared,
         )
 
-    def forward(self, tokens: Any, lengths: Any = None) -> Tensor:
-        real = padding_mask(lengths, np.shape(tokens))
-        x = self.embedding(tokens if real is None else np.where(real, tokens, 0)).named("x")
-        hs: Tensor = self.stack(self.norm(self.positions(x)), lengths)
-        return hs
+    def forward(self, tokens: ArrayLike, lengths: ArrayLike | None = None) -> Tensor:
+        """A vector for each token, zero past `lengths` (B,). `.stack.weights` is its attention."""
+        x = self.embedding(blank_ids(tokens, lengths)).named("x")
+        return self.stack(self.norm(self.positions(x)), lengths)
 
 
 def load_pretrained(source: str | os.PathLike[str] = MINI_LM) -> tuple[BertEncoder, Any]:
-    """The encoder and its compiled tokenizer, from a folder or by name on Hugging Face."""
+    """A BERT encoder and its tokenizer, from a folder or by name on Hugging Face.
+
+    Call `encoder(tokenizer.encode(text).ids)`. It needs the `pretrained` extra.
+    """
     try:
         from tokenizers import Tokenizer
     except ImportError:

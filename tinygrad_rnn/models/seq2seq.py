@@ -1,11 +1,12 @@
 """Encoder-decoder: one network reads the source, another writes the target, one loss for both."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor
@@ -14,12 +15,15 @@ from ..engine.functions import concatenate
 from ..engine.nested import map_leaves
 from ..engine.ops import tanh
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
 from .decoding import Candidate, beam_search, greedy
 
 ATTENTIONS = ("none", "dot", "additive")
 
 
 class DecoderState(NamedTuple):
+    """What the decoder carries from token to token."""
+
     cells: Any  # the decoder's own state, which starts as the context vector
     memory: Tensor  # the encoder's outputs (B, S, H), which only attention reads
     lengths: Array
@@ -30,6 +34,7 @@ class Seq2Seq(nn.Module):
 
     The encoder reads both ways, with half of `hidden_size` each. Its last states, joined, are the
     context vector that the decoder starts from. Without attention, that is all the decoder knows.
+    `attention` is "none", "dot" or "additive". The decoder first reads the token `start`.
     """
 
     def __init__(
@@ -38,7 +43,7 @@ class Seq2Seq(nn.Module):
         target_vocabulary_size: int,
         embedding_size: int = 64,
         hidden_size: int = 128,
-        cell: Callable[..., Any] = nn.LSTMCell,
+        cell: MakeCell = nn.LSTMCell,
         *,
         start: int,
         end: int,
@@ -66,14 +71,17 @@ class Seq2Seq(nn.Module):
         self.head = nn.Linear(H, D, **shared)
         self.dropout = nn.Dropout(dropout, rng=self.rng)
 
-    def encode(self, source: Any, lengths: Any = None) -> DecoderState:
+    def encode(self, source: ArrayLike, lengths: ArrayLike | None = None) -> DecoderState:
+        """Read the source (B, S), and return the state that the decoder starts from."""
         xs = self.dropout(self.source_embedding(source) * self.gain)
         lengths = np.full(len(xs), xs.shape[1]) if lengths is None else np.asarray(lengths)
         memory, states = self.encoder(xs, lengths=lengths)
         context = map_leaves(lambda *both: concatenate(both, -1).named("context"), *states[-2:])
         return DecoderState([context], memory, lengths)
 
-    def decode(self, previous: Any, state: DecoderState) -> tuple[Tensor, DecoderState, Any]:
+    def decode(
+        self, previous: ArrayLike, state: DecoderState
+    ) -> tuple[Tensor, DecoderState, Tensor | None]:
         """The tokens before (B, T) → logits (B, T, V), the next state, and weights (B, T, S)."""
         xs = self.dropout(self.target_embedding(previous) * self.gain)
         hs, cells = self.decoder(xs, state.cells)
@@ -85,7 +93,7 @@ class Seq2Seq(nn.Module):
         y = self.head(self.dropout(tanh(self.mix(hs)))) @ self.target_embedding.W.T
         return y.named("y"), state._replace(cells=cells), weights
 
-    def attend(self, hs: Tensor, memory: Tensor, lengths: Array) -> Any:
+    def attend(self, hs: Tensor, memory: Tensor, lengths: Array) -> tuple[Tensor, Tensor]:
         """Each decoder state is a query. The encoder's outputs are both the keys and the values."""
         if self.attention == "additive":
             return self.additive(hs, memory, memory, lengths=lengths)
@@ -93,7 +101,11 @@ class Seq2Seq(nn.Module):
         return nn.attention(hs, memory, memory, mask, scale=1.0)
 
     def forward(
-        self, source: Any, target: Any, lengths: Any = None, teacher_forcing: float | None = None
+        self,
+        source: ArrayLike,
+        target: ArrayLike,
+        lengths: ArrayLike | None = None,
+        teacher_forcing: float | None = None,
     ) -> Tensor:
         """Logits for each token of `target` (B, T). `lengths` are those of the source.
 
@@ -107,7 +119,7 @@ class Seq2Seq(nn.Module):
         return self.decode(self.decoder_inputs(target, state, ratio), state)[0]
 
     @no_grad()
-    def decoder_inputs(self, target: Any, state: DecoderState, ratio: float) -> Array:
+    def decoder_inputs(self, target: ArrayLike, state: DecoderState, ratio: float) -> Array:
         """The token that each step reads. A guess has no gradient, so all are settled up front."""
         previous: Array = np.roll(target, 1, axis=1)
         previous[:, 0] = self.start
@@ -118,32 +130,46 @@ class Seq2Seq(nn.Module):
         return previous
 
     def step(self, tokens: Array, state: DecoderState) -> tuple[Tensor, DecoderState]:
+        """One token of each sequence (B,) → logits (B, V) and the state, for `greedy` and beams."""
         logits, state, _ = self.decode(tokens[:, None], state)
         return logits[:, 0], state
 
     @no_grad()
     def translate(
-        self, source: Any, lengths: Any = None, max_length: int = 50, beam: int = 1
+        self,
+        source: ArrayLike,
+        lengths: ArrayLike | None = None,
+        max_length: int = 50,
+        beam: int = 1,
     ) -> list[list[int]]:
         """Each source's translation, without `end`: greedy, or the best of a beam search."""
         if beam != 1:
             return [found[0].tokens for found in self.candidates(source, lengths, max_length, beam)]
-        first = np.full(len(source), self.start)
-        return greedy(self.step, self.encode(source, lengths), first, self.end, max_length)
+        state = self.encode(source, lengths)
+        return greedy(self.step, state, self._starts(state), self.end, max_length)
 
     @no_grad()
     def candidates(
-        self, source: Any, lengths: Any = None, max_length: int = 50, beam: int = 4
+        self,
+        source: ArrayLike,
+        lengths: ArrayLike | None = None,
+        max_length: int = 50,
+        beam: int = 4,
     ) -> list[list[Candidate]]:
         """Each source's `beam` likeliest translations, as far as a beam search can tell."""
-        state, first = self.encode(source, lengths), np.full(len(source), self.start)
-        return beam_search(self.step, state, first, self.end, max_length, beam)
+        state = self.encode(source, lengths)
+        return beam_search(self.step, state, self._starts(state), self.end, max_length, beam)
+
+    def _starts(self, state: DecoderState) -> Array:
+        return np.full(len(state.memory), self.start)
 
     @no_grad()
-    def alignment(self, source: Any, target: Any, lengths: Any = None) -> Array:
+    def alignment(
+        self, source: ArrayLike, target: ArrayLike, lengths: ArrayLike | None = None
+    ) -> Array:
         """Where in the source the decoder looks as it writes each target token: (B, T, S)."""
-        if self.attention == "none":
-            raise ValueError("This model has no attention. Build it with 'dot' or 'additive'.")
         state = self.encode(source, lengths)
-        weights: Tensor = self.decode(self.decoder_inputs(target, state, 1), state)[2]
+        _, _, weights = self.decode(self.decoder_inputs(target, state, 1), state)
+        if weights is None:
+            raise ValueError("This model has no attention. Build it with 'dot' or 'additive'.")
         return weights.value

@@ -1,14 +1,17 @@
 """Many to many, aligned: a label for every step, be it a video frame or a word."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
 from ..nn.init import Seed
+from ..nn.recurrent import MakeCell
+from .encoders import Encoder
 
 
 class SequenceTagger(nn.Module):
@@ -19,10 +22,10 @@ class SequenceTagger(nn.Module):
 
     def __init__(
         self,
-        encoder: Any,
+        encoder: Encoder,
         classes: int,
         hidden_size: int = 64,
-        cell: Callable[..., Any] = nn.LSTMCell,
+        cell: MakeCell = nn.LSTMCell,
         *,
         bidirectional: bool = False,
         dropout: float = 0.0,
@@ -36,7 +39,7 @@ class SequenceTagger(nn.Module):
         self.head = nn.Linear(self.rnn.output_size, classes, **shared)
         self.dropout = nn.Dropout(dropout, rng=rng)
 
-    def forward(self, inputs: Any, lengths: Any = None) -> Tensor:
+    def forward(self, inputs: ArrayLike, lengths: ArrayLike | None = None) -> Tensor:
+        """Logits (B, T, classes). `lengths` (B,) counts the real steps of each sequence."""
         hs, _ = self.rnn(self.dropout(self.encoder(inputs)), lengths=lengths)  # (B, T, H)
-        y: Tensor = self.head(self.dropout(hs))
-        return y.named("y")
+        return self.head(self.dropout(hs)).named("y")

@@ -4,15 +4,17 @@ Keywords that a model does not name, such as `window`, `linear`, `hidden_size` a
 go to `nn.TransformerStack`.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor, as_tensor
 from ..engine.context import no_grad
-from ..nn.attention_layers.masks import blank
+from ..nn.attention_layers.masks import blank, blank_ids
 from ..nn.attention_layers.multihead import positions_seen
 from ..nn.attention_layers.transformer import BlockCache
 from ..nn.init import Seed
@@ -46,7 +48,7 @@ class _Trunk(nn.Module):
             if isinstance(vocabulary_size, nn.Module)
             else nn.Embedding(vocabulary_size, size, **shared)
         )
-        self.positions: nn.Module | None = None
+        self.positions: nn.SinusoidalPositions | nn.LearnedPositions | None = None
         if positions == "sinusoidal":
             self.positions = nn.SinusoidalPositions()
         elif positions == "learned":
@@ -56,16 +58,15 @@ class _Trunk(nn.Module):
             size, num_heads, num_layers, rotary=rotary, **stack, **shared
         )
 
-    def embed(self, inputs: Any, lengths: Any, start: int = 0) -> Tensor:
+    def embed(self, inputs: ArrayLike, lengths: ArrayLike | None, start: int = 0) -> Tensor:
+        """The inputs as vectors (B, T, D), with their positions from `start` added in."""
         if isinstance(self.embedding, nn.Embedding):
-            real = nn.padding_mask(lengths, np.shape(inputs))
-            x = self.embedding(inputs if real is None else np.where(real, inputs, 0))
+            x = self.embedding(blank_ids(inputs, lengths))
         else:
             x = self.embedding(
                 blank(as_tensor(inputs), nn.padding_mask(lengths, np.shape(inputs)[:-1]))
             )
-        y: Tensor = self.positions(x.named("x"), start) if self.positions else x.named("x")
-        return y
+        return self.positions(x.named("x"), start) if self.positions else x.named("x")
 
     @property
     def weights(self) -> Array:
@@ -76,12 +77,14 @@ class _Trunk(nn.Module):
 class TransformerEncoder(_Trunk):
     """tokens (B, T) → a vector for each, (B, T, D), that has seen the whole sequence.
 
-    In place of a vocabulary size, it takes any module that turns inputs into vectors.
+    In place of a vocabulary size, it takes any module that turns inputs into vectors. `positions`
+    is "sinusoidal", "learned" (up to `max_length`), "rotary" or None. Other keywords go to
+    `nn.TransformerStack`.
     """
 
-    def forward(self, inputs: Any, lengths: Any = None) -> Tensor:
-        hs: Tensor = self.stack(self.embed(inputs, lengths), lengths)
-        return hs
+    def forward(self, inputs: ArrayLike, lengths: ArrayLike | None = None) -> Tensor:
+        """Vectors (B, T, D), zero past `lengths` (B,)."""
+        return self.stack(self.embed(inputs, lengths), lengths)
 
 
 class TransformerDecoder(_Trunk):
@@ -109,13 +112,16 @@ class TransformerDecoder(_Trunk):
 
     def forward(
         self,
-        tokens: Any,
+        tokens: ArrayLike,
         state: list[BlockCache] | None = None,
-        lengths: Any = None,
-        memory: Any = None,
-        memory_lengths: Any = None,
+        lengths: ArrayLike | None = None,
+        memory: ArrayLike | None = None,
+        memory_lengths: ArrayLike | None = None,
     ) -> tuple[Tensor, list[BlockCache] | None]:
-        """A padded batch cannot be continued, so with `lengths` and no state, none is returned."""
+        """Logits (B, T, V) and the cache. With cross=True, `memory` is an encoder's output.
+
+        A padded batch cannot be continued, so with `lengths` and no state, no cache is returned.
+        """
         cache = None
         if state or lengths is None:  # a copy, so that the caller's state can be used again
             old = state or [{} for _ in self.stack.blocks]
@@ -126,7 +132,11 @@ class TransformerDecoder(_Trunk):
 
 
 class Transformer(nn.Module):
-    """source (B, S) and the target so far (B, T) → logits (B, T, V) for each next target token."""
+    """source (B, S) and the target so far (B, T) → logits (B, T, V) for each next target token.
+
+    The first two sizes are those of the vocabularies. The rest, and the keywords, are as in
+    `TransformerEncoder`, and serve both halves.
+    """
 
     def __init__(
         self, source_size: int, target_size: int, *sizes: int, rng: Seed = None, **options: Any
@@ -136,20 +146,24 @@ class Transformer(nn.Module):
         self.decoder = TransformerDecoder(target_size, *sizes, cross=True, rng=rng, **options)
 
     def forward(
-        self, source: Any, target: Any, source_lengths: Any = None, target_lengths: Any = None
+        self,
+        source: ArrayLike,
+        target: ArrayLike,
+        source_lengths: ArrayLike | None = None,
+        target_lengths: ArrayLike | None = None,
     ) -> Tensor:
+        """Logits (B, T, V). `target` begins with a start token; the lengths are each (B,)."""
         memory = self.encoder(source, source_lengths)
-        logits: Tensor = self.decoder(target, None, target_lengths, memory, source_lengths)[0]
-        return logits
+        return self.decoder(target, None, target_lengths, memory, source_lengths)[0]
 
     @no_grad()
     def translate(
         self,
-        source: Any,
+        source: ArrayLike,
         start: int,
         end: int,
         max_length: int,
-        lengths: Any = None,
+        lengths: ArrayLike | None = None,
         width: int = 1,
     ) -> list[list[int]]:
         """The tokens between `start` and `end` for each source: greedy, or by a beam of `width`."""
@@ -159,12 +173,9 @@ class Transformer(nn.Module):
             logits, cache = self.decoder(tokens[:, None], cache, None, *memory)
             return logits[:, 0], (cache, *memory)
 
-        state = (
-            None,
-            self.encoder(source, lengths),
-            None if lengths is None else np.asarray(lengths),
-        )
-        first = np.full(len(source), start)
+        encoded = self.encoder(source, lengths)
+        state = None, encoded, None if lengths is None else np.asarray(lengths)
+        first = np.full(len(encoded), start)
         if width == 1:
             return greedy(step, state, first, end, max_length)
         return [best.tokens for best, *_ in beam_search(step, state, first, end, max_length, width)]
@@ -195,10 +206,12 @@ class PatchClassifier(nn.Module):
         self.encoder = TransformerEncoder(embedding, size, num_heads, num_layers, **options)
         self.head = nn.Linear(size, classes, **shared)
 
-    def forward(self, images: Any) -> Tensor:
+    def forward(self, images: ArrayLike) -> Tensor:
+        """Logits (B, classes), from the mean of the patches' vectors."""
         if np.shape(images)[-2:] != self.shape:
             raise ValueError(
                 f"This model reads images of {self.shape}, not {np.shape(images)}. Resize them."
             )
-        y: Tensor = self.head(self.encoder(patches(images, self.patch).named("patches")).mean(-2))
-        return y.named("y")
+        return self.head(self.encoder(patches(images, self.patch).named("patches")).mean(-2)).named(
+            "y"
+        )

@@ -1,9 +1,11 @@
 """A language model on Transformer-XL: recurrence between segments, attention within reach."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
@@ -36,9 +38,13 @@ class TransformerXL(nn.Module):
         )
         self.head = nn.Linear(size, vocabulary_size, **shared)
 
-    def initial_state(self, tokens: Any) -> nn.XLState:
+    def initial_state(self, tokens: ArrayLike) -> nn.XLState:
+        """An empty cache, for a segment of tokens (B, S)."""
         return self.cell.initial_state(np.empty((*np.shape(tokens), 0)))
 
-    def forward(self, tokens: Any, state: nn.XLState | None = None) -> tuple[Tensor, nn.XLState]:
+    def forward(
+        self, tokens: ArrayLike, state: nn.XLState | None = None
+    ) -> tuple[Tensor, nn.XLState]:
+        """Logits (B, S, V) for each next token, and the cache for the next segment."""
         hs, new = self.cell(self.embedding(tokens).named("e"), state)
         return self.head(hs).named("y"), new

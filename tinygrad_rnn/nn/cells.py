@@ -1,25 +1,33 @@
 """The three classic cells. A cell is one time step: cell(x, state) -> (y, state).
 
 Vectors are rows, so the textbook's W·[h, x] is written [h, x] @ W.
+Shapes: x is (…, D), and h and C are (…, H), for D = input_size and H = hidden_size.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Tensor
-from ..engine.context import now
-from ..engine.errors import at_step, describe
-from ..engine.functions import astype, broadcast_to, concatenate
+from ..engine.functions import concatenate
 from ..engine.ops import relu, sigmoid, tanh
 from . import init
-from .module import Module, Parameter, parameter_if
+from .module import Parameter, parameter_if
+from .operands import VectorCell, prepared_by, x_and_h, x_and_pair
 
 
-class RNNCell(Module):
-    """The plain recurrent cell. Its state is h."""
+class RNNCell(VectorCell):
+    """The plain recurrent cell: h ← activation(x·W_xh + h·W_hh + b).
+
+    `cell(x, h)` returns (h, h): its output is its state. `activation` is "tanh", "relu", "sigmoid"
+    or a function. `tr.unroll` runs a cell over a sequence.
+    """
+
+    _first_weight = "W_xh"
 
     def __init__(
         self,
@@ -39,22 +47,32 @@ class RNNCell(Module):
         self.W_hh = Parameter(init.orthogonal(rng, hidden_size), dtype=dtype)
         self.b = parameter_if(bias, np.zeros(hidden_size), dtype)
 
-    def initial_state(self, x: Any) -> Tensor:
-        return _zeros(x, self.W_hh, "h")
+    def initial_state(self, x: ArrayLike) -> Tensor:
+        """Zeros (…, H), for one step's x (…, D)."""
+        return self._zeros(x, "h")
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
-        x, h = _prepared(self, self.W_xh, x, self.initial_state(x) if state is None else state)
+    @prepared_by(x_and_h)
+    def forward(self, x: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """x (…, D) and h (…, H) to the new h, as the output and as the state."""
         h = self.activation(x @ self.W_xh + h @ self.W_hh + self.b).named("h")
         return h, h
 
 
 class LSTMState(NamedTuple):
+    """An LSTM's output h and its memory C, each (…, H). A cell takes a plain pair too."""
+
     h: Tensor
     C: Tensor
 
 
-class LSTMCell(Module):
-    """Long short-term memory. The forget bias starts positive, so C is kept by default."""
+class LSTMCell(VectorCell):
+    """Long short-term memory: gates choose what C forgets (f), takes in (i) and shows (o).
+
+    `cell(x, (h, C))` returns (h, LSTMState(h, C)). The bias of f starts at `forget_bias`, so C is
+    kept by default. `tr.history` finds "f", "i", "C_tilde", "o", "C" and "h".
+    """
+
+    _first_weight = "W_f"
 
     def __init__(
         self,
@@ -77,13 +95,14 @@ class LSTMCell(Module):
             for start in (bias * forget_bias, 0, 0, 0)
         )
 
-    def initial_state(self, x: Any) -> LSTMState:
-        return LSTMState(_zeros(x, self.W_f, "h"), _zeros(x, self.W_f, "C"))
+    def initial_state(self, x: ArrayLike) -> LSTMState:
+        """Zeros (…, H) for h and C, for one step's x (…, D)."""
+        return LSTMState(self._zeros(x, "h"), self._zeros(x, "C"))
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, LSTMState]:
-        x, h, C = _prepared(
-            self, self.W_f, x, *_pair(self.initial_state(x) if state is None else state)
-        )
+    @prepared_by(x_and_pair)
+    def forward(self, x: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, LSTMState]:
+        """x (…, D) and the pair (h, C), each (…, H), to the new h and the new pair."""
+        h, C = state
         hx = concatenate([h, x], axis=-1)
         f = sigmoid(hx @ self.W_f + self.b_f).named("f")
         i = sigmoid(hx @ self.W_i + self.b_i).named("i")
@@ -94,8 +113,14 @@ class LSTMCell(Module):
         return h, LSTMState(h, C)
 
 
-class GRUCell(Module):
-    """The gated recurrent unit. `reset_after` applies r after the product, as PyTorch does."""
+class GRUCell(VectorCell):
+    """The gated recurrent unit: z chooses how much of h to rewrite, and r how much of it to read.
+
+    `cell(x, h)` returns (h, h). `reset_after` applies r after the product, as PyTorch does.
+    `tr.history` finds "r", "z", "h_tilde" and "h".
+    """
+
+    _first_weight = "W_h"
 
     def __init__(
         self,
@@ -119,11 +144,13 @@ class GRUCell(Module):
         if reset_after:
             self.b_hn = parameter_if(bias, np.zeros(hidden_size), dtype)
 
-    def initial_state(self, x: Any) -> Tensor:
-        return _zeros(x, self.W_h, "h")
+    def initial_state(self, x: ArrayLike) -> Tensor:
+        """Zeros (…, H), for one step's x (…, D)."""
+        return self._zeros(x, "h")
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Tensor]:
-        x, h = _prepared(self, self.W_h, x, self.initial_state(x) if state is None else state)
+    @prepared_by(x_and_h)
+    def forward(self, x: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """x (…, D) and h (…, H) to the new h, as the output and as the state."""
         hx = concatenate([h, x], axis=-1)
         r = sigmoid(hx @ self.W_r + self.b_r).named("r")
         z = sigmoid(hx @ self.W_z + self.b_z).named("z")
@@ -134,39 +161,6 @@ class GRUCell(Module):
             h_tilde = tanh(concatenate([r * h, x], axis=-1) @ self.W_h + self.b_h).named("h_tilde")
         h = ((1 - z) * h + z * h_tilde).named("h")
         return h, h
-
-
-def _zeros(x: Any, W: Tensor, name: str) -> Tensor:
-    state = Tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype), name=name)
-    state.step = None  # it comes before the first step, even when made inside it
-    return state
-
-
-def _prepared(cell: Any, W: Tensor, *operands: Any) -> list[Tensor]:
-    """x and the state in the weights' dtype, with a state of shape (H,) copied over the batch."""
-    dtype = W.dtype
-    x, *state = [
-        v if type(v) is Tensor and v.dtype is dtype else astype(v, dtype) for v in operands
-    ]
-    shape = x.shape
-    wanted = (*shape[:-1], cell.hidden_size)
-    for i, part in enumerate(state):
-        if shape[-1:] != (cell.input_size,) or part.shape != wanted:
-            if shape[-1:] != (cell.input_size,) or part.shape not in (wanted[-1:], (1, wanted[-1])):
-                raise ValueError(
-                    f"The matmul with {describe(W)} in {type(cell).__name__}({cell.input_size}, "
-                    f"{cell.hidden_size}) cannot take x {shape} and a state {part.shape}"
-                    f"{at_step(now.step)}. It needs x {(*shape[:-1], cell.input_size)} and a state "
-                    f"{wanted}. Token ids go through nn.Embedding first."
-                )
-            state[i] = broadcast_to(part.reshape(-1), wanted)
-    return [x, *state]
-
-
-def _pair(state: Any) -> Any:
-    if not isinstance(state, (tuple, list)) or len(state) != 2:
-        raise TypeError("An LSTM's state is the pair (h, C). Pass both, or None to start from 0.")
-    return state
 
 
 def _activation(choice: Callable[[Tensor], Tensor] | str) -> Callable[[Tensor], Tensor]:

@@ -3,6 +3,8 @@
 Channels are on the last axis. As in PyTorch, the kernel is not flipped.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, Literal

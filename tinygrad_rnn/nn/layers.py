@@ -1,6 +1,6 @@
 """Layers with no memory of their own. Weights are (inputs, outputs), used as x @ W."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,7 +16,7 @@ from .module import Module, Parameter
 
 
 class Linear(Module):
-    """y = x·W + b"""
+    """y = x·W + b. W is (in_features, out_features), the transpose of PyTorch's."""
 
     def __init__(
         self,
@@ -33,6 +33,7 @@ class Linear(Module):
         self.b = Parameter(np.zeros(out_features), dtype=dtype) if bias else None
 
     def forward(self, x: ArrayLike) -> Tensor:
+        """(…, in_features) to (…, out_features), in the dtype of the weights."""
         y = astype(x, self.W.dtype) @ self.W
         return y if self.b is None else y + self.b
 
@@ -40,7 +41,8 @@ class Linear(Module):
 class Embedding(Module):
     """Row `token` of a table: the product one_hot(token)·W, without the multiplying.
 
-    The row `padding_idx`, if given, starts at zero and is never trained.
+    Entries start normal, with standard deviation `scale`. The row `padding_idx`, if given, starts
+    at zero and is never trained.
     """
 
     def __init__(
@@ -59,7 +61,8 @@ class Embedding(Module):
             table[checked_ids(padding_idx, num_embeddings, "token")] = 0
         self.W, self.padding_idx = Parameter(table, dtype=dtype), padding_idx
 
-    def forward(self, tokens: Any) -> Tensor:
+    def forward(self, tokens: ArrayLike) -> Tensor:
+        """Integer ids (…) to vectors (…, embedding_dim). An id outside the table raises."""
         rows = self.W[checked_ids(tokens, len(self.W), "token")]
         if self.padding_idx is None:
             return rows
@@ -68,7 +71,7 @@ class Embedding(Module):
 
 
 class Dropout(Module):
-    """In training, zero each entry with probability p and scale up the rest."""
+    """In training, zero each entry with probability p, and divide the rest by 1 − p."""
 
     def __init__(
         self, p: float = 0.5, *, rng: init.Seed = None, dtype: DTypeLike | None = None
@@ -78,6 +81,7 @@ class Dropout(Module):
         self.p, self.rng, self.dtype = p, np.random.default_rng(rng), dtype
 
     def forward(self, x: ArrayLike) -> Tensor:
+        """x with a new random mask at each call. After `eval()`, x as it is."""
         x = as_tensor(x)
         x = x.astype(self.dtype or np.result_type(x.dtype, 1.0))
         if not self.training or self.p == 0:
@@ -85,7 +89,7 @@ class Dropout(Module):
         return ops.multiply(x, ops.dropout_mask(x, rate=self.p, rng=self.rng))
 
 
-def checked_ids(ids: Any, count: int, noun: str) -> Array:
+def checked_ids(ids: ArrayLike, count: int, noun: str) -> Array:
     """Ids as an integer array. NumPy would read −1 as the last one, and hide the mistake."""
     array = (
         np.asarray(ids) if isinstance(ids, str) else require_numbers(read_ids(ids, checked=True))

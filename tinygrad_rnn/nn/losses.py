@@ -1,17 +1,31 @@
 """Losses. In a mask, True means "use this"; whatever is masked out may hold anything."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.tensor import Array, Tensor, as_tensor
 from ..engine.functions import log_softmax
 from ..engine.ops import where
 from .layers import checked_ids
 
+Reduction = Literal["mean", "sum", "none"]
 
-def cross_entropy(logits: Any, targets: Any, mask: Any = None, reduction: str = "mean") -> Tensor:
-    """−log softmax(logits)[target], for logits (…, classes) and integer targets (…)."""
+
+def cross_entropy(
+    logits: ArrayLike,
+    targets: ArrayLike,
+    mask: ArrayLike | None = None,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """−log softmax(logits)[target], for logits (…, classes) and integer targets (…).
+
+    Only the places where `mask` (…) is True count, also in the mean. Reduction "none" keeps the
+    shape (…), with zeros at the others.
+    """
     logits, targets = as_tensor(logits), np.asarray(targets)
     if logits.ndim == 0 or targets.shape != logits.shape[:-1]:
         raise ValueError(
@@ -27,8 +41,17 @@ def cross_entropy(logits: Any, targets: Any, mask: Any = None, reduction: str = 
     return _reduce(losses if mask is None else where(mask, losses, 0), mask, reduction)
 
 
-def mse(predictions: Any, targets: Any, mask: Any = None, reduction: str = "mean") -> Tensor:
-    """(prediction − target)². A mask of shape (B, T) covers every feature of (B, T, D)."""
+def mse(
+    predictions: ArrayLike,
+    targets: ArrayLike,
+    mask: ArrayLike | None = None,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """The mean squared error, (prediction − target)², for two arrays of one shape.
+
+    Only the places where `mask` is True count; a mask (B, T) covers every feature of (B, T, D).
+    Reduction "none" keeps the shape, with zeros at the others.
+    """
     predictions = as_tensor(predictions)
     if np.shape(targets) not in (predictions.shape, ()):
         raise ValueError(
@@ -40,7 +63,7 @@ def mse(predictions: Any, targets: Any, mask: Any = None, reduction: str = "mean
     return _reduce((errors if mask is None else where(mask, errors, 0)) ** 2, mask, reduction)
 
 
-def _full_mask(mask: Any, shape: tuple[int, ...]) -> Array | None:
+def _full_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     if mask is None:
         return None
     mask = np.asarray(mask, dtype=bool)
@@ -53,7 +76,7 @@ def _full_mask(mask: Any, shape: tuple[int, ...]) -> Array | None:
         ) from None
 
 
-def _reduce(losses: Tensor, mask: Array | None, reduction: str) -> Tensor:
+def _reduce(losses: Tensor, mask: Array | None, reduction: Reduction) -> Tensor:
     if reduction == "none":
         return losses
     if reduction == "sum":

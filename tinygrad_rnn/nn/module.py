@@ -1,10 +1,12 @@
 """Module: a function with parameters, which it finds among its attributes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Array, Tensor
 from ..engine.context import ModuleCall, now
@@ -14,16 +16,22 @@ Result = TypeVar("Result", covariant=True)
 
 
 class Parameter(Tensor):
-    """A tensor that a module trains. It takes the name of the attribute that holds it."""
+    """A tensor that a module trains and saves. It takes the name of the attribute that holds it.
+
+    It holds a copy of `data`. Write to `.data` to change it; set `.requires_grad = False` to freeze
+    it.
+    """
 
     is_parameter = True
 
-    def __init__(self, data: Any, name: str | None = None, dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, data: ArrayLike, name: str | None = None, dtype: DTypeLike | None = None
+    ) -> None:
         super().__init__(data, requires_grad=True, name=name, dtype=dtype)
         self.step = None  # it outlives whichever step it was made in
 
 
-def parameter_if(trained: bool, data: Any, dtype: DTypeLike) -> Tensor:
+def parameter_if(trained: bool, data: ArrayLike, dtype: DTypeLike) -> Tensor:
     """A Parameter, or else a constant in its place, so that the equations stay the same."""
     return Parameter(data, dtype=dtype) if trained else Tensor(data, dtype=dtype)
 
@@ -37,12 +45,16 @@ class _HasForward(Protocol[Arguments, Result]):
 
 
 class Module:
-    """Subclass it and define `forward`. Parameters and modules may sit in lists and dicts too."""
+    """A function with parameters. Subclass it, set attributes in `__init__`, and define `forward`.
+
+    Parameters and modules may sit in lists and dicts too. `super().__init__()` is not needed.
+    """
 
     training = True
     _label: str | None = None  # its attribute in the parent, which names loops and boxes
 
     def forward(self, *args: Any, **keywords: Any) -> Any:
+        """The computation. Call the module itself, so that pictures know where each op ran."""
         raise NotImplementedError(f"{type(self).__name__} needs a `forward` method.")
 
     def __call__(
@@ -76,32 +88,38 @@ class Module:
                         yield from member._descendants(f"{prefix}{path}.", seen)
 
     def named_parameters(self) -> list[tuple[str, Parameter]]:
+        """Each parameter once, with its path, such as "rnn.cells.0.W_f"."""
         members = self._descendants("", {id(self)})
         return [(path, member) for path, member in members if isinstance(member, Parameter)]
 
     def parameters(self) -> list[Parameter]:
+        """Each parameter once, frozen ones too: what an optimiser takes."""
         return [parameter for _, parameter in self.named_parameters()]
 
-    def modules(self) -> list["Module"]:
+    def modules(self) -> list[Module]:
         """This module and every module inside it."""
         return [self, *(m for _, m in self._descendants("", {id(self)}) if isinstance(m, Module))]
 
     def zero_grad(self) -> None:
+        """Set each parameter's `.grad` to None. Otherwise the next `backward` adds to it."""
         for parameter in self.parameters():
             parameter.grad = None
 
     def train(self, mode: bool = True) -> Self:
+        """Set `.training` here and in every module inside. It switches dropout on or off."""
         for module in self.modules():
             module.training = mode
         return self
 
     def eval(self) -> Self:
+        """`train(False)`. Graphs are still recorded: `tr.no_grad` stops that."""
         return self.train(False)
 
     def state_dict(self) -> dict[str, Array]:
+        """A copy of each parameter's numbers, by its path."""
         return {path: parameter.value.copy() for path, parameter in self.named_parameters()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Take every parameter from `state`, or none if any name or shape is wrong."""
         own = dict(self.named_parameters())
         arrays = {path: np.asarray(value) for path, value in state.items()}

@@ -26,7 +26,7 @@ _OTHERS = _CONVOLUTIONS | {
     "Dropout": Dropout,
     "MultiheadAttention": MultiHeadAttention,
 }
-_KINDS = _STACKS | _CELLS | _OTHERS  # by PyTorch's name
+_KINDS: dict[str, Any] = _STACKS | _CELLS | _OTHERS  # by PyTorch's name
 
 
 def from_torch(module: Any, *, rng: init.Seed = None) -> Any:

@@ -1,20 +1,25 @@
 """Cells run over whole sequences: stacked in layers, in one direction or both."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Tensor, as_tensor
 from ..engine.functions import astype, concatenate
 from ..engine.nested import leaves
-from ..sequences.unrolling import unroll
+from ..sequences.unrolling import Cell, unroll
 from . import init
-from .cells import GRUCell, LSTMCell, RNNCell
+from .cells import GRUCell, LSTMCell, LSTMState, RNNCell
 from .layers import Dropout
 from .module import Module, Parameter
+
+MakeCell = Callable[..., Cell]  # such as the class LSTMCell
+State = TypeVar("State")
 
 
 class Recurrent(Module):
@@ -26,7 +31,7 @@ class Recurrent(Module):
 
     def __init__(
         self,
-        make_cell: Callable[..., Any],
+        make_cell: MakeCell,
         input_size: int,
         hidden_size: int,
         num_layers: int = 1,
@@ -46,7 +51,7 @@ class Recurrent(Module):
         self.directions = (False, True) if bidirectional else (False,)
         self.output_size = hidden_size * len(self.directions)
         cell_options |= _accepted(make_cell, rng=rng, dtype=dtype)
-        self.cells = [
+        self.cells: list[Any] = [
             make_cell(self.output_size if layer else input_size, hidden_size, **cell_options)
             for layer in range(num_layers)
             for _ in self.directions
@@ -55,9 +60,13 @@ class Recurrent(Module):
         self.dropout = Dropout(dropout, rng=rng)
 
     def forward(
-        self, xs: Any, state: Sequence[Any] | None = None, lengths: Any = None
+        self, xs: ArrayLike, state: Sequence[Any] | None = None, lengths: ArrayLike | None = None
     ) -> tuple[Tensor, list[Any]]:
-        """(B, T, D) or (T, D) to outputs of width `output_size`, and the list of last states."""
+        """(B, T, D) or (T, D) to the top layer's outputs (…, T, output_size), and the last states.
+
+        `output_size` is `hidden_size`, or twice that if bidirectional. Past `lengths` (B,), outputs
+        are zero and states stand still.
+        """
         xs, starts = self._checked(xs, state)
         ends: list[Any] = []
         for layer in range(self.num_layers):
@@ -69,7 +78,7 @@ class Recurrent(Module):
             xs = concatenate(outputs, axis=-1) if self.bidirectional else outputs[0]
         return xs, ends
 
-    def _checked(self, xs: Any, state: Sequence[Any] | None) -> tuple[Tensor, Sequence[Any]]:
+    def _checked(self, xs: ArrayLike, state: Sequence[Any] | None) -> tuple[Tensor, Sequence[Any]]:
         xs, count = as_tensor(xs), len(self.cells)
         if xs.ndim < 2 and xs.size:
             raise ValueError(
@@ -90,25 +99,54 @@ class Recurrent(Module):
         return astype(xs, dtype), state or [None] * count
 
 
-class RNN(Recurrent):
-    """`Recurrent` with RNNCell."""
+class _OfOneCell(Recurrent, Generic[State]):
+    """`Recurrent` with the cell already chosen, so that the type of its state is known."""
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
-        super().__init__(RNNCell, input_size, hidden_size, *args, **options)
+    _cell: type[Module]
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        *,
+        rng: init.Seed = None,
+        dtype: DTypeLike = np.float32,
+        **cell_options: Any,
+    ) -> None:
+        sizes = input_size, hidden_size, num_layers
+        super().__init__(
+            self._cell, *sizes, bidirectional, dropout, rng=rng, dtype=dtype, **cell_options
+        )
+
+    if TYPE_CHECKING:
+
+        def forward(
+            self,
+            xs: ArrayLike,
+            state: Sequence[Any] | None = None,
+            lengths: ArrayLike | None = None,
+        ) -> tuple[Tensor, list[State]]: ...
 
 
-class LSTM(Recurrent):
-    """`Recurrent` with LSTMCell."""
+class RNN(_OfOneCell[Tensor]):
+    """Layers of RNNCell: `ys, [h] = RNN(D, H)(xs)` for xs (B, T, D). See `Recurrent`."""
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
-        super().__init__(LSTMCell, input_size, hidden_size, *args, **options)
+    _cell = RNNCell
 
 
-class GRU(Recurrent):
-    """`Recurrent` with GRUCell."""
+class LSTM(_OfOneCell[LSTMState]):
+    """Layers of LSTMCell: `ys, [(h, C)] = LSTM(D, H)(xs)` for xs (B, T, D). See `Recurrent`."""
 
-    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
-        super().__init__(GRUCell, input_size, hidden_size, *args, **options)
+    _cell = LSTMCell
+
+
+class GRU(_OfOneCell[Tensor]):
+    """Layers of GRUCell: `ys, [h] = GRU(D, H)(xs)` for xs (B, T, D). See `Recurrent`."""
+
+    _cell = GRUCell
 
 
 def _require_module(cell: Any) -> None:

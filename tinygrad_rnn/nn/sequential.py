@@ -1,5 +1,7 @@
 """Layers in a row."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 

@@ -1,5 +1,7 @@
 """Questions about a graph by time step: what a gate was, and what each step added to a gradient."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, overload
@@ -18,7 +20,9 @@ from .inferring import steps_of
 def history(y: Tensor, name: str, loop: str | int | None = None) -> list[Tensor]:
     """The tensors called `name` that y depends on, by position in the sequence.
 
-    If several loops have such tensors, choose one with `loop`: its name, or its number from 0.
+    `history(loss, "h")` is the state at each step; after `loss.backward()`, each has its `.grad`.
+    Name your own with `.named`. If several loops have such tensors, choose one with `loop`: its
+    name, or its number from 0.
     """
     nodes = ancestors(y)
     step_of = steps_of(nodes)
@@ -47,9 +51,10 @@ def gradient_by_step(
 def gradient_by_step(
     y: Tensor, w: Tensor, loop: str | int | None = None, *, outside: bool = False
 ) -> Array | tuple[Array, Array]:
-    """Each time step's share of ∂y/∂w, shaped (steps, *w.shape). The shares sum to the gradient.
+    """Each time step's share of ∂y/∂w, shaped (T, *w.shape). The shares sum to the gradient.
 
-    If w is also used outside the loop, pass `outside=True` to get (shares, the rest).
+    y is a scalar, such as a loss, and no `.grad` changes. Choose among loops as in `history`. If w
+    is also used outside the loop, pass `outside=True` to get (shares, the rest).
     """
     errors.require_gradients([w])
     nodes, subject = ancestors(y), repr(w.name) if w.name else "This tensor"

@@ -1,23 +1,30 @@
 """Time: loops that mark their steps, and the cut that truncates backpropagation through them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.tensor import Array, Tensor, as_tensor
 from ..engine import functions, ops
 from ..engine.context import Loop, ModuleCall, Step, now
 from ..engine.nested import map_leaves
+from .lengths import real_places
 
 Item = TypeVar("Item")
+Output = TypeVar("Output")
+State = TypeVar("State")
 Cell = Callable[[Any, Any], tuple[Any, Any]]
 
 
 def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False) -> Iterator[Item]:
-    """Iterate, and mark the tensors made in each pass as one time step.
+    """Iterate, and mark the tensors made in each pass as one time step: `for x in steps(xs)`.
 
-    With `reverse`, the items come last to first, and each step keeps its place in the sequence.
+    Pictures, `history` and `gradient_by_step` read the marks, and call the loop `name`. With
+    `reverse`, the items come last to first, and each step keeps its place in the sequence.
     """
     if isinstance(items, int):
         raise TypeError(f"tr.steps takes what you loop over. Write tr.steps(range({items})).")
@@ -40,24 +47,30 @@ def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False)
 
 
 def unroll(
-    cell: Cell,
-    xs: Any,
-    state: Any = None,
-    lengths: Any = None,
+    cell: Callable[[Tensor, Any], tuple[Output, State]],
+    xs: ArrayLike,
+    state: object = None,
+    lengths: ArrayLike | None = None,
     reverse: bool = False,
     axis: int | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[Output, State]:
     """Run `y, state = cell(x, state)` along the time axis, and return (stacked ys, last state).
 
-    Time is axis −2 unless `axis` says otherwise. Past a sequence's length its input is ignored,
-    its state stands still and its outputs are zero.
+    `xs` is (B, T, D) or (T, D): time is axis −2 unless `axis` says otherwise. With no `state`, it
+    starts from `cell.initial_state(x)`. States and outputs may nest in tuples, lists and dicts.
+
+    `lengths` (B,) counts each sequence's real steps. Past them its input is ignored, its state
+    stands still and its outputs are zero. `reverse` reads from last to first, and leaves each
+    output at the place of its input.
     """
     xs = as_tensor(xs)
-    time_first, axis, active = axis == 0, _time_axis(xs, axis), None
+    time_first, axis = axis == 0, _time_axis(xs, axis)
+    real = active = None
     if lengths is not None:
         batch = xs.shape[1 : 1 + np.ndim(lengths)] if time_first else xs.shape[:axis]
-        active = _active_steps(lengths, batch, xs.shape[axis])
-    if active is not None:  # zeros in place of the padding, which may be anything, even NaN
+        real = real_places(lengths, (*batch, xs.shape[axis]), "time steps")
+    if real is not None:  # zeros in place of the padding, which may be anything, even NaN
+        active = np.moveaxis(real, -1, 0).copy()
         mask = np.moveaxis(_align(active, xs.ndim), 0, axis)
         xs = ops.where(mask, xs, xs.dtype.type(0))
     run = getattr(cell, "run_loop", None) or now.run_loop or run_loop
@@ -99,9 +112,13 @@ def first_state(cell: Cell, xs: Tensor, state: Any, reverse: bool, axis: int) ->
     return map_leaves(lambda part: Tensor(part) if isinstance(part, np.ndarray) else part, state)
 
 
-def detach(state: Any) -> Any:
-    """Cut every tensor in a state from its past. Between chunks, this is truncated BPTT."""
-    return map_leaves(lambda part: part.detach() if isinstance(part, Tensor) else part, state)
+def detach(state: State) -> State:
+    """The same state, with every tensor in it cut from its past: no gradient flows further back.
+
+    Between the chunks of a long sequence, this is truncated BPTT.
+    """
+    cut: State = map_leaves(lambda part: part.detach() if isinstance(part, Tensor) else part, state)
+    return cut
 
 
 def loop_name(cell: Cell) -> str:
@@ -139,22 +156,3 @@ def _time_axis(xs: Tensor, axis: int | None) -> int:
             "Give at least one step."
         )
     return axis % len(shape)
-
-
-def _active_steps(lengths: Any, batch: tuple[int, ...], total: int) -> Array | None:
-    """A (time, *batch) mask that is True before each length, or None if nothing is padded."""
-    lengths = np.asarray(lengths)
-    if lengths.ndim == 0 or (lengths.size == 1 and not batch):
-        lengths = np.full(batch, lengths.item())
-    elif lengths.shape != batch:
-        raise ValueError(
-            f"lengths has shape {lengths.shape}, but the input's batch has shape {batch}. "
-            "Give one length per sequence."
-        )
-    wrong = lengths[(lengths < 0) | (lengths > total) | (lengths != np.floor(lengths))]
-    if wrong.size:
-        raise ValueError(
-            f"A length of {wrong[0]} does not fit an input with {total} time steps. "
-            f"Give whole lengths from 0 to {total}."
-        )
-    return None if (lengths == total).all() else np.less.outer(np.arange(total), lengths)

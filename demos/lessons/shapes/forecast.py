@@ -85,7 +85,9 @@ def lesson(
     model.calibrate(*((values[some + at] - values[some]) / scale for at in (past, ahead)))
     run.keep(horizon=horizon, season=season, cycles=cycles, history=len(past), scale=scale)
 
-    def loss_from(at: Array, reduction: str = "mean", window: Array = past) -> tr.Tensor:
+    def loss_from(
+        at: Array, reduction: nn.losses.Reduction = "mean", window: Array = past
+    ) -> tr.Tensor:
         targets = (at + window[lead:])[..., None] + ahead  # (B, T, horizon)
         predictions = model((values[at + window] - values[at]) / scale)
         truth = (values[targets] - values[at, None]) / scale

@@ -1,8 +1,11 @@
 """Attention whose time and memory grow with n, not n²: through a window, or through a summary."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.tensor import Array, Tensor, as_tensor
 from ...engine.functions import concatenate
@@ -10,6 +13,7 @@ from ...engine.ops import exp, where
 from ...sequences.unrolling import steps
 from .. import init
 from ..module import Module
+from ..operands import prepared_by
 from .masks import blank, causal_mask, checked_mask, distances
 from .soft import attention, checked_inputs
 
@@ -22,19 +26,20 @@ def window_mask(queries: int, keys: int, window: int, causal: bool = False) -> A
 
 
 def local_attention(
-    q: Any,
-    k: Any,
-    v: Any,
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
     window: int,
     causal: bool = False,
     *,
-    key_mask: Any = None,
+    key_mask: ArrayLike | None = None,
     scale: float | None = None,
 ) -> Tensor:
     """Attention between positions less than `window` apart, in O(n·window) time and memory.
 
-    Queries go in blocks, and each block meets only the keys in and beside it. The last query
-    stands at the last key. `key_mask` (…, K) is False at padding.
+    Shapes are as in `attention`, but only the output is returned. Queries go in blocks, and each
+    block meets only the keys in and beside it. The last query stands at the last key. `key_mask`
+    (…, K) is False at padding.
     """
     init.require_sizes(window=window)
     q, k, v, real = _checked(q, k, v, key_mask)
@@ -64,12 +69,18 @@ def local_attention(
 
 
 def linear_attention(
-    q: Any, k: Any, v: Any, causal: bool = False, *, key_mask: Any = None
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    causal: bool = False,
+    *,
+    key_mask: ArrayLike | None = None,
 ) -> Tensor:
     """Attention with weights ∝ φ(q)·φ(k) in place of exp(q·k), in O(n) time and memory.
 
     With no exp around the product, the brackets can move: (φ(q)·φ(k)ᵀ)·v = φ(q)·(φ(k)ᵀ·v).
-    S = φ(k)ᵀ·v sums up all the keys in one small matrix. `key_mask` (…, K) is False at padding.
+    S = φ(k)ᵀ·v sums up all the keys in one small matrix. Shapes are as in `attention`, but only
+    the output is returned. `key_mask` (…, K) is False at padding.
     """
     q, k, v, real = _checked(q, k, v, key_mask)
     q, k, v = _phi(q), blank(_phi(blank(k, real)), real), _with_ones(blank(v, real))
@@ -89,6 +100,8 @@ def linear_attention(
 
 
 class LinearAttentionState(NamedTuple):
+    """All the keys and values so far, as two sums: S is (…, D, V), and z is (…, D)."""
+
     S: Tensor  # Σ φ(k)ᵀ·v
     z: Tensor  # Σ φ(k)
 
@@ -100,15 +113,24 @@ class LinearAttentionCell(Module):
         init.require_sizes(key_size=key_size)
         self.key_size = key_size
 
-    def initial_state(self, x: Tensor) -> LinearAttentionState:
+    def initial_state(self, x: ArrayLike) -> LinearAttentionState:
+        """Sums of zero, for one step's x."""
+        x = as_tensor(x)
         *batch, width = x.shape
         S = np.zeros((*batch, self.key_size, width - 2 * self.key_size), x.dtype)
         z = np.zeros((*batch, self.key_size), x.dtype)
         return LinearAttentionState(Tensor(S, name="S"), Tensor(z, name="z"))
 
+    def _operands(
+        self, x: ArrayLike, state: LinearAttentionState | None = None
+    ) -> tuple[Tensor, LinearAttentionState]:
+        return as_tensor(x), self.initial_state(x) if state is None else state
+
+    @prepared_by(_operands)
     def forward(
         self, x: Tensor, state: LinearAttentionState
     ) -> tuple[Tensor, LinearAttentionState]:
+        """x = [q, k, v], (…, D + D + V) for D = key_size, to the output (…, V) and the new sums."""
         D = self.key_size
         q, k, v = _phi(x[..., :D]), _phi(x[..., D : 2 * D]), x[..., 2 * D :]
         S = (state.S + k[..., :, None] * v[..., None, :]).named("S")
@@ -148,7 +170,9 @@ def _rows(x: Tensor, start: int, stop: int) -> Tensor:
     return concatenate([zeros[0], inside, zeros[1]], axis=-2)
 
 
-def _checked(q: Any, k: Any, v: Any, key_mask: Any) -> tuple[Tensor, Tensor, Tensor, Array]:
+def _checked(
+    q: ArrayLike, k: ArrayLike, v: ArrayLike, key_mask: ArrayLike | None
+) -> tuple[Tensor, Tensor, Tensor, Array]:
     q, k, v, _ = checked_inputs(q, k, v)
-    real = checked_mask(key_mask, k.shape[:-1])
-    return q, k, v, np.ones(k.shape[-2], bool) & (True if real is None else real)
+    real = True if key_mask is None else checked_mask(key_mask, k.shape[:-1])
+    return q, k, v, np.ones(k.shape[-2], bool) & real

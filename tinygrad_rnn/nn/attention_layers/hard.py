@@ -1,8 +1,11 @@
 """Hard attention reads one position, not a blend. A pick has no slope, so one is estimated."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor, as_tensor
 from ...engine.ops import log, stop_gradient
@@ -11,16 +14,18 @@ from .soft import checked_inputs, dot_scores, masked_softmax
 
 
 class Pick(NamedTuple):
+    """What `hard_attention` chose."""
+
     output: Tensor  # (…, Q, D): the picked values
     weights: Tensor  # (…, Q, K): 1 at each pick and 0 elsewhere
     log_probability: Tensor  # (…, Q): of each pick, for `score_function_loss`
 
 
 def hard_attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    mask: Any = None,
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
     causal: bool = False,
     scale: float | None = None,
     *,
@@ -30,8 +35,9 @@ def hard_attention(
 ) -> Pick:
     """Draw one key per query from softmax(scores), or take the best if `sample` is False.
 
-    The output passes no gradient to q and k. Train them with `score_function_loss`, or set
-    `straight_through`: the backward walk then treats the pick as if it were the soft weights.
+    The other arguments are those of `attention`. The output passes no gradient to q and k. Train
+    them with `score_function_loss`, or set `straight_through`: the backward walk then treats the
+    pick as if it were the soft weights.
     """
     q, k, v, mask = checked_inputs(q, k, v, mask, causal)
     soft = masked_softmax(dot_scores(q, k, scale), mask).named("p")
@@ -46,7 +52,9 @@ def hard_attention(
     return Pick((weights.named("weights") @ v).named("context"), weights, log_probability)
 
 
-def score_function_loss(losses: Tensor, log_probability: Tensor, baseline: Any = 0.0) -> Tensor:
+def score_function_loss(
+    losses: Tensor, log_probability: Tensor, baseline: ArrayLike = 0.0
+) -> Tensor:
     """The mean of `losses`, with a gradient that on average is that of the expected loss.
 
     ∇E[L] = E[∇L + (L − baseline)·∇log p]: picks that did badly become less likely. A baseline

@@ -1,11 +1,13 @@
 """Who may look at whom. In every mask, True means "use this"."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.tensor import Array, Tensor
 from ...engine.ops import where
+from ...sequences.lengths import real_places
 
 
 def distances(queries: int, keys: int) -> Array:
@@ -14,37 +16,21 @@ def distances(queries: int, keys: int) -> Array:
 
 
 def causal_mask(queries: int, keys: int | None = None) -> Array:
-    """Each query sees its own position and those before it."""
+    """(queries, keys): True where a query may see a key, at its own position or before it.
+
+    The last query stands at the last key. `keys` defaults to `queries`.
+    """
     keys = queries if keys is None else keys
     return np.tri(queries, keys, keys - queries, dtype=bool)
 
 
-def padding_mask(lengths: Any, shape: tuple[int, ...]) -> Array | None:
+def padding_mask(lengths: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     """A mask of shape (…, T) that is True before each length, or None if nothing is padded."""
-    if lengths is None:
-        return None
-    lengths, (*batch, total) = np.asarray(lengths), shape
-    if lengths.ndim and lengths.shape != (tuple(batch) or (1,)):
-        raise ValueError(
-            f"lengths has shape {lengths.shape}, but the input is a batch of {tuple(batch)}. "
-            "Give one length per sequence."
-        )
-    wrong = lengths[(lengths < 0) | (lengths > total) | (lengths != np.floor(lengths))]
-    if wrong.size:
-        raise ValueError(
-            f"A length of {wrong[0]} does not fit an input with {total} positions. "
-            f"Give whole lengths from 0 to {total}."
-        )
-    mask = np.broadcast_to(
-        np.arange(total) < lengths.reshape(*lengths.shape[: len(batch)], 1), shape
-    )
-    return None if mask.all() else mask
+    return None if lengths is None else real_places(lengths, shape, "positions")
 
 
-def checked_mask(mask: Any, shape: tuple[int, ...]) -> Array | None:
+def checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
     """A caller's mask as booleans, with as many axes as the `shape` that it broadcasts to."""
-    if mask is None:
-        return None
     array: Array = np.asarray(mask)
     if array.dtype != bool and not np.isin(array, (0, 1)).all():
         raise ValueError(
@@ -68,3 +54,9 @@ def both(a: Array | None, b: Array | None) -> Array | None:
 def blank(x: Tensor, keep: Array | None) -> Tensor:
     """Zero the rows of x (…, T, D) that `keep` (…, T) leaves out. A weight of 0 cannot hide NaN."""
     return x if keep is None or keep.all() else where(keep[..., None], x, 0)
+
+
+def blank_ids(tokens: ArrayLike, lengths: ArrayLike | None) -> ArrayLike:
+    """Ids (…, T) with 0 past each length, where even an unknown id may stand."""
+    real = padding_mask(lengths, np.shape(tokens))
+    return tokens if real is None else np.where(real, tokens, 0)

@@ -3,10 +3,12 @@
 Shapes: B sequences, T positions, D features, split into H heads of D/H.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Array, Tensor, as_tensor
 from ...engine.context import setting
@@ -31,7 +33,13 @@ class ScaledDotProduct(Module):
         self.window, self.linear, self.dropout = window, linear, dropout
 
     def forward(
-        self, q: Any, k: Any, v: Any, mask: Array | None, real: Array | None, causal: bool
+        self,
+        q: ArrayLike,
+        k: ArrayLike,
+        v: ArrayLike,
+        mask: Array | None,
+        real: Array | None,
+        causal: bool,
     ) -> tuple[Tensor, Tensor | None]:
         if self.window or self.linear:
             if mask is not None:
@@ -52,7 +60,8 @@ class MultiHeadAttention(Module):
     """concatenate(attention(x·W_q, x·W_k, x·W_v) for each head)·W_o
 
     `window` or `linear` chooses attention that is O(n). `rotary` gives it relative positions.
-    `dropout` falls on the weights of full attention.
+    `dropout` falls on the weights of full attention. `kdim` and `vdim` are the widths of `key` and
+    `value`, if they differ from `embed_dim`.
     """
 
     def __init__(
@@ -86,12 +95,12 @@ class MultiHeadAttention(Module):
 
     def forward(
         self,
-        query: Any,
-        key: Any = None,
-        value: Any = None,
+        query: ArrayLike,
+        key: ArrayLike | None = None,
+        value: ArrayLike | None = None,
         *,
-        mask: Any = None,
-        lengths: Any = None,
+        mask: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
         causal: bool = False,
         cache: Cache | None = None,
     ) -> tuple[Tensor, Tensor | None]:
@@ -103,7 +112,7 @@ class MultiHeadAttention(Module):
         """
         is_self = key is None or key is query
         query = as_tensor(query)
-        key = query if is_self else as_tensor(key)
+        key = query if key is None or is_self else as_tensor(key)
         if min(query.ndim, key.ndim) < 2 or query.shape[-1] != self.embed_dim:
             raise ValueError(
                 f"MultiHeadAttention reads (batch, time, {self.embed_dim}) or (time, "
@@ -127,10 +136,7 @@ class MultiHeadAttention(Module):
             elif cache is not None:
                 cache.update(keys=k, values=v)
 
-        if mask is not None and np.ndim(mask) <= query.ndim:  # the same for every head
-            mask = checked_mask(mask, (*query.shape[:-1], k.shape[-2]))
-            mask = np.expand_dims(mask, -3)
-        mask = checked_mask(mask, (*q.shape[:-1], k.shape[-2]))
+        mask = None if mask is None else _mask_by_head(mask, (*q.shape[:-1], k.shape[-2]))
         limits = mask, None if real is None else real[..., None, :], causal
         context, weights = self.attend(q, k, v, *limits)
         self._last = q.value, k.value, *limits  # arrays, not tensors: they hold no graph
@@ -169,6 +175,13 @@ class MultiHeadAttention(Module):
         if (window := self.attend.window) and k.shape[-2] > window:
             cache.update(keys=k[..., -window:, :], values=v[..., -window:, :])
         return k, v
+
+
+def _mask_by_head(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """A mask for weights (…, H, T, keys). One that has no axis for heads serves them all."""
+    if np.ndim(mask) < len(shape):
+        mask = np.expand_dims(checked_mask(mask, (*shape[:-3], *shape[-2:])), -3)
+    return checked_mask(mask, shape)
 
 
 def positions_seen(cache: Cache | None) -> int:

@@ -1,10 +1,12 @@
 """Attention ignores order, so a position has to be written into the vector that stands there."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Array, Tensor, as_tensor
 from ...engine.functions import astype
@@ -12,8 +14,8 @@ from .. import init
 from ..module import Module, Parameter
 
 
-def sinusoids(positions: Any, size: int) -> Array:
-    """A row per position: sin and cos in turn, at wavelengths from 2π up to 10,000·2π."""
+def sinusoids(positions: ArrayLike, size: int) -> Array:
+    """Positions (…) to rows (…, size): sin and cos in turn, at wavelengths from 2π to 10,000·2π."""
     columns = np.arange(size)
     angles = np.multiply.outer(positions, 10_000.0 ** (-2 * (columns // 2) / size))
     table: Array = np.where(columns % 2, np.cos(angles), np.sin(angles))
@@ -23,13 +25,15 @@ def sinusoids(positions: Any, size: int) -> Array:
 class SinusoidalPositions(Module):
     """x + sinusoids. It has no parameters, and no longest length."""
 
-    def forward(self, x: Tensor | Array, start: int = 0) -> Tensor:
+    def forward(self, x: ArrayLike, start: int = 0) -> Tensor:
+        """(…, T, D) to (…, T, D). The first row stands at position `start`."""
+        x = as_tensor(x)
         table = sinusoids(np.arange(start, start + x.shape[-2]), x.shape[-1])
-        return as_tensor(x) + Tensor(table, name="positions", dtype=np.result_type(x.dtype, 1.0))
+        return x + Tensor(table, name="positions", dtype=np.result_type(x.dtype, 1.0))
 
 
 class LearnedPositions(Module):
-    """x + a trained vector for each position."""
+    """x + a trained vector for each position up to `max_length`. `scale` is their first spread."""
 
     def __init__(
         self,
@@ -45,7 +49,8 @@ class LearnedPositions(Module):
             np.random.default_rng(rng).normal(0, scale, (max_length, size)), dtype=dtype
         )
 
-    def forward(self, x: Any, start: int = 0) -> Tensor:
+    def forward(self, x: ArrayLike, start: int = 0) -> Tensor:
+        """(…, T, size) to (…, T, size). The first row stands at position `start`."""
         x = astype(x, self.W.dtype)
         stop = start + x.shape[-2]
         if stop > len(self.W):
@@ -53,15 +58,16 @@ class LearnedPositions(Module):
                 f"The sequence has {stop} positions, but only {len(self.W)} were learned. Shorten "
                 "it, raise max_length, or use sinusoidal or rotary positions, which have no end."
             )
-        y: Tensor = x + self.W[start:stop]
-        return y
+        return x + self.W[start:stop]
 
 
-def rotate(x: Tensor, start: int = 0) -> Tensor:
+def rotate(x: ArrayLike, start: int = 0) -> Tensor:
     """Rotary positions: turn each pair of features by an angle that grows with the position.
 
-    Done to queries and keys alike, it makes q·k depend on how far apart they are, not on where.
+    x is (…, T, D) with D even, and its first row stands at position `start`. Done to queries and
+    keys alike, it makes q·k depend on how far apart they are, not on where.
     """
+    x = as_tensor(x)
     sin, cos, quarter_turn = _rotations(start, *x.shape[-2:], x.dtype)
     return x * cos + (x @ quarter_turn) * sin
 

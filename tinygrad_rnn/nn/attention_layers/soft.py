@@ -3,11 +3,13 @@
 Shapes: Q queries and K keys, each a row of D numbers, after any batch axes.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Array, Tensor, as_tensor
 from ...engine.functions import astype, softmax
@@ -18,12 +20,19 @@ from .masks import blank, both, causal_mask, checked_mask, padding_mask
 
 
 def attention(
-    q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, scale: float | None = None
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    scale: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Scaled dot-product attention. Returns the output (…, Q, D) and the weights (…, Q, K).
+    """softmax(q·kᵀ × scale)·v. Returns the output (…, Q, D) and the weights (…, Q, K).
 
-    `mask` broadcasts against the weights. `causal` aligns the last query with the last key.
-    A query that may see no key gets weights and output of zero.
+    q is (…, Q, D), and k and v are (…, K, D); v may have another width. `scale` defaults to 1/√D.
+    `mask` is True where a query may look, and broadcasts against the weights. `causal` hides later
+    keys, with the last query at the last key. A query that may see no key gets weights and output
+    of zero.
     """
     if np.ndim(q) == 1:  # a lone query
         output, weights = attention(as_tensor(q)[None], k, v, mask, causal, scale)
@@ -51,7 +60,7 @@ def masked_softmax(scores: Tensor, mask: Array | None) -> Tensor:
 
 
 def checked_inputs(
-    q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False
+    q: ArrayLike, k: ArrayLike, v: ArrayLike, mask: ArrayLike | None = None, causal: bool = False
 ) -> tuple[Tensor, Tensor, Tensor, Array | None]:
     """Floating-point q, k and v with the rows that nothing uses zeroed, and one joint mask."""
     q, k, v = (x if x.dtype.kind == "f" else astype(x, float) for x in map(as_tensor, (q, k, v)))
@@ -65,13 +74,13 @@ def checked_inputs(
     if mask is None:
         return q, k, v, past
     batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
-    mask = both(checked_mask(mask, (*batch, queries, keys)), past)
-    seen = mask.any(-2)
-    return blank(q, mask.any(-1)), blank(k, seen), blank(v, seen), mask
+    allowed: Any = both(checked_mask(mask, (*batch, queries, keys)), past)
+    seen = allowed.any(-2)
+    return blank(q, allowed.any(-1)), blank(k, seen), blank(v, seen), allowed
 
 
 class Memory(NamedTuple):
-    """A sequence made ready to be looked at many times, as a decoder does."""
+    """A sequence made ready by `prepare` to be looked at many times, as a decoder does."""
 
     keys: Tensor
     values: Tensor
@@ -87,7 +96,9 @@ class ScoredAttention(Module):
         """(…, Q, D) and (…, K, H), the keys already multiplied by W_k, to (…, Q, K)."""
         raise NotImplementedError
 
-    def prepare(self, keys: Any, values: Any = None, lengths: Any = None) -> Memory:
+    def prepare(
+        self, keys: ArrayLike, values: ArrayLike | None = None, lengths: ArrayLike | None = None
+    ) -> Memory:
         """The work that does not depend on the query. The values default to the keys."""
         keys = astype(keys, self.W_k.dtype)
         real = padding_mask(lengths, keys.shape[:-1])
@@ -96,7 +107,11 @@ class ScoredAttention(Module):
         return Memory((keys @ self.W_k).named("keys"), values, real)
 
     def forward(
-        self, query: Any, keys: Any, values: Any = None, lengths: Any = None
+        self,
+        query: ArrayLike,
+        keys: ArrayLike | Memory,
+        values: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
     ) -> tuple[Tensor, Tensor]:
         """(context, weights) for one query per sequence, (B, D), or for several, (B, Q, D).
 
@@ -127,6 +142,7 @@ class DotAttention(ScoredAttention):
         self.W_k = Parameter(init.glorot(rng, key_size, query_size), dtype=dtype)
 
     def score(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """(…, Q, D) and the prepared keys (…, K, D) to (…, Q, K)."""
         return dot_scores(queries, keys)
 
 
@@ -151,6 +167,7 @@ class AdditiveAttention(ScoredAttention):
         self.v = Parameter(init.glorot(rng, hidden_size, 1)[:, 0], dtype=dtype)
 
     def score(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """(…, Q, D) and the prepared keys (…, K, H) to (…, Q, K)."""
         pairs = (queries @ self.W_q + self.b)[..., :, None, :] + keys[..., None, :, :]  # (…,Q,K,H)
         return tanh(pairs) @ self.v
 
@@ -165,7 +182,7 @@ class AttentionPooling(Module):
         self.b = Parameter(np.zeros(size), dtype=dtype)
         self.u = Parameter(rng.normal(size=size), dtype=dtype)
 
-    def forward(self, hs: Any, lengths: Any = None) -> tuple[Tensor, Tensor]:
+    def forward(self, hs: ArrayLike, lengths: ArrayLike | None = None) -> tuple[Tensor, Tensor]:
         """(…, T, D) to the summary (…, D) and the weights (…, T)."""
         hs = astype(hs, self.W.dtype)
         real = padding_mask(lengths, hs.shape[:-1])

@@ -2,13 +2,15 @@
 on each position alone, and both add their result to x, which leaves the gradient a direct path.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ...core.tensor import Array, Tensor
+from ...core.tensor import Array, Tensor, as_tensor
 from ...engine.functions import astype
 from ...engine.ops import relu
 from .. import init
@@ -38,9 +40,9 @@ class FeedForward(Module):
         self.narrow = Linear(hidden_size, size, rng=rng, dtype=dtype)
         self.activation = activation
 
-    def forward(self, x: Any) -> Tensor:
-        y: Tensor = self.narrow(self.activation(self.widen(x)))
-        return y
+    def forward(self, x: ArrayLike) -> Tensor:
+        """(…, size) to (…, size)."""
+        return self.narrow(self.activation(self.widen(x)))
 
 
 class TransformerBlock(Module):
@@ -79,10 +81,10 @@ class TransformerBlock(Module):
 
     def forward(
         self,
-        x: Any,
-        lengths: Any = None,
-        memory: Any = None,
-        memory_lengths: Any = None,
+        x: ArrayLike,
+        lengths: ArrayLike | None = None,
+        memory: ArrayLike | None = None,
+        memory_lengths: ArrayLike | None = None,
         cache: BlockCache | None = None,
     ) -> Tensor:
         """(B, T, D) to (B, T, D). `memory` is the other sequence; `cache` is updated in place."""
@@ -93,10 +95,10 @@ class TransformerBlock(Module):
             )
         own, other = (None if cache is None else cache.setdefault(k, {}) for k in ("self", "cross"))
 
-        def look_within(x: Tensor) -> Any:
+        def look_within(x: Tensor) -> Tensor:
             return self.self_attention(x, lengths=lengths, causal=self.causal, cache=own)[0]
 
-        def look_across(x: Tensor) -> Any:
+        def look_across(x: Tensor) -> Tensor:
             return self.cross_attention(x, memory, lengths=memory_lengths, cache=other)[0]
 
         x = astype(x, self.self_norm.gamma.dtype)
@@ -106,8 +108,8 @@ class TransformerBlock(Module):
             x = self._residual(x, look_across, self.cross_norm)
         return self._residual(x, self.feed_forward, self.feed_norm).named("h")
 
-    def _residual(self, x: Tensor, part: Callable[[Tensor], Any], norm: LayerNorm) -> Tensor:
-        y: Tensor = x + self.dropout(part(norm(x) if self.norm_first else x))
+    def _residual(self, x: Tensor, part: Callable[[Tensor], Tensor], norm: LayerNorm) -> Tensor:
+        y = x + self.dropout(part(norm(x) if self.norm_first else x))
         return y if self.norm_first else norm(y)
 
 
@@ -145,17 +147,18 @@ class TransformerStack(Module):
 
     def forward(
         self,
-        x: Any,
-        lengths: Any = None,
-        memory: Any = None,
-        memory_lengths: Any = None,
+        x: ArrayLike,
+        lengths: ArrayLike | None = None,
+        memory: ArrayLike | None = None,
+        memory_lengths: ArrayLike | None = None,
         cache: Sequence[BlockCache] | None = None,
     ) -> Tensor:
         """(B, T, D) to (B, T, D), zero past each length. `cache` has a dict for each block."""
         caches: Sequence[BlockCache | None] = cache if cache else [None] * len(self.blocks)
         for block, own in zip(self.blocks, caches, strict=True):
             x = block(x, lengths, memory, memory_lengths, own)
-        return blank(self.norm(x) if self.norm else x, padding_mask(lengths, x.shape[:-1]))
+        y = self.norm(x) if self.norm else as_tensor(x)
+        return blank(y, padding_mask(lengths, y.shape[:-1]))
 
     @property
     def weights(self) -> Array:

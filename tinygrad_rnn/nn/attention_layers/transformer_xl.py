@@ -4,11 +4,13 @@ It is a cell. Its input is a segment of S positions, and its state is a cache of
 that entered each layer. The cache is read but detached, so no gradient passes between segments.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Array, Tensor
 from ...engine.functions import astype, concatenate
@@ -16,6 +18,7 @@ from .. import init
 from ..layers import Dropout, Linear
 from ..module import Module, Parameter
 from ..norms import LayerNorm
+from ..operands import prepared_by
 from .masks import causal_mask
 from .multihead import join_heads, require_heads, split_heads
 from .positions import sinusoids
@@ -44,7 +47,9 @@ class RelativeAttention(Module):
         )
         self.weights: Array | None = None  # of the last call: an array, so it holds no graph
 
-    def forward(self, x: Any, context: Any, real: Array | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: ArrayLike, context: ArrayLike, real: Array | None = None
+    ) -> tuple[Tensor, Tensor]:
         """x (B, S, D) looks back over context = [cache, x], (B, K, D), where `real` (B, K) allows.
 
         Returns the output (B, S, D) and the weights (B, H, S, K).
@@ -90,17 +95,21 @@ class XLBlock(Module):
         context = self.self_norm(concatenate([cache, x], axis=-2))
         attended, _ = self.self_attention(context[..., cache.shape[-2] :, :], context, real)
         x = x + self.dropout(attended)
-        h: Tensor = x + self.dropout(self.feed_forward(self.feed_norm(x)))
-        return h.named("h")
+        return (x + self.dropout(self.feed_forward(self.feed_norm(x)))).named("h")
 
 
 class XLState(NamedTuple):
+    """What Transformer-XL remembers: the last M vectors that entered each layer."""
+
     cache: list[Tensor]  # for each layer, (B, M, D)
-    filled: Any  # (B, M): False where the stream has not yet reached
+    filled: Array | Tensor  # (B, M): False where the stream has not yet reached
 
 
 class TransformerXLCell(Module):
-    """segment (B, S, D), state → (B, S, D), state. Unroll it over (B, segments, S, D), axis=1."""
+    """A Transformer that reads a segment at a time, and sees `memory_length` positions before it.
+
+    Unroll it over (B, segments, S, D) with axis=1. No gradient passes between segments.
+    """
 
     def __init__(
         self,
@@ -125,20 +134,26 @@ class TransformerXLCell(Module):
         ]
         self.norm = LayerNorm(size, dtype=dtype)
 
-    def initial_state(self, x: Any) -> XLState:
+    def initial_state(self, x: ArrayLike) -> XLState:
+        """An empty cache, for a segment x (B, S, D)."""
         shape = (*np.shape(x)[:-2], self.memory_length)
         empty = np.zeros((*shape, self.size), self.norm.gamma.dtype)
         cache = [Tensor(empty, name="cache") for _ in self.blocks]
         return XLState(cache, np.zeros(shape, bool))
 
-    def forward(self, x: Any, state: XLState | None = None) -> tuple[Tensor, XLState]:
+    def _operands(self, x: ArrayLike, state: XLState | None = None) -> tuple[Tensor, XLState]:
         x = astype(x, self.norm.gamma.dtype)
         if x.ndim < 2 or x.shape[-1] != self.size or not x.shape[-2]:
             raise ValueError(
                 f"A segment is (batch, positions, {self.size}) or (positions, {self.size}) with at "
                 f"least one position, not {x.shape}. To unroll segments, give axis=-3."
             )
-        old, filled = self.initial_state(x) if state is None else state
+        return x, self.initial_state(x) if state is None else state
+
+    @prepared_by(_operands)
+    def forward(self, x: Tensor, state: XLState) -> tuple[Tensor, XLState]:
+        """A segment (B, S, D) and the cache to the outputs (B, S, D) and the next cache."""
+        old, filled = state
         real = np.concatenate([np.asarray(filled), np.ones(x.shape[:-1], bool)], axis=-1)
         newest = slice(max(real.shape[-1] - self.memory_length, 0), None)
         new = []

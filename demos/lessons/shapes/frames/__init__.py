@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
@@ -27,7 +28,8 @@ LABELS, FRAMES = list(MOVES), 12
 class FrameEncoder(models.ImageEncoder):
     """Scales each frame first. With faint inputs, an LSTM long confuses left with right."""
 
-    def forward(self, images: Array) -> tr.Tensor:
+    def forward(self, images: ArrayLike) -> tr.Tensor:
+        images = np.asarray(images)
         centred = images - images.mean((-2, -1), keepdims=True)
         return super().forward(centred / (centred.std((-2, -1), keepdims=True) + 1e-3))
 

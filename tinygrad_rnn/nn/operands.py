@@ -1,0 +1,99 @@
+"""What a cell does before its equations: it finds its state, casts, and checks shapes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.tensor import Tensor
+from ..engine.context import now
+from ..engine.errors import at_step, describe
+from ..engine.functions import astype, broadcast_to
+from .module import Module
+
+Given = ParamSpec("Given")
+State = TypeVar("State")
+Result = TypeVar("Result")
+
+
+def prepared_by(
+    prepare: Callable[Concatenate[Any, Given], tuple[Tensor, State]],
+) -> Callable[[Callable[[Any, Tensor, State], Result]], Callable[Concatenate[Any, Given], Result]]:
+    """Lets a cell's `forward` be its equations alone: they get `prepare(cell, x, state)`.
+
+    Callers, `help` and type checkers see the arguments of `prepare`.
+    """
+    operands: Any = prepare
+
+    def decorate(equations: Any) -> Any:
+        @functools.wraps(equations)
+        def forward(self: Any, x: Any, state: Any = None) -> Any:
+            x, state = operands(self, x, state)
+            return equations(self, x, state)
+
+        result = inspect.signature(equations).return_annotation
+        cast(Any, forward).__signature__ = inspect.signature(prepare).replace(
+            return_annotation=result
+        )
+        return forward
+
+    return decorate
+
+
+class VectorCell(Module):
+    """A cell whose x is (…, input_size), and whose state is made of (…, hidden_size) vectors."""
+
+    input_size: int
+    hidden_size: int
+    _first_weight: str  # it sets the dtype, and messages name it
+
+    def _zeros(self, x: ArrayLike, name: str) -> Tensor:
+        W = getattr(self, self._first_weight)
+        state = Tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype), name=name)
+        state.step = None  # it comes before the first step, even when made inside it
+        return state
+
+
+def x_and_h(self: Any, x: ArrayLike, state: ArrayLike | None = None) -> tuple[Tensor, Tensor]:
+    """The operands of a cell, `self`, whose state is one vector."""
+    x, h = _fitted(self, [x, self.initial_state(x) if state is None else state])
+    return x, h
+
+
+def x_and_pair(
+    self: Any, x: ArrayLike, state: Sequence[ArrayLike] | None = None
+) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """The operands of an LSTM cell, `self`."""
+    state = self.initial_state(x) if state is None else state
+    if not isinstance(state, (tuple, list)) or len(state) != 2:
+        raise TypeError("An LSTM's state is the pair (h, C). Pass both, or None to start from 0.")
+    x, h, C = _fitted(self, [x, *state])
+    return x, (h, C)
+
+
+def _fitted(cell: VectorCell, operands: list[Any]) -> list[Tensor]:
+    """x and the state in the weights' dtype, with a state of shape (H,) copied over the batch."""
+    W = getattr(cell, cell._first_weight)
+    dtype = W.dtype
+    for i, part in enumerate(operands):
+        if type(part) is not Tensor or part.dtype is not dtype:
+            operands[i] = astype(part, dtype)
+    shape = operands[0].shape
+    x_fits, wanted = shape[-1:] == (cell.input_size,), (*shape[:-1], cell.hidden_size)
+    for i, part in enumerate(operands[1:], start=1):
+        if x_fits and part.shape == wanted:
+            continue
+        if not x_fits or part.shape not in (wanted[-1:], (1, wanted[-1])):
+            raise ValueError(
+                f"The matmul with {describe(W)} in {type(cell).__name__}({cell.input_size}, "
+                f"{cell.hidden_size}) cannot take x {shape} and a state {part.shape}"
+                f"{at_step(now.step)}. It needs x {(*shape[:-1], cell.input_size)} and a state "
+                f"{wanted}. Token ids go through nn.Embedding first."
+            )
+        operands[i] = broadcast_to(part.reshape(-1), wanted)
+    return operands
