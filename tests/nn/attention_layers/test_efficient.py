@@ -62,6 +62,11 @@ def test_causal_linear_attention_is_a_recurrence():
     )
 
 
+def test_the_linear_attention_cell_starts_from_its_own_state():
+    x = np.array([0.5, -1, 2, 3])  # q, k, and a value of two numbers: the only one to look at
+    assert_allclose(nn.LinearAttentionCell(1)(x)[0].value, [2, 3])
+
+
 def test_the_feature_map_has_slope_one_at_zero():
     x = np.zeros((2, 2))
     tr.check_grads(lambda k: nn.linear_attention(x, k, np.eye(2)), x)
