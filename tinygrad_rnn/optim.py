@@ -115,8 +115,8 @@ class Adam(Optimizer):
         _require_range(math.inf, eps=eps)
         self.betas, self.eps = betas, eps
 
-    def _step_down(self, g: Array, m: Array, v: Array, t: int) -> Array:
-        """Kingma and Ba's algorithm 1, at update t. It changes m and v, and w loses the result."""
+    def _descent(self, g: Array, m: Array, v: Array, t: int) -> Array:
+        """What update t subtracts from w, by Kingma and Ba's algorithm 1. It changes m and v."""
         beta1, beta2 = self.betas
         m *= beta1
         m += (1 - beta1) * g  # m ← β₁·m + (1 − β₁)·g
@@ -124,8 +124,8 @@ class Adam(Optimizer):
         v += (1 - beta2) * g**2  # v ← β₂·v + (1 − β₂)·g²
         m_hat = m * (1 / (1 - beta1**t))  # m and v start at 0, and this removes that bias
         v_hat = v * (1 / (1 - beta2**t))
-        step: Array = m_hat / (np.sqrt(v_hat) + self.eps) * self.lr
-        return step
+        descent: Array = m_hat / (np.sqrt(v_hat) + self.eps) * self.lr
+        return descent
 
     def decayed(self, w: Array, g: Array) -> tuple[Array, Array]:
         """The weights and the gradient after weight decay."""
@@ -139,7 +139,7 @@ class Adam(Optimizer):
         if not memory:
             memory.update(m=np.zeros(w.shape, g.dtype), v=np.zeros(w.shape, g.dtype), t=np.array(0))
         memory["t"][()] = t = int(memory["t"]) + 1
-        return _subtract_in_blocks(w, self._step_down, [g, memory["m"], memory["v"]], t)
+        return _subtract_in_blocks(w, self._descent, [g, memory["m"], memory["v"]], t)
 
 
 class AdamW(Adam):

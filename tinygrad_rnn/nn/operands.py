@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,10 +36,8 @@ def prepared_by(
             x, state = operands(self, x, state)
             return equations(self, x, state)
 
-        result = inspect.signature(equations).return_annotation
-        cast(Any, forward).__signature__ = inspect.signature(prepare).replace(
-            return_annotation=result
-        )
+        given, returned = inspect.signature(prepare), inspect.signature(equations).return_annotation
+        vars(forward)["__signature__"] = given.replace(return_annotation=returned)
         return forward
 
     return decorate
