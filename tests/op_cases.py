@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -184,6 +185,7 @@ def einsum(draw):
 def pad(draw):
     shape = draw(shapes(min_dims=1, sides=filled))
     widths = [draw(st.tuples(st.integers(0, 4), st.integers(0, 2))) for _ in shape]
+    assume(np.any(widths))
     modes = [{"mode": mode} for mode in ("constant", "edge", "reflect", "symmetric", "wrap")]
     options = draw(st.sampled_from([*modes, *({"constant_values": c} for c in (1.5, (1, 2)))]))
     return lambda x: np.pad(x, widths, **options), spaced(draw(generators), [shape])

@@ -142,6 +142,8 @@ def test_roll_along_several_axes():
         (lambda x: tr.pad(x, -1), "whole numbers from 0"),
         (lambda x: np.pad(x, 1, "mean"), "mode='mean' cannot record"),
         (lambda x: np.linalg.norm(x, 2), r"ord=2 along 2 axes cannot record.*\.data"),
+        (lambda x: tr.logsumexp(x, -1, True), "Write keepdims=True"),
+        (lambda x: np.logaddexp.reduce(x), r"logaddexp\.reduce cannot"),
         (lambda x: tr.cumsum(x, 2), "axis 2"),
         (lambda x: tr.take_along_axis(x, [[3], [0]]), r"take_along_axis cannot take \(2, 3\)"),
         (lambda x: tr.diag(x[None]), r"diag cannot take \(1, 2, 3\)"),

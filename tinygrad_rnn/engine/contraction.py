@@ -31,6 +31,9 @@ def contract(a: Any, b: Any, subscripts: str) -> Any:
         x = arranged(x, term, [c for group in groups for c in group])
         return _reshaped(x, tuple(math.prod(size[c] for c in group) for group in groups))
 
+    if not inner:  # nothing is summed, so broadcasting does it
+        a = merged(a, of_a, [c if c in of_a else "" for c in of_out])
+        return a * merged(b, of_b, [c if c in of_b else "" for c in of_out])
     a = merged(a, of_a, [*batch, rows, inner] if batch else [*rows, inner])
     b = merged(b, of_b, [*batch, inner, columns])
     letters = batch + rows + columns

@@ -38,7 +38,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], args: Mappin
             "Write `total = total + tensor`, or use `tensor.data` for the numbers alone."
         )
     if method != "__call__" or args:
-        raise CannotRecord(f"{ufunc.__name__}({', '.join(args)}=…)" if args else ufunc.__name__)
+        name = f"{ufunc.__name__}.{method}".removesuffix(".__call__")
+        raise CannotRecord(f"{name}({', '.join(args)}=…)" if args else name)
     return call_function(ufunc, inputs, args)
 
 

@@ -66,6 +66,8 @@ def logsumexp(
     x = as_floating(x)
     if b is None:
         return ops.logsumexp(x, axis=axis, keepdims=keepdims)
+    if isinstance(b, bool):
+        raise TypeError(f"logsumexp's third argument is the weights b. Write keepdims={b}.")
     b = b if type(b) in (int, float) else as_tensor(b)
     top = ops.stop_gradient(max(ops.where(ops.not_equal(b, 0), x, -math.inf), axis, True))
     top = ops.where(abs(top) < math.inf, top, 0)

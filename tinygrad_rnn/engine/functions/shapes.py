@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, get_args
@@ -97,7 +98,7 @@ def roll(x: ArrayLike, shift: Shape, axis: Shape | None = None) -> Tensor:
     if axis is None:
         return roll(x, shift, 0) if x.ndim == 1 else reshape(roll(ravel(x), shift, 0), x.shape)
     for places, along in np.broadcast(shift, axis):
-        x = ops.roll(x, shift=places.item(), axis=normalize_axis_index(along, x.ndim))
+        x = ops.roll(x, shift=operator.index(places), axis=normalize_axis_index(along, x.ndim))
     return x
 
 
