@@ -52,9 +52,9 @@ def moved(node: Node, axis: int, labels: Array) -> Array:
     """
     assert node.op is not None
     shape, forward = node.inputs[0].shape, node.op.forward
-    marks = np.broadcast_to(along(labels.astype(np.int32) + 1, axis, len(shape)), shape)
-    blank = forward(np.broadcast_to(np.int32(0), shape), **node.args)
-    return np.asarray(forward(marks, **node.args) - blank - 1, np.int32)
+    marks = np.broadcast_to(along(labels + 1.0, axis, len(shape)), shape)  # a border may hold ∞
+    blank = forward(np.broadcast_to(0.0, shape), **node.args)
+    return np.where(blank == 0, forward(marks, **node.args) - 1, -1).astype(np.int32)
 
 
 def along(labels: Array, axis: int, ndim: int) -> Array:

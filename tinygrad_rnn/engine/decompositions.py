@@ -1,4 +1,4 @@
-"""Ops spelt in simpler ops, for a compiler that cannot follow their forward functions.
+"""Ops written in simpler ops, for a compiler that cannot follow their forward functions.
 
 Each takes tensors and gives the op's value. None is differentiated: the op's own rule is used.
 """
@@ -34,7 +34,7 @@ def log_softmax(x: Any, axis: Any) -> Any:
 
 def cumsum(x: Any, axis: int) -> Any:
     """After each round, an entry holds the sum of twice as many entries up to it."""
-    span = 1
+    x, span = x + 0 if x.dtype == bool else x, 1  # truth values are counted
     while span < x.shape[axis]:
         later = _cut(x, axis, span, None) + _cut(x, axis, None, -span)
         x, span = np.concatenate([_cut(x, axis, None, span), later], axis), 2 * span

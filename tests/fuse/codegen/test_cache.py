@@ -5,17 +5,20 @@ import subprocess
 import sys
 
 SCRIPT = """
-import sys, numpy as np, tinygrad_rnn as tr
+import os, sys, numpy as np, tinygrad_rnn as tr
+environment = dict(os.environ)
 assert "numba" not in sys.modules
 W = tr.Tensor(np.eye(2), requires_grad=True)
 cell = lambda x, h: (h, h @ W * {leak} + x)
 tr.unroll(tr.fuse(cell), np.ones((3, 2)), np.zeros(2))[1].sum().backward()
+assert dict(os.environ) == environment
 print(W.grad.sum())
 """
 
 
 def start(code, cache):
     environment = os.environ | {"TINYGRAD_RNN_CACHE": str(cache), "PYTHONIOENCODING": "ascii"}
+    environment.pop("KMP_DUPLICATE_LIB_OK", None)  # set here by importing threadpoolctl
     command, pipe = [sys.executable, "-c", code], subprocess.PIPE
     return subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe, text=True)
 

@@ -33,6 +33,16 @@ RECIPES = {
     "outer": lambda a, b, w: (tr.tanh(a[..., None] * b[..., None, :]) @ w["W"]).mean(-2),
     "stacked": lambda a, b, w: (tr.stack([a, b], axis=-2) @ w["W"]).min(-2),
     "same": lambda a, b, w: a,
+    "smooth": lambda a, b, w: tr.softplus(a) - tr.silu(b),
+    "near one": lambda a, b, w: np.log1p(a * a) + np.expm1(tr.tanh(b)),
+    "log sums": lambda a, b, w: np.logaddexp(a, w["b"]) - tr.logsumexp(b, -1, keepdims=True),
+    "norms": lambda a, b, w: a / (1 + tr.norm(a, None, -1, True) + tr.norm(b, 3, -1, True)),
+    "running": lambda a, b, w: np.cumsum(a, -1) / 4 + np.roll(np.flip(b, -1), 2, -1),
+    "pad": lambda a, b, w: tr.pad(a, [(0, 0), (2, 0)], "edge")[:, :-2],
+    "einsum": lambda a, b, w: tr.einsum("bi,ji,bj->bj", a, w["W"], tr.tanh(b)),
+    "triangles": lambda a, b, w: tr.tril(tr.einsum("bi,bj->bij", a, tr.tanh(b))).mean(-1),
+    "diagonal": lambda a, b, w: a @ (tr.triu(w["W"], 1) + tr.diag(w["b"])),
+    "take": lambda a, b, w: tr.take_along_axis(a, -(b > 0.1).astype(int), -1),
 }
 place = st.integers(0, 100)
 lines = st.tuples(st.sampled_from(sorted(RECIPES)), place, place)

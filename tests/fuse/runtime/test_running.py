@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -55,6 +56,18 @@ def test_calls_share_no_buffers_and_a_graph_keeps_the_weights_it_saw():
         return [p.grad for p in cell.parameters()]
 
     assert_same(run(tr.fuse(rnn())), run(rnn()))
+
+
+def test_a_loop_that_needs_no_gradient_keeps_only_its_inputs_and_results():
+    cell, xs = tr.fuse(rnn()), tr.Tensor(np.ones((50, 100, D), np.float32))
+    for parameter in cell.parameters():
+        parameter.requires_grad = False
+    tr.unroll(cell, xs)
+    tracemalloc.start()
+    ys, _ = tr.unroll(cell, xs)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1.2 * ys.value.nbytes
 
 
 def test_a_state_that_is_never_detached_is_caught():

@@ -7,10 +7,11 @@ import types
 
 import numpy as np
 import pytest
-from fuse_helpers import check_cell, inputs, tensor
+from fuse_helpers import check_cell, inputs, rnn, tensor
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn
+from tinygrad_rnn.fuse.runtime import dispatch
 
 D, H = 3, 10
 LEAK = 0.5
@@ -77,6 +78,15 @@ def test_a_first_state_that_depends_on_x_or_on_chance_is_made_each_time():
     assert not np.array_equal(first, second)
 
 
+def test_the_library_s_own_reads_cause_no_new_trace(monkeypatch):
+    cell, calls = rnn(), []
+    fused = check_cell(cell, inputs())
+    monkeypatch.setattr(dispatch, "trace", calls.append)
+    monkeypatch.setattr(dispatch.unrolling, "first_state", calls.append)
+    tr.unroll(fused, inputs(1))
+    assert not calls
+
+
 def counting(x, h, seen=[]):  # noqa: B006
     seen.append(x)
     return h, h * (len(seen) < 4)
@@ -102,6 +112,7 @@ _bad_rule = tr.op("ramp", np.tanh, lambda g, out, x: g * np.cumprod(out, axis=-1
         (lambda x, h: (h, h * x.data), "reads a tensor's value"),
         (lambda x, h: (h, h + (x.value.max() > 100)), "reads a tensor's value"),
         (lambda x, h: (h, h.detach()), "stop_gradient"),
+        (lambda x, h: (h, h[0][(x > 0).astype(int)]), "indexing by a tensor"),
         (lambda x, h: (h, _sort(h + x)), "op 'sort'.*forward function"),
         (lambda x, h: (h, _bad_rule(h + x)), "op 'ramp'.*rule"),
         (lambda x, h: (h, h + _rng.normal(size=D)), "random"),

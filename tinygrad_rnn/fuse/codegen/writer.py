@@ -1,4 +1,4 @@
-"""Pass 6: print the schedule as two Python functions, for Numba and for people to read."""
+"""Print the schedule as two Python functions, for Numba and for people to read."""
 
 import textwrap
 from collections.abc import Iterable
@@ -199,7 +199,7 @@ class Writer:
         if all(isinstance(x, float) for x in operands):
             texts[0] = f"filled({texts[0]})"
         if not own:
-            return f"{'absolute' if function == 'abs' else function}({', '.join(texts)})"
+            return f"{function}({', '.join(texts)})"
         text = f" {symbol} ".join(texts) if len(texts) == 2 else symbol + texts[0]
         return f"({text})" if own < binding else text
 

@@ -1,26 +1,24 @@
-"""Pass 2: follow the batch axis through the step.
+"""Follow the batch axis through the step.
 
 If the sequences of a batch never meet, the step can be compiled for one of them. The code then
 serves any batch size, skips padding, and can be shared out between cores.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...engine import ops
+from ...engine.axes import InputAxes, Shape, input_axes
 from ...engine.ops import SparseGradient
-from ..trace.graph import BUILT_IN, Node, is_basic
+from ..trace.graph import Node
 from ..trace.tracer import StepGraph
-
-Axes = list[int | None]
 
 
 class _RowsMeet(Exception):
-    """An op mixes the sequences of the batch, or loses track of which is which."""
+    """An op mixes the sequences of the batch, or treats each by its place in the batch."""
 
 
 @dataclass
@@ -31,9 +29,19 @@ class Batching:
     axis: dict[Node, int] = field(default_factory=dict)  # of each node that varies
     per_row: set[tuple[Node, int]] = field(default_factory=set)  # (user, slot) of fixed inputs
 
-    def row_shape(self, node: Node, axis: int | None = None) -> tuple[int, ...]:
+    def row_shape(self, node: Node, axis: int | None = None) -> Shape:
         axis = self.axis.get(node, axis)
         return tuple(1 if i == axis else n for i, n in enumerate(node.shape))
+
+    def row_args(self, node: Node) -> Mapping[str, Any]:
+        is_told_shape = node.op in (ops.reshape, ops.broadcast_to)
+        return {"shape": self.row_shape(node)} if is_told_shape else node.args
+
+    def of_inputs(self, node: Node) -> InputAxes:
+        return [
+            self.axis.get(x, 0 if (node, slot) in self.per_row else None)
+            for slot, x in enumerate(node.inputs)
+        ]
 
 
 def find_batch(step: StepGraph) -> Batching:
@@ -45,14 +53,10 @@ def find_batch(step: StepGraph) -> Batching:
     try:
         _require(all(node.shape[:1] == (size,) for node in batching.axis))
         for node in step.body:
-            axis, fixed = _follow(node, [batching.axis.get(x) for x in node.inputs], size)
-            _require(node.shape[axis : axis + 1] == (size,))
-            batching.axis[node] = axis
-            batching.per_row.update((node, slot) for slot in fixed)
-            if node.op not in BUILT_IN:
-                _require(_treats_rows_alike(node, batching))
+            # One sequence has no other to meet, and any axis of size 1 could be its batch axis.
+            _require((_follow(node, batching) and _runs_row_by_row(node, batching)) or size == 1)
         for node in (*step.ys, *step.new_states):
-            _require(batching.axis.get(node, 0) == 0 and node.shape[:1] == (size,))
+            _require(node.shape[:1] == (size,) and (size == 1 or not batching.axis.get(node)))
     except _RowsMeet:
         return Batching()
     return batching
@@ -63,90 +67,62 @@ def _require(condition: Any) -> None:
         raise _RowsMeet
 
 
-def _follow(node: Node, axes: Axes, size: int) -> tuple[int, list[int]]:
-    """The result's batch axis, and the slots of fixed inputs that have a row per sequence."""
-    op, args, x = node.op, node.args, node.inputs[0]
-    axis, rank = next(axis for axis in axes if axis is not None), len(x.shape)
-    if op in (ops.sum, ops.mean, ops.max, ops.min, ops.softmax, ops.log_softmax):
-        reduced = range(rank) if args["axis"] is None else np.atleast_1d(args["axis"]) % rank
-        _require(axis not in reduced)
-        return axis - sum(1 for i in reduced if i < axis and len(node.shape) < rank), []
-    if op in (ops.concatenate, ops.stack):
-        joined, fixed = args["axis"] % len(node.shape), [i for i, a in enumerate(axes) if a is None]
-        _require({a or 0 for a in axes} == {axis} and (op is ops.stack or joined != axis))
-        return axis + (op is ops.stack and joined <= axis), fixed
-    if op is ops.transpose:
-        return args["axes"].index(axis), []
-    if op is ops.reshape:
-        before = math.prod(x.shape[:axis])
-        fits = [
-            i for i, n in enumerate(node.shape) if (math.prod(node.shape[:i]), n) == (before, size)
-        ]
-        _require(fits)
-        return fits[0], []
-    if op is ops.getitem:
-        return _after_indexing(args["index"], x.shape, axis), []
-    _require(op is not ops.scatter)
-    if op is ops.matmul:
-        return _align(node, axes, _matmul_axes(node), size)
-    widest = max(len(x.shape) for x in (node, *node.inputs))  # a user's op may drop last axes
-    return _align(node, axes, [range(widest - len(x.shape), widest) for x in node.inputs], size)
+def _follow(node: Node, batching: Batching) -> bool:
+    """Note the axis of a result that lines up with its inputs' batch axes, if there is one."""
+    for axis in (i for i, n in enumerate(node.shape) if n == batching.size):
+        lined_up = input_axes(node, axis) if node.op and node.op.kind else _guess(node, axis)
+        slots = list(enumerate(zip(node.inputs, lined_up or (), strict=False)))
+        if slots and all(own == batching.axis.get(x, own) for _, (x, own) in slots):
+            fixed = {slot: own for slot, (x, own) in slots if not x.varies and own is not None}
+            if batching.size == 1:  # as the same step would be compiled for a larger batch
+                is_row = [not getattr(x.value, "is_parameter", False) for x in node.inputs]
+                fixed = {slot: own for slot, own in fixed.items() if own == 0 and is_row[slot]}
+            batching.axis[node] = axis
+            batching.per_row.update((node, slot) for slot in fixed)
+            return not any(fixed.values())  # a fixed input has its rows on its first axis
+    return False
 
 
-def _align(
-    node: Node, axes: Axes, becomes: Sequence[Sequence[int | None]], size: int
-) -> tuple[int, list[int]]:
-    """Broadcasting. `becomes[slot][i]` is the result's axis for axis i of that input."""
-    found = {becomes[slot][axis] for slot, axis in enumerate(axes) if axis is not None}
-    result, fixed = found.pop(), []
-    if found or result is None:
-        raise _RowsMeet
-    for slot, x in enumerate(node.inputs):
-        if axes[slot] is None and result in becomes[slot]:
-            axis = becomes[slot].index(result)
-            is_shared = size == 1 and (axis > 0 or getattr(x.value, "is_parameter", False))
-            if x.shape[axis] == size and not is_shared:
-                _require(axis == 0)
-                fixed.append(slot)
-    return result, fixed
+def _guess(node: Node, axis: int) -> InputAxes:
+    """An op of no kind may broadcast its inputs and then drop last axes. A probe will check."""
+    widest = max(len(x.shape) for x in (node, *node.inputs))
+    places = [(x, axis - widest + len(x.shape)) for x in node.inputs]
+    return [i if i >= 0 and x.shape[i] == node.shape[axis] else None for x, i in places]
 
 
-def _matmul_axes(node: Node) -> list[list[int | None]]:
-    a, b = (len(x.shape) for x in node.inputs)
-    stacked = max(a, b, 2) - 2
-    left: Axes = [*range(stacked - (a - 2), stacked), stacked, None] if a > 1 else [None]
-    right: Axes = (
-        [*range(stacked - (b - 2), stacked), None, len(node.shape) - 1] if b > 1 else [None]
-    )
-    return [left, right]
+@np.errstate(all="ignore")
+def _runs_row_by_row(node: Node, batching: Batching) -> bool:
+    """Whether an op does to one row alone what it does to each row of the batch.
 
-
-def _after_indexing(index: Any, shape: tuple[int, ...], axis: int) -> int:
-    parts = list(index) if isinstance(index, tuple) else [index]
-    _require(all(np.asarray(p).dtype != bool or np.ndim(p) == 1 for p in parts if not is_basic(p)))
-    whole = [slice(None)] * (len(shape) - sum(p is not None and p is not ... for p in parts))
-    at = next((i for i, p in enumerate(parts) if p is ...), len(parts))
-    parts[at : at + 1] = whole
-    place = [i for i, p in enumerate(parts) if p is not None][axis]
-    _require(
-        isinstance(parts[place], slice) and range(shape[axis])[parts[place]] == range(shape[axis])
-    )
-    if not is_basic(index):  # NumPy moves the picked axes to the front, unless they are neighbours
-        picked = [i for i, p in enumerate(parts) if p is not None and not isinstance(p, slice)]
-        _require(picked[0] > place and picked[-1] - picked[0] < len(picked))
-    return sum(p is None or isinstance(p, slice) for p in parts[:place])
+    Lining up is not enough: tril(h) and h[rows, columns] treat each row by its place.
+    """
+    assert node.op is not None
+    if node.op.kind is None:
+        return _treats_rows_alike(node, batching)
+    moves, rows, count = node.op.kind == "rearrangement", [], 1
+    for x, axis in zip(node.inputs, batching.of_inputs(node), strict=True):
+        row = np.zeros(batching.row_shape(x, axis), float if moves else x.dtype)
+        if moves:  # number the entries, to see where each goes
+            row.flat = np.arange(count, count := count + row.size)
+        rows.append(row)
+    try:
+        alone = node.op.forward(*rows, **batching.row_args(node))
+    except (ValueError, IndexError, TypeError):  # as when it takes the batch's size for granted
+        return False
+    fits = np.shape(alone) == batching.row_shape(node)
+    if not (fits and moves):
+        return fits
+    copies = [np.broadcast_to(row, x.shape) for row, x in zip(rows, node.inputs, strict=True)]
+    whole = node.op.forward(*copies, **node.args)
+    return np.array_equal(whole, np.broadcast_to(alone, node.shape), equal_nan=True)
 
 
 @np.errstate(all="ignore")
 def _treats_rows_alike(node: Node, batching: Batching) -> bool:
-    """Try a user's op and its rules on a random batch, and on the last row of it alone."""
+    """Try an op of no kind and its rules on a random batch, and on the last row of it alone."""
     op, rng = node.op, np.random.default_rng(0)
     assert op is not None
-    own = [
-        batching.axis.get(x, 0 if (node, i) in batching.per_row else None)
-        for i, x in enumerate(node.inputs)
-    ]
-    axes = [batching.axis[node], *own]
+    axes = [batching.axis[node], *batching.of_inputs(node)]
 
     def results(g: Any, *xs: Any) -> list[Any]:
         out = op.forward(*xs, **node.args)
@@ -163,7 +139,8 @@ def _treats_rows_alike(node: Node, batching: Batching) -> bool:
     ]
     try:
         return all(
-            np.allclose(last(whole, axis), alone, rtol=1e-4, atol=1e-6, equal_nan=True)
+            np.shape(alone) == last(whole, axis).shape
+            and np.allclose(last(whole, axis), alone, rtol=1e-4, atol=1e-6, equal_nan=True)
             for whole, alone, axis in zip(
                 results(*batch), results(*map(last, batch, axes)), axes, strict=True
             )

@@ -1,4 +1,4 @@
-"""Pass 3: replay the step on one row, and let the engine's own walk record the backward step.
+"""Replay the step on one row, and let the engine's own walk record the backward step.
 
 The compiler knows no derivative. It only watches which ops the rules call.
 """
@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import Op, Tensor, as_tensor
+from ...core.tensor import Array, Op, Tensor, as_tensor
 from ...engine import ops
+from ...engine.axes import Shape
 from ...engine.backward import backpropagate
 from ...engine.context import setting
-from ..trace.graph import BUILT_IN, CannotFuse, Node, Recorder, is_basic
+from ..trace.graph import CannotFuse, Node, Recorder, is_basic
 from ..trace.tracer import MASK, StepGraph
 from .batching import Batching
-from .instructions import EXPANSIONS, WORDS, Symbol
+from .instructions import INSTRUCTIONS, SPECIAL_CASES, Symbol
 
 
 class Input(NamedTuple):
@@ -49,7 +50,7 @@ def differentiate(step: StepGraph, batching: Batching, adjustable: Collection[in
     recorder = replay.recorder
     with setting(watcher=recorder, recording=True, step=None), np.errstate(all="ignore"):
         outputs = replay.run()
-        seeds = [recorder.symbol(y.shape, replay.dtype, "d_y") for y in outputs]
+        seeds = [recorder.symbol(y.shape, replay.dtype, "d_y", varies=True) for y in outputs]
         named = [tensor for tensor in recorder.node_of if tensor.name and tensor.requires_grad]
         named = [tensor for tensor in named if tensor.op]
         wanted = [tensor for tensor in replay.leaves.values() if tensor.requires_grad] + named
@@ -100,7 +101,8 @@ class _Replay:
         if (key := (role, self.origin[node])) not in self.leaves:
             shape = self.batching.row_shape(node, 0 if role == "row" else None)
             dtype = self.dtype if node.dtype.kind == "f" else node.dtype
-            leaf = self.leaves[key] = self.recorder.symbol(shape, dtype, name or "given")
+            leaf = self.recorder.symbol(shape, dtype, name or "given", role != "shared")
+            self.leaves[key] = leaf
             leaf.requires_grad = dtype.kind == "f" and node.op is not MASK and not node.is_number
         return self.leaves[key]
 
@@ -121,30 +123,11 @@ class _Replay:
 
     def _apply(self, node: Node, operands: list[Any]) -> Any:
         assert node.op is not None
-        shape = self.batching.row_shape(node)
-        if node.op in (ops.reshape, ops.broadcast_to):
-            return node.op(*operands, shape=shape)
         if node.op is ops.astype and node.dtype.kind == "f":
             return ops.astype(*operands, dtype=self.dtype)
-        if node.op is ops.matmul:
-            a, b = operands
-            if not node.inputs[1].varies and b.ndim == 2:
-                return self._times_weights(a, b)
-            if not node.inputs[0].varies and a.ndim == 2:  # W·v is (vᵀ·Wᵀ)ᵀ
-                return _flipped(self._times_weights(_flipped(b), a.T))
-        return node.op(*operands, **node.args)
-
-    def _times_weights(self, a: Any, W: Any) -> Any:
-        """[h, x]·W becomes h·W[:H] + x·W[H:], of which the second half can leave the loop."""
-        if a.op is ops.concatenate and a.args["axis"] % a.ndim == a.ndim - 1:
-            total, start = None, 0
-            for part in a.inputs:
-                term = self._times_weights(part, W[start : (start := start + part.shape[-1])])
-                total = term if total is None else total + term
-            return total
-        if a.ndim == 2:
-            return a @ W
-        return (a.reshape(-1, a.shape[-1]) @ W).reshape(*a.shape[:-1], W.shape[1])
+        if node.op is ops.matmul:  # rewritten before the walk, its gradients are quick products too
+            return self.recorder.product(*operands)
+        return node.op(*operands, **self.batching.row_args(node))
 
 
 def _flipped(x: Any) -> Any:
@@ -164,9 +147,9 @@ class _RowRecorder(Recorder):
         super().__init__()
         self.known: dict[Hashable, Node] = {}
 
-    def symbol(self, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> Tensor:
-        tensor = Symbol(np.ones(shape, dtype), name=name)
-        self.note(tensor)
+    def symbol(self, shape: Shape, dtype: np.dtype[Any], name: str, varies: bool) -> Tensor:
+        tensor = Symbol(_placeholder(shape, dtype), name=name)
+        self.note(tensor, varies=varies)
         return tensor
 
     def read(self, tensor: Tensor) -> None:
@@ -177,16 +160,13 @@ class _RowRecorder(Recorder):
         if op is _ENDS:
             return
         operands = self.operands(out, inputs)
-        # The numbers mean nothing, but a NaN among them would send the walk to remove it.
-        out.adopt(np.broadcast_to(out.dtype.type(1), out.shape))
+        out.adopt(_placeholder(out.shape, out.dtype))
         out.saved, out.__class__ = out.saved and (out._array, *out.saved[1:]), Symbol
         given = [x.value if x.is_number else t for x, t in zip(operands, inputs, strict=True)]
-        if op in BUILT_IN or op in WORDS.values():
-            decomposed = EXPANSIONS[op](*given, **args) if op in EXPANSIONS else None
-        else:
-            decomposed = self._look_inside(op, out, given, args)
-        if decomposed is not None:
-            self.node_of[out] = self.find(as_tensor(decomposed))
+        if op not in INSTRUCTIONS and out.op is not None:
+            out.op = _with_explaining_rules(op)
+        if (rewritten := self._rewrite(op, given, args)) is not None:
+            self.node_of[out] = self.find(as_tensor(rewritten))
         elif op in (ops.astype, ops.reshape, ops.broadcast_to) and _is_alike(out, inputs[0]):
             self.node_of[out] = operands[0]
         else:  # what has been computed once is not computed again
@@ -195,25 +175,62 @@ class _RowRecorder(Recorder):
                 *(repr(x.value) if x.is_number else x for x in operands),
                 id(out) if args else 0,
             )
+            varies = any(x.varies for x in operands)
             self.node_of[out] = self.known[key] = self.known.get(key) or self.note(
-                out, op=op, inputs=operands, args=args
+                out, op=op, inputs=operands, args=args, varies=varies
             )
 
-    def _look_inside(self, op: Op, out: Tensor, given: list[Any], args: Mapping[str, Any]) -> Any:
-        """Trace a user's op through its forward function. If its code fails, name the op."""
-        if out.op is not None:
-            rules = tuple(rule and _blaming(op, "rule", rule) for rule in op.rules)
-            out.op = Op(
-                op.name, op.forward, *rules, joint=op.joint and _blaming(op, "rule", op.joint)
-            )
-        return _blaming(op, "forward function", op.forward)(*given, **args)
+    def _rewrite(self, op: Op, given: list[Any], args: Mapping[str, Any]) -> Any:
+        """An op's value in other ops, or None for an instruction that stays as it is."""
+        if op is ops.matmul:
+            return self._rows_times_weights(*given)
+        if op in SPECIAL_CASES and (special := SPECIAL_CASES[op](*given)) is not None:
+            return special
+        if op in INSTRUCTIONS:
+            return None
+        part = "decomposition" if op.decomposition else "forward function"
+        return _explaining(op, part, op.decomposition or op.forward)(*given, **args)
+
+    def product(self, a: Any, b: Any) -> Any:
+        rewritten = self._rows_times_weights(a, b)
+        return a @ b if rewritten is None else rewritten
+
+    def _rows_times_weights(self, a: Any, b: Any) -> Any:
+        """a·b in the one form that has a fast product. None if it has that form, or no weights."""
+        if not self._is_weights(b):  # W·v is (vᵀ·Wᵀ)ᵀ
+            return _flipped(self.product(_flipped(b), a.T)) if self._is_weights(a) else None
+        # [h, x]·W is h·W[:H] + x·W[H:], of which the second half can leave the loop.
+        if a.op is ops.concatenate and a.args["axis"] % a.ndim == a.ndim - 1:
+            total, start = None, 0
+            for part in a.inputs:
+                term = self.product(part, b[start : (start := start + part.shape[-1])])
+                total = term if total is None else total + term
+            return total
+        if a.ndim == 2:
+            return None
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+
+    def _is_weights(self, x: Tensor) -> bool:
+        return x.ndim == 2 and not self.find(x).varies
+
+
+def _placeholder(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Numbers that mean nothing and upset nothing: no NaN for the walk, no id out of range."""
+    return np.broadcast_to(dtype.type(dtype.kind not in "iu"), shape)
 
 
 def _is_alike(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and a.dtype.kind == b.dtype.kind
 
 
-def _blaming(op: Op, part: str, function: Any) -> Any:
+def _with_explaining_rules(op: Op) -> Op:
+    rules = (rule and _explaining(op, "rule", rule) for rule in op.rules)
+    return Op(op.name, op.forward, *rules, joint=op.joint and _explaining(op, "rule", op.joint))
+
+
+def _explaining(op: Op, part: str, function: Any) -> Any:
+    """The function, except that if it cannot be traced, the error names the op."""
+
     def call(*operands: Any, **args: Any) -> Any:
         try:
             return function(*operands, **args)

@@ -1,4 +1,8 @@
-"""Ops that the compiler has no instruction for, written in those it has. No derivatives."""
+"""The compiler's instruction set: the ops that it turns into code itself.
+
+Any other op, ours or a user's, is traced through its decomposition or its forward function until
+only these are left. That gives values only. Every derivative comes from the op's own rules.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,20 +11,32 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import Op, Tensor
-from ...engine import functions, kernels, ops
+from ...engine import ops
 from ..trace.graph import Traced
 
+# Functions that generated code can call, although the engine has no op for them.
+_NAMES = "floor ceil rint trunc tan sinh cosh arcsin arccos arctan arcsinh arctanh erfc"
+_EXTRA = {name: Op(name, getattr(np, name, np.asarray), None) for name in _NAMES.split()}
 
-def _word(name: str, inputs: int = 1) -> Op:
-    """A function that generated code can call, although the engine has no op for it."""
-    return Op(name, getattr(np, name, np.asarray), *(None,) * inputs)
+# fmt: off
+# What generated code calls each op. Its truth values are the numbers 0 and 1.
+ELEMENTWISE: dict[Op | None, str] = {
+    op: op.name for op in (
+        ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.power, ops.sqrt,
+        ops.exp, ops.expm1, ops.log, ops.log1p, ops.logaddexp, ops.sin, ops.cos, ops.tanh,
+        ops.sigmoid, ops.relu, ops.sign, ops.maximum, ops.minimum, ops.where, ops.astype,
+        ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal,
+        ops.invert, *_EXTRA.values(),
+    )
+} | {ops.abs: "absolute", ops.bitwise_and: "multiply", ops.bitwise_or: "maximum"}
+# fmt: on
+REDUCTIONS: dict[Op | None, str] = {ops.sum: "sum", ops.max: "max", ops.min: "min"}
+VIEWS = {ops.getitem, ops.reshape, ops.transpose, ops.broadcast_to}
+INSTRUCTIONS = {*ELEMENTWISE, *REDUCTIONS, *VIEWS}
+INSTRUCTIONS |= {ops.matmul, ops.concatenate, ops.stack, ops.scatter}
 
-
-_MORE = "log1p expm1 floor ceil rint trunc tan sinh cosh arcsin arccos arctan arcsinh arctanh erfc"
-WORDS = {name: _word(name) for name in _MORE.split()} | {"logaddexp": _word("logaddexp", 2)}
-
-_NUMPY: dict[Any, Callable[..., Tensor]] = {
-    **{op.forward: op for op in WORDS.values() if isinstance(op.forward, np.ufunc)},
+_NUMPY: dict[Any, Callable[..., Any]] = {
+    **{op.forward: op for op in _EXTRA.values() if isinstance(op.forward, np.ufunc)},
     np.reciprocal: lambda x: 1 / x,
     np.exp2: lambda x: ops.exp(x * math.log(2)),
     np.log2: lambda x: ops.log(x) / math.log(2),
@@ -33,13 +49,14 @@ _NUMPY: dict[Any, Callable[..., Tensor]] = {
     np.isnan: lambda x: x != x,
     np.isinf: lambda x: ops.abs(x) == math.inf,
     np.isfinite: lambda x: ops.abs(x) < math.inf,
-    np.round: lambda x, decimals=0: WORDS["rint"](x * 10.0**decimals) / 10.0**decimals,
+    np.round: lambda x, decimals=0: _EXTRA["rint"](x * 10.0**decimals) / 10.0**decimals,
     np.copy: lambda x: x,
+    np.result_type: lambda *xs: np.result_type(*(getattr(x, "dtype", x) for x in xs)),
 }
 
 
 class Symbol(Traced):
-    """A tensor that also takes the NumPy functions that users write their own ops with."""
+    """A tensor that also takes the NumPy functions that ops are written with."""
 
     __slots__ = ()
 
@@ -56,31 +73,17 @@ class Symbol(Traced):
     def copy(self) -> Tensor:
         return self
 
-    def round(self, decimals: int = 0) -> Tensor:
+    def round(self, decimals: int = 0) -> Any:
         return _NUMPY[np.round](self, decimals)
 
 
-def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
-    total = functions.sum(x, axis, keepdims)
-    return ops.divide(total, x.size // total.size)
-
-
-def _softmax(x: Tensor, axis: Any) -> Tensor:
-    weights = ops.exp(x - x.max(axis, keepdims=True))
-    return ops.multiply(weights, 1 / weights.sum(axis, keepdims=True))
-
-
-def _log_softmax(x: Tensor, axis: Any) -> Tensor:
-    shifted = x - x.max(axis, keepdims=True)
-    return ops.subtract(shifted, ops.log(ops.exp(shifted).sum(axis, keepdims=True)))
-
-
 def _normal_cdf(x: Any) -> Any:
-    return kernels.normal_cdf(x) if x.dtype == np.float32 else WORDS["erfc"](x / -math.sqrt(2)) / 2
+    """In float64 the forward function loops in Python over C's erfc, so call that directly."""
+    return None if x.dtype == np.float32 else _EXTRA["erfc"](x / -math.sqrt(2)) / 2
 
 
 def _power(x: Any, n: Any) -> Any:
-    """Small whole and half powers by multiplying. None leaves the rest to the C library."""
+    """Small whole and half powers by multiplying."""
     if isinstance(n, Tensor) or abs(n) > 8 or n * 2 != round(n * 2):
         return None
     if n <= 0:
@@ -92,12 +95,5 @@ def _power(x: Any, n: Any) -> Any:
     return _power(x, n - 1) * x
 
 
-EXPANSIONS: dict[Op, Callable[..., Any]] = {
-    ops.mean: _mean,
-    ops.softmax: _softmax,
-    ops.log_softmax: _log_softmax,
-    ops.normal_cdf: _normal_cdf,
-    ops.power: _power,
-    ops.clip: lambda x, low, high: ops.minimum(ops.maximum(x, low), high),
-    ops.stop_gradient: lambda x: x,
-}
+# Quicker instructions for special cases of an op. Each gives None in the general case.
+SPECIAL_CASES: dict[Op, Callable[..., Any]] = {ops.normal_cdf: _normal_cdf, ops.power: _power}

@@ -1,4 +1,4 @@
-"""Pass 4: turn the two steps into statements about arrays, for one row."""
+"""Turn the two steps into statements about arrays, for one row."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.tensor import Array
+from ...engine import ops
 from ..trace.graph import CannotFuse, Node, ancestors, is_basic
 from .differentiation import RowGraph
 from .statements import INPUT_ROWS, Buffer, Formula, Operation, Statement, View
@@ -91,20 +92,20 @@ def _accumulate(values: Values, target: View, node: Node) -> None:
     if values.uses[node] > 1 or node in values.views:
         return values.assign(target, values.formula(node), "sum", False)
     node.name, x = None, node.inputs[0] if node.inputs else node
-    if node.kind == "add" and all(term.shape == node.shape for term in node.inputs):
+    if node.op is ops.add and all(term.shape == node.shape for term in node.inputs):
         for term in node.inputs:
             _accumulate(values, target, term)
-    elif node.kind == "scatter":
+    elif node.op is ops.scatter:
         for index, patch in zip(node.args["indices"], node.inputs, strict=True):
             if is_basic(index):
                 _accumulate(values, target.slice(index), patch)
             else:
                 values.add_at(target, index, patch)
-    elif node.kind == "transpose":
+    elif node.op is ops.transpose:
         _accumulate(values, target.pick(np.argsort(node.args["axes"]).tolist()), x)
-    elif only_moves_ones(node):
+    elif only_moves_ones(node) or (node.op is ops.reshape and target.reshape(x.shape)):
         _accumulate(values, values.reshaped(target, x.shape), x)
-    elif node.kind == "matmul" and not values.is_product(node):
+    elif node.op is ops.matmul and not values.is_product(node):
         _accumulate_product(values, target, node)
     else:
         values.assign(target, values.formula(node), "sum", False)

@@ -1,4 +1,4 @@
-"""Pass 5: decide when each statement runs, which share a loop, and what has to be stored."""
+"""Decide when each statement runs, which share a loop, and what has to be stored."""
 
 from collections import defaultdict
 from dataclasses import dataclass

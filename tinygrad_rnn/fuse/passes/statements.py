@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.tensor import Array
+from ..trace.graph import index_parts
 
 INPUT_ROWS = {"sequence": "step", "state": "sequence", "row": "sequence", "shared": "shared"}
 
@@ -56,7 +57,7 @@ class View(NamedTuple):
         return View.of(self.buffer, move(self.dummy))
 
     def slice(self, index: Any) -> View:
-        parts = index if isinstance(index, tuple) else (index,)
+        parts = index_parts(index)
         return self.apply(lambda x: x[parts if any(p is ... for p in parts) else (*parts, ...)])
 
     def spread(self, shape: tuple[int, ...]) -> View:

@@ -9,13 +9,10 @@ import numpy as np
 
 from ...core.tensor import Array, Tensor
 from ...engine import ops
-from ..trace.graph import CannotFuse, Node, is_basic
+from ..trace.graph import CannotFuse, Node, index_parts, is_basic
+from .instructions import ELEMENTWISE, REDUCTIONS, VIEWS
 from .statements import Buffer, Formula, Operation, Statement, View, assignment, map_views
 
-_MOVES = {"getitem", "reshape", "transpose", "broadcast_to"}
-_REDUCTIONS = {"sum", "max", "min"}
-_NOT_ELEMENTWISE = {None, "matmul", "concatenate", "stack", "scatter", *_MOVES, *_REDUCTIONS}
-_ON_TRUTH = {"bitwise_and": "multiply", "bitwise_or": "maximum", "add": "maximum"}
 _LONGEST_FORMULA, _MOST_RUNS = 7, 64
 
 
@@ -25,7 +22,7 @@ class Values:
         self.statements: list[Statement] = []
         self.views: dict[Node, View] = {}
         self.copies: dict[View, View] = {}
-        self.constants: list[Array] = []  # arrays that users' ops brought along
+        self.constants: list[Array] = []  # arrays that traced ops brought along
 
     def assign(self, target: View, formula: Formula, *how: Any, phase: str = "loop") -> None:
         for statement in assignment(target, formula, *how):
@@ -50,7 +47,7 @@ class Values:
             formula = self.view(node)
         elif only_moves_ones(node):
             formula = map_views(lambda v: v.reshape(node.shape), self.formula(node.inputs[0]))
-        elif node.kind in _NOT_ELEMENTWISE:
+        elif node.op not in ELEMENTWISE:
             formula = self.view(node)
         elif _length(formula := self._elementwise(node)) > _LONGEST_FORMULA:
             formula = self.copy(formula, node.shape)
@@ -60,7 +57,7 @@ class Values:
         """Where a node's value is, after any statements that put it there."""
         if node not in self.views:
             view = self.views[node] = self._compute(node)
-            if node.kind != "getitem":
+            if node.op is not ops.getitem:
                 view.buffer.name = view.buffer.name or node.name
         return self.views[node]
 
@@ -69,22 +66,22 @@ class Values:
         return self.uses[node] == 1 and not node.name and node not in self.views
 
     def _elementwise(self, node: Node) -> Formula:
-        kind, is_truth = str(node.kind), node.dtype == bool
-        if kind == "add" and not is_truth:
+        op, is_truth = node.op, node.dtype == bool
+        if op is ops.add and not is_truth:
             return self._sum(node)
         operands: tuple[Formula, ...] = tuple(self.formula(x, node.shape) for x in node.inputs)
-        if kind == "astype" and is_truth:
+        if op is ops.astype and is_truth:
             return Operation("not_equal", (*operands, 0.0))
-        if kind == "astype":
+        if op is ops.astype:
             return operands[0] if node.dtype.kind == "f" else Operation("trunc", operands)
-        if kind in ("invert", "bitwise_and", "bitwise_or") and not is_truth:
-            raise CannotFuse(f"op {kind!r} on integers is unsupported. Compare them first.")
-        if kind == "invert":
+        if op and op in (ops.invert, ops.bitwise_and, ops.bitwise_or) and not is_truth:
+            raise CannotFuse(f"op {op.name!r} on integers is unsupported. Compare them first.")
+        if op is ops.invert:
             return Operation("subtract", (1.0, *operands))
-        return Operation(_ON_TRUTH.get(kind, kind), operands)
+        return Operation("maximum" if op is ops.add else ELEMENTWISE[op], operands)
 
     def _compute(self, node: Node) -> View:
-        op, kind, args = node.op, node.kind, node.args
+        op, args = node.op, node.args
         if (number := _as_number(node)) is not None:
             return self.copy(number, ()).spread(node.shape)
         if op is None:
@@ -94,22 +91,24 @@ class Values:
         x = node.inputs[0]
         if self.is_product(node):
             return self._products([node])
-        if kind == "reshape" or only_moves_ones(node):
+        if op is ops.reshape or only_moves_ones(node):
             return self.reshaped(self.view(x), node.shape)
-        if kind == "getitem" and is_basic(args["index"]):
+        if op is ops.getitem and is_basic(args["index"]):
             return self.view(x).slice(args["index"])
-        if kind in ("transpose", "broadcast_to"):
+        if op in (ops.transpose, ops.broadcast_to):
             return self.view(x).apply(lambda dummy: op.forward(dummy, **args))
-        if kind not in _NOT_ELEMENTWISE:
+        if op in ELEMENTWISE:
             formula = self._elementwise(node)
             return formula if isinstance(formula, View) else self.copy(formula, node.shape)
         target = Buffer(None, node.size).whole(node.shape)
-        if kind in _REDUCTIONS:
+        if op in REDUCTIONS:
             kept = np.sum(np.broadcast_to(0, x.shape), args["axis"], keepdims=True).shape
-            self.assign(self.reshaped(target, kept).spread(x.shape), self.formula(x), kind)
-        elif kind == "matmul":
+            self.assign(
+                self.reshaped(target, kept).spread(x.shape), self.formula(x), REDUCTIONS[op]
+            )
+        elif op is ops.matmul:
             self.multiply_out(target, node, fresh=True)
-        elif kind == "getitem":
+        elif op is ops.getitem:
             for run, part in self._runs(self.view(x), args["index"], target):
                 self.assign(part, run)
         else:
@@ -118,7 +117,7 @@ class Values:
 
     def _assemble(self, target: View, node: Node) -> None:
         """concatenate, stack and scatter: each input goes to its own part of the result."""
-        if node.kind == "scatter":
+        if node.op is ops.scatter:
             indices, cover = node.args["indices"], np.zeros(node.shape, int)
             for index in filter(is_basic, indices):
                 cover[index] += 1
@@ -130,7 +129,7 @@ class Values:
         else:
             axis, indices, end = node.args["axis"] % len(node.shape), [], 0
             for i, x in enumerate(node.inputs):
-                along = i if node.kind == "stack" else slice(end, end := end + x.shape[axis])
+                along = i if node.op is ops.stack else slice(end, end := end + x.shape[axis])
                 indices.append((slice(None),) * axis + (along,))
         for index, x in zip(indices, node.inputs, strict=True):
             self.assign(target.slice(index), self.formula(x))
@@ -145,14 +144,20 @@ class Values:
     def _runs(self, whole: View, index: Any, picked: View) -> list[tuple[View, View]]:
         """Indexing by a list, as pairs of evenly spaced runs in the whole and in the picked."""
         grid = whole.offset + np.tensordot(whole.strides, np.indices(whole.shape), 1)
-        places, flat = np.ravel(grid[index]).tolist(), self.reshaped(picked, (picked.size,))
+        places = grid[index]
+        if not places.ndim or any(np.ndim(part) > 1 for part in index_parts(index)):
+            places, picked = places.ravel(), self.reshaped(picked, (picked.size,))
+        # Only the listed axis can be unevenly spaced, so a run takes all of each other axis.
+        gaps = [np.unique(np.diff(places, axis=i)).tolist() or [0] for i in range(places.ndim)]
+        axis, strides = gaps.index(max(gaps, key=len)), [gap[0] for gap in gaps]
+        line = places[tuple(slice(None) if i == axis else 0 for i in range(places.ndim))].tolist()
         runs, start = [], 0
-        while start < len(places):
-            end, gap = start + 1, places[min(start + 1, len(places) - 1)] - places[start]
-            while end < len(places) and places[end] - places[end - 1] == gap:
+        while start < len(line):
+            end, strides[axis] = start + 1, line[min(start + 1, len(line) - 1)] - line[start]
+            while end < len(line) and line[end] - line[end - 1] == strides[axis]:
                 end += 1
-            run = View(whole.buffer, places[start], (end - start,), (gap,))
-            runs.append((run, flat.slice(slice(start, end))))
+            part = picked.slice((slice(None),) * axis + (slice(start, end),))
+            runs.append((View(whole.buffer, line[start], part.shape, tuple(strides)), part))
             start = end
         if len(runs) > _MOST_RUNS:
             raise CannotFuse(
@@ -165,10 +170,10 @@ class Values:
 
     def is_product(self, node: Node) -> bool:
         """Whether a node multiplies by a matrix of weights, which all rows share."""
-        if node.kind != "matmul" or any(len(x.shape) != 2 for x in node.inputs):
+        if node.op is not ops.matmul or any(len(x.shape) != 2 for x in node.inputs):
             return False
         W = whole = node.inputs[1]
-        while whole.kind in _MOVES and is_basic(whole.args.get("index")):
+        while whole.op in VIEWS and is_basic(whole.args.get("index")):
             whole = whole.inputs[0]
         if min(W.shape) == 1 or whole not in self.views:
             return False
@@ -183,7 +188,7 @@ class Values:
                 x = x.inputs[0]
             if not self._is_private(x) or x.size != node.size:
                 found.append(term)
-            elif x.kind == "add" and x.dtype != bool:
+            elif x.op is ops.add and x.dtype != bool:
                 inner = self._terms(x)
                 fits = x.shape == node.shape or all(map(self.is_product, inner))
                 found += inner if fits else [term]
@@ -239,7 +244,7 @@ class Values:
 
 def only_moves_ones(node: Node) -> bool:
     """Whether an op does nothing but add, drop or move axes of length 1."""
-    if node.op not in (ops.reshape, ops.broadcast_to, ops.sum, ops.max, ops.min):
+    if node.op not in (ops.reshape, ops.broadcast_to, *REDUCTIONS):
         return False
     return [n for n in node.shape if n > 1] == [n for n in node.inputs[0].shape if n > 1]
 

@@ -6,14 +6,20 @@ of our own would have to fight them for the cores, and in real training would ga
 
 import ctypes
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
-import threadpoolctl
 from llvmlite import binding, ir
 from numba import types
 
 from ..codegen.simd import INT64
+
+_was_set = "KMP_DUPLICATE_LIB_OK" in os.environ
+import threadpoolctl  # noqa: E402
+
+if not _was_set:  # that import set it, for the sake of OpenMP, which we do not use
+    os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
 
 
 class BlasPool:

@@ -28,7 +28,7 @@ _HIDDEN_STEPS = (
     "(`fused.plain`), which shares its parameters."
 )
 _MOST_LENGTHS = 32
-_shape_and_dtype = attrgetter("_value.shape", "_value.dtype")
+_shape_and_dtype = attrgetter("shape", "dtype")
 _requires_grad = attrgetter("requires_grad")
 
 
@@ -91,6 +91,8 @@ class CompiledLoop:
         kept = self.kernel.forward(sizes, arrays, flat)
 
         wanted = [*map(_requires_grad, operands)]
+        if True not in wanted:  # a constant's node would hold these for no backward pass
+            arrays, kept = [], []
         run = _Run(self, sizes, arrays, kept, wanted, active, reverse)
         whole = fused_loop.record(flat, operands, values, {"run": run})
         results = []
@@ -103,8 +105,9 @@ class CompiledLoop:
     def _shapes(self, steps: int, active: Array | None, reverse: bool) -> "_Shapes":
         if active is not None and active.ndim > 1 + self.time_axis:
             raise CannotFuse(
-                "`lengths` for a step that mixes the sequences of its batch, or for a batch of "
-                "several axes. Give the batch one axis, first, and keep its rows apart."
+                "`lengths` for a step that mixes the sequences of its batch or treats each by its "
+                "place, or for a batch of several axes. Give the batch one axis, first, and keep "
+                "its rows apart."
             )
         lengths = np.full(self.plan.batch or 1, steps if active is None else active.sum(0))
         sizes, parts = self.kernel.sizes(lengths, steps, reverse), []
@@ -147,7 +150,10 @@ def _forward(*inputs: Array, run: _Run) -> Array:
 def _backward(g: Any, out: Any, *inputs: Any, run: _Run) -> list[Any]:
     loop, sizes, arrays, kept, wanted, _, _ = run
     if isinstance(g, Tensor):
-        raise _second_derivative()
+        raise CannotFuse(
+            "a second derivative (create_graph=True) through a compiled loop. Take it through "
+            "`fused.plain`, which shares its parameters."
+        )
     flat = loop.kernel.backward(sizes, arrays, kept, np.ascontiguousarray(g), wanted[0])
     if math.isnan(flat.dot(flat)):
         return _plain_backward(g, inputs, run)
@@ -157,18 +163,15 @@ def _backward(g: Any, out: Any, *inputs: Any, run: _Run) -> list[Any]:
     ]
 
 
-def _spread(g: Any, out: Any, flat: Any, span: slice, shape: tuple[int, ...]) -> Array:
-    if isinstance(g, Tensor):
-        raise _second_derivative()
-    whole = np.zeros(flat.size, flat.dtype)
-    whole[span].reshape(shape)[...] = g
-    return whole
-
-
 fused_loop = Op(
     "fused_loop", _forward, joint=_backward, symbol="fused loop", hides_steps=_HIDDEN_STEPS
 )
-part = Op("part", lambda flat, span, shape: flat[span].reshape(shape), _spread, symbol="[ ]")
+part = Op(
+    "part",
+    lambda flat, span, shape: flat[span].reshape(shape),
+    lambda g, out, flat, span, shape: ops.SparseGradient(g.reshape(-1), span),
+    symbol="[ ]",
+)
 
 
 def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]:
@@ -195,13 +198,6 @@ def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]
         flat = functions.concatenate([_move(y, 0, loop.time_axis) for y in ys] + state, axis=None)
         found = backpropagate(flat, g, filter(_requires_grad, leaves)) if flat.requires_grad else {}
     return [found.get(leaf) for leaf in leaves]
-
-
-def _second_derivative() -> Exception:
-    return CannotFuse(
-        "a second derivative (create_graph=True) through a compiled loop. Take it through "
-        "`fused.plain`, which shares its parameters."
-    )
 
 
 def _apply(node: Node, known: dict[Node, Any]) -> Tensor:

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import Array, Op, Tensor
-from ...engine import ops
 from ...engine.context import Watcher
-
-BUILT_IN = ops.BUILT_IN
 
 
 class CannotFuse(NotImplementedError):
@@ -40,10 +37,6 @@ class Node:
         return math.prod(self.shape)
 
     @property
-    def kind(self) -> str | None:
-        return self.op.name if self.op else None
-
-    @property
     def is_number(self) -> bool:
         return type(self.value) in (int, float, bool)
 
@@ -57,17 +50,20 @@ def ancestors(ends: Iterable[Node], nodes: Sequence[Node]) -> list[Node]:
     return [node for node in nodes if node in needed]
 
 
+def index_parts(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)
+
+
 def is_basic(index: Any) -> bool:
     """Whether an index only slices, and so gives a view."""
-    parts = index if isinstance(index, tuple) else (index,)
     return all(
         p is None or p is ... or (type(p) is not bool and isinstance(p, (int, np.integer, slice)))
-        for p in parts
+        for p in index_parts(index)
     )
 
 
 class Traced(Tensor):
-    """A tensor whose numbers are only an example. It owns up when anybody looks at them."""
+    """A tensor whose numbers are only an example. Reading them tells the watcher."""
 
     __slots__ = ()
 

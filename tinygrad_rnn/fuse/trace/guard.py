@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import Op, Tensor
-from .graph import BUILT_IN
+from ...engine.ops import BUILT_IN
 
 _MOST_OBJECTS, _MOST_ITEMS, _MOST_BYTES = 2000, 256, 2**18
 _LIBRARIES = {__name__.partition(".")[0], "numpy", "builtins", "abc", "typing", "random"}
@@ -101,6 +101,9 @@ class Guard:
             return self._visit_container(thing)
         if isinstance(thing, Iterator):
             self._iterators.append((thing, _place(thing)))
+        return self._visit_object(thing)
+
+    def _visit_object(self, thing: Any) -> Iterable[Any]:
         if isinstance(thing, FunctionType):
             return self._visit_function(thing)
         if isinstance(thing, MethodType):

@@ -1,4 +1,4 @@
-"""Pass 1: run one step of the cell, note its ops, and check that every step would be the same."""
+"""Run one step of the cell, note its ops, and check that every step would be the same."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ...engine import ops
 from ...engine.context import now, setting
 from ...engine.nested import leaves, map_leaves
 from ...sequences.unrolling import Cell
-from .graph import BUILT_IN, CannotFuse, Node, Recorder, Traced, ancestors
+from .graph import CannotFuse, Node, Recorder, Traced, ancestors
 from .guard import Guard
 
 # Stand for inputs that are made for all the steps at once, before the loop.
@@ -40,7 +40,7 @@ class StepGraph:
     new_states: list[Node]
     y_tree: Any  # how the cell nests its results, with a leaf's number in its place
     state_tree: Any
-    reads_values: bool  # at the numbers of a tensor that does not vary
+    reads_values: bool  # of a tensor that does not vary
 
     @property
     def sequences(self) -> list[Node]:
@@ -90,7 +90,7 @@ def trace(cell: Cell, xs: Sequence[Tensor], state: Any) -> tuple[StepGraph, Guar
 
 
 def has_constant_start(cell: Any, x: Tensor, state: Any, guard: Guard) -> bool:
-    """Whether `initial_state` gives this state whatever x holds: no op, no look, no chance."""
+    """Whether `initial_state` gives this state whatever x holds: no op, no read, no chance."""
     tracer = _Tracer()
     try:
         with setting(watcher=tracer):
@@ -250,4 +250,4 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def has_own_ops(step: StepGraph) -> bool:
-    return any(node.op not in BUILT_IN for node in step.body)
+    return any(node.op not in ops.BUILT_IN for node in step.body)
