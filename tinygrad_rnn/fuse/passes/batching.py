@@ -13,12 +13,8 @@ import numpy as np
 from ...engine import ops
 from ...engine.axes import InputAxes, Shape, input_axes
 from ...engine.ops import SparseGradient
-from ..trace.graph import Node
+from ..trace.graph import Node, placeholder
 from ..trace.tracer import StepGraph
-
-
-class _RowsMeet(Exception):
-    """An op mixes the sequences of the batch, or treats each by its place in the batch."""
 
 
 @dataclass
@@ -48,23 +44,16 @@ def find_batch(step: StepGraph) -> Batching:
     """The batch is the first axis of x, if the whole step treats it as one."""
     if not step.x.shape:
         return Batching()
-    size = step.x.shape[0]
+    size, ends = step.x.shape[0], step.ys + step.new_states
     batching = Batching(size, dict.fromkeys([*step.sequences, *step.states], 0))
-    try:
-        _require(all(node.shape[:1] == (size,) for node in batching.axis))
-        for node in step.body:
-            # One sequence has no other to meet, and any axis of size 1 could be its batch axis.
-            _require((_follow(node, batching) and _runs_row_by_row(node, batching)) or size == 1)
-        for node in (*step.ys, *step.new_states):
-            _require(node.shape[:1] == (size,) and (size == 1 or not batching.axis.get(node)))
-    except _RowsMeet:
+    if any(node.shape[:1] != (size,) for node in (*batching.axis, *ends)):
         return Batching()
-    return batching
-
-
-def _require(condition: Any) -> None:
-    if not condition:
-        raise _RowsMeet
+    if size == 1:  # one sequence has no other to meet, so the axes only shape the code
+        for node in step.body:
+            _follow(node, batching)
+        return batching
+    apart = all(_follow(node, batching) and _runs_row_by_row(node, batching) for node in step.body)
+    return batching if apart and not any(map(batching.axis.get, ends)) else Batching()
 
 
 def _follow(node: Node, batching: Batching) -> bool:
@@ -101,15 +90,15 @@ def _runs_row_by_row(node: Node, batching: Batching) -> bool:
         return _treats_rows_alike(node, batching)
     moves, rows, count = node.op.kind == "rearrangement", [], 1
     for x, axis in zip(node.inputs, batching.of_inputs(node), strict=True):
-        row = np.zeros(batching.row_shape(x, axis), float if moves else x.dtype)
+        row = placeholder(batching.row_shape(x, axis), x.dtype)
         if moves:  # number the entries, to see where each goes
-            row.flat = np.arange(count, count := count + row.size)
-        rows.append(row)
+            row = np.arange(count, count := count + row.size, dtype=float).reshape(row.shape)
+        rows.append(x.value if x.is_number else row)
     try:
         alone = node.op.forward(*rows, **batching.row_args(node))
     except (ValueError, IndexError, TypeError):  # as when it takes the batch's size for granted
         return False
-    fits = np.shape(alone) == batching.row_shape(node)
+    fits: bool = np.shape(alone) == batching.row_shape(node)
     if not (fits and moves):
         return fits
     copies = [np.broadcast_to(row, x.shape) for row, x in zip(rows, node.inputs, strict=True)]

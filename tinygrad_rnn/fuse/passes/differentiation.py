@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import Array, Op, Tensor, as_tensor
+from ...core.tensor import Op, Tensor, as_tensor
 from ...engine import ops
 from ...engine.axes import Shape
 from ...engine.backward import backpropagate
 from ...engine.context import setting
-from ..trace.graph import CannotFuse, Node, Recorder, is_basic
+from ..trace.graph import CannotFuse, Node, Recorder, is_basic, placeholder
 from ..trace.tracer import MASK, StepGraph
 from .batching import Batching
 from .instructions import INSTRUCTIONS, SPECIAL_CASES, Symbol
@@ -148,7 +148,7 @@ class _RowRecorder(Recorder):
         self.known: dict[Hashable, Node] = {}
 
     def symbol(self, shape: Shape, dtype: np.dtype[Any], name: str, varies: bool) -> Tensor:
-        tensor = Symbol(_placeholder(shape, dtype), name=name)
+        tensor = Symbol(placeholder(shape, dtype), name=name)
         self.note(tensor, varies=varies)
         return tensor
 
@@ -160,7 +160,7 @@ class _RowRecorder(Recorder):
         if op is _ENDS:
             return
         operands = self.operands(out, inputs)
-        out.adopt(_placeholder(out.shape, out.dtype))
+        out.adopt(placeholder(out.shape, out.dtype))
         out.saved, out.__class__ = out.saved and (out._array, *out.saved[1:]), Symbol
         given = [x.value if x.is_number else t for x, t in zip(operands, inputs, strict=True)]
         if op not in INSTRUCTIONS and out.op is not None:
@@ -212,11 +212,6 @@ class _RowRecorder(Recorder):
 
     def _is_weights(self, x: Tensor) -> bool:
         return x.ndim == 2 and not self.find(x).varies
-
-
-def _placeholder(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Numbers that mean nothing and upset nothing: no NaN for the walk, no id out of range."""
-    return np.broadcast_to(dtype.type(dtype.kind not in "iu"), shape)
 
 
 def _is_alike(a: Tensor, b: Tensor) -> bool:

@@ -28,8 +28,9 @@ ELEMENTWISE: dict[Op | None, str] = {
         ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal,
         ops.invert, *_EXTRA.values(),
     )
-} | {ops.abs: "absolute", ops.bitwise_and: "multiply", ops.bitwise_or: "maximum"}
+}
 # fmt: on
+ELEMENTWISE |= {ops.abs: "absolute", ops.bitwise_and: "multiply", ops.bitwise_or: "maximum"}
 REDUCTIONS: dict[Op | None, str] = {ops.sum: "sum", ops.max: "max", ops.min: "min"}
 VIEWS = {ops.getitem, ops.reshape, ops.transpose, ops.broadcast_to}
 INSTRUCTIONS = {*ELEMENTWISE, *REDUCTIONS, *VIEWS}

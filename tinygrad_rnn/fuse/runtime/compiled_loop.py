@@ -6,16 +6,18 @@ Python's own time counts here: a small loop runs in less than it takes to record
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Array, Op, Tensor
+from ...core.tensor import Array, Op, Tensor, as_tensor
 from ...engine import functions, ops
 from ...engine.backward import backpropagate
 from ...engine.context import setting
 from ...engine.nested import map_leaves
+from ...engine.storage import tensors_and_numbers
 from ...sequences import unrolling
 from ..trace.graph import CannotFuse, Node, ancestors
 from ..trace.tracer import LOOKUP, Leaf, StepGraph
@@ -23,12 +25,16 @@ from .memory import Sizes
 from .plan import Plan
 from .step_inputs import make_sequences
 
-_HIDDEN_STEPS = (
+_NO_STEPS = (
     "A loop compiled by tr.fuse is one node, with no steps to look at: run the plain model "
     "(`fused.plain`), which shares its parameters."
 )
+_SECOND_DERIVATIVE = (
+    "a second derivative (create_graph=True) through a compiled loop. Take it through "
+    "`fused.plain`, which shares its parameters."
+)
 _MOST_LENGTHS = 32
-_shape_and_dtype = attrgetter("shape", "dtype")
+_shape_and_dtype = attrgetter("_value.shape", "_value.dtype")  # quicker than the properties
 _requires_grad = attrgetter("requires_grad")
 
 
@@ -82,7 +88,7 @@ class CompiledLoop:
     def _run(
         self, operands: tuple[Tensor, ...], active: Array | None, reverse: bool
     ) -> list[Tensor]:
-        values = [x._array for x in operands]
+        _, values = tensors_and_numbers(operands, as_tensor)
         steps = values[0].shape[self.time_axis]
         shapes = self.unpadded.get((steps, reverse)) if active is None else None
         sizes, parts = shapes or self._shapes(steps, active, reverse)
@@ -125,7 +131,8 @@ class CompiledLoop:
 _Shapes = tuple[Sizes, list[tuple[str | None, dict[str, Any]]]]
 
 
-class _Run(NamedTuple):
+@dataclass(slots=True)
+class _Run:
     """One call of a loop. It owns what the forward pass kept, so calls share nothing."""
 
     loop: CompiledLoop
@@ -148,13 +155,10 @@ def _forward(*inputs: Array, run: _Run) -> Array:
 
 
 def _backward(g: Any, out: Any, *inputs: Any, run: _Run) -> list[Any]:
-    loop, sizes, arrays, kept, wanted, _, _ = run
     if isinstance(g, Tensor):
-        raise CannotFuse(
-            "a second derivative (create_graph=True) through a compiled loop. Take it through "
-            "`fused.plain`, which shares its parameters."
-        )
-    flat = loop.kernel.backward(sizes, arrays, kept, np.ascontiguousarray(g), wanted[0])
+        raise CannotFuse(_SECOND_DERIVATIVE)
+    g, sizes, wanted = np.ascontiguousarray(g), run.sizes, run.wanted
+    flat = run.loop.kernel.backward(sizes, run.arrays, run.kept, g, wanted[0])
     if math.isnan(flat.dot(flat)):
         return _plain_backward(g, inputs, run)
     return [
@@ -163,15 +167,17 @@ def _backward(g: Any, out: Any, *inputs: Any, run: _Run) -> list[Any]:
     ]
 
 
-fused_loop = Op(
-    "fused_loop", _forward, joint=_backward, symbol="fused loop", hides_steps=_HIDDEN_STEPS
-)
-part = Op(
-    "part",
-    lambda flat, span, shape: flat[span].reshape(shape),
-    lambda g, out, flat, span, shape: ops.SparseGradient(g.reshape(-1), span),
-    symbol="[ ]",
-)
+def _part_rule(g: Any, out: Any, flat: Any, span: slice, shape: tuple[int, ...]) -> Array:
+    """The rule of a slice. As a SparseGradient, it would slow a small loop by a sixth."""
+    if isinstance(g, Tensor):
+        raise CannotFuse(_SECOND_DERIVATIVE)
+    whole = np.zeros(flat.size, flat.dtype)
+    whole[span].reshape(shape)[...] = g
+    return whole
+
+
+fused_loop = Op("fused_loop", _forward, joint=_backward, symbol="fused loop", hides_steps=_NO_STEPS)
+part = Op("part", lambda flat, span, shape: flat[span].reshape(shape), _part_rule, symbol="[ ]")
 
 
 def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]:
@@ -219,6 +225,8 @@ def _builder(tree: Any) -> Callable[[list[Tensor]], Any]:
     """A function that nests tensors as the tree does its leaves, quicker than `map_leaves`."""
     if type(tree) is Leaf:
         return itemgetter(tree)
+    if type(tree) is tuple and len(tree) > 1 and all(type(leaf) is Leaf for leaf in tree):
+        return itemgetter(*tree)
     if not isinstance(tree, (tuple, list)):
         return lambda xs: map_leaves(lambda x: xs[x] if type(x) is Leaf else x, tree)
     make, parts = getattr(tree, "_make", type(tree)), [*map(_builder, tree)]

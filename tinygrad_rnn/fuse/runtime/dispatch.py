@@ -44,10 +44,8 @@ def run_loop(
     if state is None and (found := _recall(cell, x_type)):
         states: Any = found.start
     else:
-        is_own, state = (
-            state is None,
-            unrolling.first_state(cell, xs, state, reverse, axis),
-        )
+        is_own = state is None
+        state = unrolling.first_state(cell, xs, state, reverse, axis)
         key, states = (x_type, signature(state)), tensors_in(state)
         if not (found := _recall(cell, key)):
             try:

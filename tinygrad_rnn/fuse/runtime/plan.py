@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...engine import ops
 from ..passes.batching import find_batch
 from ..passes.differentiation import differentiate
-from ..trace.tracer import StepGraph, has_own_ops
+from ..trace.tracer import StepGraph
 from .kernel import Kernel
 
 _MOST_PLANS = 128
@@ -34,7 +34,7 @@ def plan_for(step: StepGraph, kind: Any, title: str) -> Plan:
             exponents = {node.inputs[1] for node in step.body if node.op is ops.power}
             adjustable = plan.adjustable | {i for i in changed if step.nodes[i] not in exponents}
         # A user's op may close over anything, so its code is traced again.
-        if plan is None or changed or has_own_ops(step):
+        if plan is None or changed or any(node.op not in ops.BUILT_IN for node in step.body):
             plan = _compile(step, adjustable, title)
         _plans[key] = plan
         if len(_plans) > _MOST_PLANS:

@@ -62,6 +62,11 @@ def is_basic(index: Any) -> bool:
     )
 
 
+def placeholder(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Numbers that mean nothing and upset nothing: no NaN for the walk, no id out of range."""
+    return np.broadcast_to(dtype.type(dtype.kind not in "iu"), shape)
+
+
 class Traced(Tensor):
     """A tensor whose numbers are only an example. Reading them tells the watcher."""
 

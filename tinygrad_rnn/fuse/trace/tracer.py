@@ -247,7 +247,3 @@ def _same(a: Any, b: Any) -> bool:
         return True
     a, b = (x._array if isinstance(x, Tensor) else x for x in (a, b))
     return _frozen(a) == _frozen(b)
-
-
-def has_own_ops(step: StepGraph) -> bool:
-    return any(node.op not in ops.BUILT_IN for node in step.body)
