@@ -2,7 +2,8 @@
 
 A lesson file defines `lesson(run, …)`, whose other parameters are its options. It may also define
 `predict(saved, lines, …)` for --predict, and `answer(saved, …)` for options such as --prompt.
-Those two see only the checkpoint, so they work alike straight after training and a week later.
+Those two see only the checkpoint and the options that they name, so they work alike straight after
+training and a week later. If there is a `load(saved)`, they get its result in place of `saved`.
 `screen(lines, …)` refuses lines that no model could answer, before any time goes on training.
 """
 
@@ -76,13 +77,19 @@ class Lesson:
         self.name, self.module = name, module
         self.kind: type[Run] = typing.get_type_hints(module.lesson)["run"]
         self.own, self.shared = _options_of(module.lesson), _options_of(self.kind)
-        self.for_predict = _options_of(getattr(module, "predict", None))
-        self.for_answer = _options_of(getattr(module, "answer", None))
+        self.for_predict = self._named_by("predict")
+        self.for_answer = self._named_by("answer")
         # Options that ask something of a trained model, and so do not decide what is trained.
         self.questions = (self.for_answer | self.for_predict).keys() - self.shared.keys()
 
+    def _named_by(self, function: str) -> dict[str, Parameter]:
+        """The lesson's options that one of the module's other functions takes."""
+        found = getattr(self.module, function, None)
+        names = inspect.signature(found).parameters if found else ()
+        return {name: p for name, p in (self.own | self.shared).items() if name in names}
+
     def parameters(self) -> list[Parameter]:
-        found = self.own | self.for_answer | self.for_predict | self.own | self.shared
+        found = self.own | self.shared
         if hasattr(self.module, "predict"):
             found["predict"] = _parameter("predict", options.Predict, None)
         out, show = _parameter("out", options.Out, None), _parameter("open", options.Open, None)
@@ -93,7 +100,7 @@ class Lesson:
         out = values["out"] or Path("out", self.name)
         lines = _inputs(values["predict"], out) if "predict" in given else None
         if lines and (screen := getattr(self.module, "screen", None)):
-            screen(lines, **_pick(values, _options_of(screen)))
+            screen(lines, **_pick(values, self._named_by("screen")))
         asked = bool(given & self.questions & self.for_answer.keys())
         if not asked and lines is None:
             return self._teach(out, values, given)
@@ -102,7 +109,7 @@ class Lesson:
         if values["resume"] or not is_trained(out, self.name, settings):
             self._teach(out, values, given)
         saved = checkpoints.find(out)
-        assert saved is not None
+        saved = self.module.load(saved) if hasattr(self.module, "load") else saved
         if lines is not None:
             answers = self.module.predict(saved, lines, **_pick(values, self.for_predict))
             write_text(out / "predictions.txt", "".join(f"{line}\n" for line in answers))
@@ -164,9 +171,9 @@ def _inputs(path: Path, out: Path) -> list[str]:
     return read_lines(path)
 
 
-def _options_of(function: Callable[..., Any] | None) -> dict[str, Parameter]:
+def _options_of(function: Callable[..., Any]) -> dict[str, Parameter]:
     """A function's options are its parameters that have a default."""
-    found = inspect.signature(function, eval_str=True).parameters if function else {}
+    found = inspect.signature(function, eval_str=True).parameters
     return {
         name: p.replace(kind=p.KEYWORD_ONLY)
         for name, p in found.items()

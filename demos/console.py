@@ -1,7 +1,8 @@
 """The terminal: messages, progress bars, and the errors that need no traceback."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
@@ -11,7 +12,7 @@ Item = TypeVar("Item")
 
 
 class UserError(Exception):
-    """A mistake that the user can mend. The message names the cause and the remedy."""
+    """A mistake that the user can fix. The message names the cause and the remedy."""
 
 
 EXPECTED_ERRORS = (UserError, OSError, ImportError, MemoryError)
@@ -37,9 +38,10 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def progress_bar() -> Progress:
-    """A bar whose tasks have a `status` field, for the loss and the like."""
-    return Progress(
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that shows the part that is done, and a status such as the loss."""
+    with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=24),
         TaskProgressColumn(),
@@ -48,14 +50,15 @@ def progress_bar() -> Progress:
         console=Console(stderr=True),
         refresh_per_second=4,
         redirect_stdout=False,
-    )
+    ) as bar:
+        task = bar.add_task(description, total=1, status="")
+        yield lambda done, status: bar.update(task, completed=done, status=status)
 
 
 def track(items: Iterable[Item], description: str) -> Iterator[Item]:
     """Iterate under a progress bar, for slow work other than training."""
     items = list(items)
-    with progress_bar() as bar:
-        task = bar.add_task(description, total=len(items), status="")
-        for item in items:
+    with progress_bar(description) as show:
+        for done, item in enumerate(items, start=1):
             yield item
-            bar.advance(task)
+            show(done / len(items), "")

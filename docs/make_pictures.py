@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 
 from tinygrad_rnn import viz
 from tinygrad_rnn.demos import cli, kit
-from tinygrad_rnn.demos.lessons.gradients.unroll.model import NextCharacter, read, train
+from tinygrad_rnn.demos.data.characters import read
+from tinygrad_rnn.demos.lessons.gradients.unroll.model import NextCharacter, train
 
 IMAGES = Path(__file__).parent / "images"
 GALLERY = {

@@ -14,6 +14,8 @@ MIN_EXAMPLES = 10
 
 
 class Split(NamedTuple):
+    """The indices of the examples in each part."""
+
     train: Array
     validation: Array  # for choosing when to stop
     test: Array  # for the score, and nothing else
@@ -78,9 +80,9 @@ class Batches:
         batches = np.array_split(order, self.per_epoch)
         return [batches[i] for i in rng.permutation(len(batches))]
 
-    def updates_for(self, epochs: float, least: int = 100, most: int = 3000) -> int:
+    def updates_for(self, epochs: float, least: int) -> int:
         """A default number of updates that suits the amount of data."""
-        return int(np.clip(epochs * self.per_epoch, least, most))
+        return max(least, int(epochs * self.per_epoch))
 
 
 def in_batches(indices: Any, size: int = 256, lengths: Any = None) -> Iterator[Array]:

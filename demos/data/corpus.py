@@ -15,8 +15,9 @@ from tinygrad_rnn.core.tensor import Array
 
 from ..console import UserError
 from . import datasets
-from .files import read_text
-from .vocabulary import Vocabulary, tokenise
+from .batching import Split
+from .files import names_of, read_text
+from .vocabulary import UNITS, Vocabulary, tokenise
 
 MIN_TOKENS = 100
 MAX_CHARACTERS = 20_000_000
@@ -30,6 +31,7 @@ class Corpus:
     """The last tenth is the test. The rest is for training, but for a little validation."""
 
     source: str  # for the page
+    tokens: str  # "words" or "chars"
     text: str
     vocabulary: Vocabulary
     train: Array
@@ -40,7 +42,7 @@ class Corpus:
 
     @classmethod
     def read(cls, paths: Sequence[Path] | None, tokens: str = "chars") -> "Corpus":
-        source = ", ".join(path.name for path in paths or []) or datasets.ENGLISH_CREDIT
+        source = names_of(paths) or datasets.ENGLISH_CREDIT
         text = "\n".join(map(read_text, paths)) if paths else datasets.english()
         if len(text) > MAX_CHARACTERS:
             raise UserError(
@@ -60,13 +62,17 @@ class Corpus:
         vocabulary = Vocabulary.build([train], 2 if tokens == "words" else 1, max_size=5000)
         if not vocabulary.ids:
             raise UserError(f"No word of {source} occurs twice. Read it with --tokens chars.")
-        ids = [vocabulary.encode(part) for part in (train, validation, test)]
+        ids = Split(*(vocabulary.encode(part) for part in (train, validation, test)))
         spelling = 0.0
         if tokens == "words":
             letters = Counter(" ".join(train))
             unknown = "".join(f"{word} " for word in test if word not in vocabulary.ids)
             spelling = -np.log(np.array([letters[c] + 1 for c in unknown]) / letters.total()).sum()
-        return cls(source, text, vocabulary, ids[0], ids[1], ids[2], len(held_out), spelling)
+        return cls(source, tokens, text, vocabulary, *ids, len(held_out), spelling)
+
+    @property
+    def unit(self) -> str:
+        return UNITS[self.tokens]
 
     def per_character(self, loss: float) -> float:
         """A test loss per token as one per character. Predicting <unk> does not spell the word."""

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..console import UserError, say
@@ -45,6 +46,11 @@ def read_lines(path: Path) -> list[str]:
     """Every line, blank ones too, so that answers can match the file line for line."""
     text = read_text(path)
     return text.removesuffix("\n").split("\n") if text else []
+
+
+def names_of(paths: Sequence[Path] | None) -> str:
+    """The files as a page names them, without their folders. Empty if there are none."""
+    return ", ".join(path.name for path in paths or [])
 
 
 def normalise(text: str) -> str:

@@ -1,49 +1,11 @@
-"""The two tasks of the lesson `memory`, and the models that attempt them."""
-
-from typing import Any
+"""The two tasks of the lesson `memory`."""
 
 import numpy as np
 
-import tinygrad_rnn as tr
-from tinygrad_rnn import nn
 from tinygrad_rnn.core.tensor import Array
 
 LETTERS, WORD, LENGTH = "catdog", "cat", 16
 PLACES = LENGTH - len(WORD) + 1  # where the word can start
-
-
-class LastState(nn.Module):
-    """Reads a whole sequence (B, T, D), and answers from its last hidden state."""
-
-    def __init__(self, cell: Any, rng: nn.init.Seed) -> None:
-        self.cell, self.head = cell, nn.Linear(cell.hidden_size, 1, rng=rng)
-
-    def forward(self, xs: Array) -> tr.Tensor:
-        _, state = tr.unroll(self.cell, xs)
-        y: tr.Tensor = self.head(getattr(state, "h", state))
-        return y.named("y")
-
-
-class FeedForward(nn.Module):
-    """Sees the whole sequence at once, with separate weights for each position."""
-
-    def __init__(self, hidden: int, rng: np.random.Generator) -> None:
-        self.layer = nn.Linear(LENGTH * len(LETTERS), hidden, rng=rng)
-        self.head = nn.Linear(hidden, LENGTH * 2, rng=rng)
-
-    def forward(self, xs: Array) -> Any:
-        return self.head(tr.relu(self.layer(xs.reshape(len(xs), -1)))).reshape(-1, LENGTH, 2)
-
-
-class EveryState(nn.Module):
-    """Reads a letter at a time, with the same weights at every position."""
-
-    def __init__(self, hidden: int, rng: np.random.Generator) -> None:
-        self.cell = nn.RNNCell(len(LETTERS), hidden, rng=rng)
-        self.head = nn.Linear(hidden, 2, rng=rng)
-
-    def forward(self, xs: Array) -> Any:
-        return self.head(tr.unroll(self.cell, xs)[0])
 
 
 def strings(rng: np.random.Generator, starts: Array) -> tuple[Array, Array]:

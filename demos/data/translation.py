@@ -100,6 +100,9 @@ class Pairs:
         )
         self.source_lengths = np.array([len(source) for source in self.sources])
         self.target_lengths = np.array([len(target) + 1 for target in self.targets])
+        self.lengths = (
+            self.source_lengths + 2 * self.target_lengths
+        )  # a target's padding costs more
 
     def batch(self, indices: Iterable[int]) -> tuple[Array, Array, Array]:
         """Source ids (B, S), target ids (B, T) that end with END, and the sources' lengths."""

@@ -12,6 +12,7 @@ from .files import normalise
 
 PAD, UNKNOWN, START, END = range(4)
 SPECIALS = ("<pad>", "<unk>", "<sos>", "<eos>")
+UNITS = {"words": "word", "chars": "character"}  # what a page calls one token
 
 # Python's \w leaves out combining marks, such as the vowels of Hindi and Thai.
 _LETTER = r"[\w\u0300-\u036f\u0590-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0eff]"
@@ -32,6 +33,7 @@ def join(pieces: Iterable[str], tokens: str) -> str:
 
 
 def split_sentences(text: str) -> list[str]:
+    """Cut at line breaks, and after the marks that end a sentence."""
     return [s for s in re.split(r"(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*", text.strip()) if s]
 
 

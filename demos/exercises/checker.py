@@ -18,8 +18,9 @@ from hypothesis.errors import NoSuchExample
 from tinygrad_rnn import viz
 from tinygrad_rnn.core.walk import ancestors
 
+from .cases import Case, Part
+from .faults import Fault, table
 from .handouts import exercise_of
-from .testing import Case, Fault, Part, table
 
 SEARCH = hypothesis.settings(
     max_examples=100,

@@ -1,1 +1,1 @@
-"""What a lesson writes: its page, and the plots that several pages share."""
+"""What a lesson writes: its page, and the history of its training."""

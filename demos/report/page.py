@@ -21,6 +21,7 @@ from markupsafe import Markup, escape
 
 from ..console import UserError, say
 from ..data.files import write_text
+from .history import History, learning_curve
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
@@ -46,6 +47,7 @@ class Page:
         out.mkdir(parents=True, exist_ok=True)
         self.out, self.title, self.summary, self.command = out, title, summary, command
         self.metrics: dict[str, Any] = {}
+        self.histories: dict[str, History] = {}  # of each model that was trained, by its name
         self.headings: list[str] = []
         self.blocks: list[Markup] = []
 
@@ -91,6 +93,15 @@ class Page:
         points = re.search(rb'<svg[^>]*?\swidth="([\d.]+)', svg)
         width = float(points[1]) * 4 / 3 if points else 720  # in CSS pixels
         self.add("figure", base64.b64encode(svg).decode(), name, width, caption)
+
+    def add_history(self, name: str, history: History) -> None:
+        self.histories[name] = history
+        self.metrics.setdefault("training", {})[name] = history.summary()
+
+    def learning_curve(self, *names: str, caption: str = "", **axes: Any) -> None:
+        """The curves of the models with these names, or of all. `axes` go to `learning_curve`."""
+        histories = (self.histories[name] for name in names or self.histories)
+        self.figure(learning_curve(*histories, **axes), "learning-curve", caption)
 
     def player(self, animation: Any, name: str = "player", caption: str = "") -> None:
         """The result of `viz.animate`. It is also saved as NAME.html."""

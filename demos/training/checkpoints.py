@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from tinygrad_rnn import nn, saving
 from tinygrad_rnn.core.tensor import Array
 
 from ..console import UserError, say
+from ..data.vocabulary import Vocabulary
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -56,6 +58,10 @@ class Saved:
 
     def __getitem__(self, key: str) -> Any:
         return self.facts[key] if key in self.facts else self.settings[key]
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self["vocabulary"])
 
     def weights(self) -> dict[str, Array]:
         return {k: v for k, v in self.arrays.items() if not k.startswith(saving.TRAINING_PREFIX)}

@@ -1,4 +1,4 @@
-"""Running a trained model over many sequences, and choosing which of its answers to show."""
+"""Running a trained model over many sequences, and judging its answers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,10 +31,19 @@ def each(
     return results
 
 
+def each_token(function: Callable[[Array, Array], Any], sequences: Sequence[Array]) -> list[Array]:
+    """As `each`, for a function with an answer at every step. The padding's answers are dropped."""
+    return [row[: len(s)] for row, s in zip(each(function, sequences), sequences, strict=True)]
+
+
 def hits_and_misses(right: Any, hits: int = 5, misses: int = 3) -> list[int]:
     """The positions of the first few right answers, then of the first few wrong ones."""
     right = np.asarray(right, bool)
     return [*np.flatnonzero(right)[:hits].tolist(), *np.flatnonzero(~right)[:misses].tolist()]
+
+
+def mean_loss(loss: Callable[[Array], tr.Tensor], batches: Sequence[Array]) -> float:
+    return float(np.mean([loss(batch).item() for batch in batches]))
 
 
 def doubt(logits: Any, labels: Array) -> float:

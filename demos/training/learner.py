@@ -1,7 +1,10 @@
 """A model in training, with everything that its checkpoint must hold."""
 
 import math
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +15,48 @@ from tinygrad_rnn import nn, optim
 from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.engine.nested import leaves, map_leaves
 
-from .checkpoints import Checkpoints
-from .history import History
+from ..report.history import History
+from .checkpoints import Saved
+from .run import Run, Training
+
+SECONDS_BETWEEN_CHECKPOINTS = 2.0
+
+
+@dataclass
+class Update:
+    """What a loss function may depend on. Nothing else may vary, or resuming would not be exact."""
+
+    number: int  # from 0
+    seed: int
+    state: Any = None  # assign to it, and the next update gets it back, detached
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.number, 1])
 
 
 class Learner:
+    """The weights, their best and their average, the optimiser, and the carried state."""
+
     def __init__(
-        self,
-        model: nn.Module,
-        optimiser: optim.Optimizer,
-        history: History,
-        checkpoints: Checkpoints | None,
-        name: str | None,
+        self, run: Run, model: nn.Module, optimiser: optim.AdamW, history: History, name: str | None
     ) -> None:
         self.model, self.optimiser, self.history = model, optimiser, history
-        self.checkpoints, self.name = checkpoints, name
+        self.checkpoints = run.checkpoints if isinstance(run, Training) else None
+        self.name, self.seed, self.saved_at = name, run.seed, -math.inf
         self.parameters = dict(model.named_parameters())
         self.state: Any = None  # carried from one update to the next
         self.average: dict[str, Array] = {}
         self.mark_best()
+
+    def forward(self, loss: Callable[[Update], tr.Tensor], validated: bool) -> tr.Tensor:
+        """The next update's loss. It goes into the history, and its state is carried on."""
+        update = Update(self.history.updates, self.seed, self.state)
+        L = loss(update)
+        if self.history.add(L.item()) and not validated:
+            self.mark_best()  # these weights are known to give a sound loss
+        self.state = tr.detach(update.state)
+        return L
 
     def weights(self) -> dict[str, Array]:
         """No copies are needed: an update makes new arrays, and leaves these as they are."""
@@ -98,19 +124,27 @@ class Learner:
             "finished": self.history.stopped is not None,
             "random": [rng.bit_generator.state for rng in self._generators()],
         }
-        return self.checkpoints.write(self.name, self.best, groups, progress)
+        path = self.checkpoints.write(self.name, self.best, groups, progress)
+        self.saved_at = time.perf_counter()
+        return path
 
-    def resume(self, example_state: Callable[[], Any]) -> None:
-        """Take up this model's checkpoint, if the run has one.
+    def save_if_due(self) -> None:
+        if time.perf_counter() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+            self.save()
 
-        A file holds only the arrays of the carried state. `example_state` shows how they nest.
-        """
-        saved = self.checkpoints and self.checkpoints.read(self.name)
-        if not saved:
-            return
+    def start(self, loss: Callable[[Update], tr.Tensor]) -> None:
+        """Go on from this model's checkpoint if the run has one, and write the first of its own."""
+        if saved := self.checkpoints and self.checkpoints.read(self.name):
+            self._resume(saved, loss)
+        self.model.train()
+        self.save()
+
+    def _resume(self, saved: Saved, loss: Callable[[Update], tr.Tensor]) -> None:
+        """A file holds only the arrays of the carried state. `loss` shows how they nest."""
         if carried := saved.group("state"):
+            loss(example := Update(0, self.seed))
             arrays = (carried[str(i)] for i in range(len(carried)))
-            self.state = tr.detach(map_leaves(lambda p: _like(p, arrays), example_state()))
+            self.state = tr.detach(map_leaves(lambda p: _like(p, arrays), example.state))
         self.best, self.average = saved.weights(), saved.group("average")
         self.model.load_state_dict(saved.group("weights"))
         self.optimiser.load_state_dict(saved.group("optimiser"))

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from lesson_runner import check_page, lesson_error, read_metrics
 
-from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos import cli, kit
 from tinygrad_rnn.demos.catalogue import LESSONS, module_of
 from tinygrad_rnn.demos.cli import main
 
@@ -17,6 +17,37 @@ def test_the_listing_imports_no_lesson_and_nothing_heavy():
     assert [line.split()[0] for line in lines if line.startswith("  ")][:18] == list(LESSONS)
     modules = set(lines[-1].split())
     assert not modules & {"matplotlib", "typer", *map(module_of, LESSONS)}
+
+
+IMPORT_EVERYTHING = """
+import importlib, os, pkgutil, signal, warnings
+
+import matplotlib, numpy
+
+import tinygrad_rnn.demos as demos
+from tinygrad_rnn.demos import allocator
+
+def settings():
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    plots = dict(dict.items(matplotlib.rcParams))  # reading it as usual would choose a backend
+    return dict(os.environ), warnings.filters[:], handlers, plots, numpy.geterr()
+
+allocator.keep_freed_memory = None  # so that a call fails
+before = settings()
+for module in pkgutil.walk_packages(demos.__path__, f"{demos.__name__}."):
+    importlib.import_module(module.name)
+assert settings() == before
+"""
+
+
+def test_importing_changes_nothing_in_the_process():
+    subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], check=True)
+
+
+def test_the_command_sets_the_allocator(monkeypatch):
+    calls = []
+    monkeypatch.setattr(cli, "keep_freed_memory", lambda: calls.append(1))
+    assert main(["--version"]) == 0 and calls == [1]
 
 
 @pytest.mark.parametrize("name", [*LESSONS, "all", "exercises", "check"])

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from ...console import UserError, say
 from ..files import read_lines, read_text
-from ..vocabulary import split_sentences
+from ..vocabulary import split_sentences, tokenise
 from .rows import find_delimiter
 from .tables import Table, column_kind, is_categorical, read_table
 
@@ -199,3 +199,8 @@ def check_lengths(sequences: Sequence[Sized], limit: int, what: str = "example")
                 f"{what.capitalize()} {number:,} has {len(sequence):,} tokens, and the limit is "
                 f"{limit:,}. Shorten it, or split it into several."
             )
+
+
+def check_lines(limit: int, lines: list[str], tokens: str | None = None) -> None:
+    """As `check_lengths`, for the lines of --predict."""
+    check_lengths([tokenise(line.strip(), tokens or "words") for line in lines], limit, "line")

@@ -14,7 +14,7 @@ from ..files import MAX_FILE_BYTES, normalise
 DELIMITERS = "\t,;|"
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -39,7 +39,7 @@ def find_delimiter(path: Path, text: str, candidates: str = DELIMITERS) -> str:
     return (dialect and dialect.delimiter) or ""
 
 
-def delimited_rows(path: Path, text: str, delimiter: str) -> list[Row]:
+def delimited_rows(path: Path, text: str, delimiter: str) -> list[FileRow]:
     """Every row, blank ones too. Cells are stripped, and empty ones at the end left out."""
     if delimiter != "\t":
         return _parse(path, text, delimiter or "\t", csv.QUOTE_MINIMAL)
@@ -53,7 +53,7 @@ def delimited_rows(path: Path, text: str, delimiter: str) -> list[Row]:
     return bare if swallowed_rows or _misfits(bare) < _misfits(quoted) else quoted
 
 
-def _parse(path: Path, text: str, delimiter: str, quoting: Any) -> list[Row]:
+def _parse(path: Path, text: str, delimiter: str, quoting: Any) -> list[FileRow]:
     csv.field_size_limit(MAX_FILE_BYTES)
     reader = csv.reader(
         io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
@@ -64,7 +64,7 @@ def _parse(path: Path, text: str, delimiter: str, quoting: Any) -> list[Row]:
             cells = [cell.strip() for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
-            rows.append(Row(line, cells))
+            rows.append(FileRow(line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
         raise UserError(
@@ -74,7 +74,7 @@ def _parse(path: Path, text: str, delimiter: str, quoting: Any) -> list[Row]:
     return rows
 
 
-def _misfits(rows: list[Row]) -> int:
+def _misfits(rows: list[FileRow]) -> int:
     widths = Counter(len(row.cells) for row in rows if row.cells)
     return widths.total() - max(widths.values(), default=0)
 
@@ -84,7 +84,7 @@ def is_json(path: Path, text: str) -> bool:
     return path.suffix.lower() in suffixes or bool(re.match(r'\s*\{\s*"[^"]*"\s*:', text))
 
 
-def json_rows(path: Path, text: str) -> tuple[list[str], list[Row], set[int]]:
+def json_rows(path: Path, text: str) -> tuple[list[str], list[FileRow], set[int]]:
     """The keys, the rows, and the columns that hold lists, which become one item to a line."""
     records: list[tuple[int, dict[str, Any]]] = []
     decoder, blank, at, line = json.JSONDecoder(), re.compile(r"[\s\[\],]*"), 0, 1
@@ -105,7 +105,7 @@ def json_rows(path: Path, text: str) -> tuple[list[str], list[Row], set[int]]:
         records.append((line, record))
     keys = list(dict.fromkeys(key for _, record in records for key in record))
     lists = {keys.index(k) for _, r in records for k, value in r.items() if isinstance(value, list)}
-    return keys, [Row(n, [_as_text(r.get(key)) for key in keys]) for n, r in records], lists
+    return keys, [FileRow(n, [_as_text(r.get(key)) for key in keys]) for n, r in records], lists
 
 
 def _as_text(value: Any) -> str:

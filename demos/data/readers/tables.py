@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...console import UserError, say
 from ..files import read_text
-from .rows import DELIMITERS, Row, delimited_rows, find_delimiter, is_json, json_rows
+from .rows import DELIMITERS, FileRow, delimited_rows, find_delimiter, is_json, json_rows
 
 MAX_ROWS = 1_000_000
 MAX_TITLE_ROWS = 12
@@ -29,7 +29,7 @@ _DATE = re.compile(
 class Table:
     path: Path
     header: list[str]  # empty if the file has none
-    rows: list[Row]  # all of one width
+    rows: list[FileRow]  # all of one width
     delimiter: str = ""
     list_columns: set[int] = field(default_factory=set)
 
@@ -70,10 +70,10 @@ class Table:
             "name or number."
         )
 
-    def complete_rows(self, columns: Sequence[int], skip: bool, label: int = -1) -> list[Row]:
+    def complete_rows(self, columns: Sequence[int], skip: bool, label: int = -1) -> list[FileRow]:
         """The rows with a value in these columns. In a text, "NA" is a value; as a label, not."""
 
-        def gaps(row: Row) -> list[int]:
+        def gaps(row: FileRow) -> list[int]:
             return [i for i in columns if row.cells[i].lower() in (MISSING if i == label else {""})]
 
         faulty = [row for row in self.rows if gaps(row)]
@@ -106,7 +106,7 @@ def read_table(path: Path, names: Collection[str | None], delimiters: str = DELI
     return table
 
 
-def _find_table(path: Path, rows: list[Row], names: set[str]) -> Table:
+def _find_table(path: Path, rows: list[FileRow], names: set[str]) -> Table:
     if not rows:
         return Table(path, [], [])
     start, header = _start(rows, names)
@@ -132,7 +132,7 @@ def _find_table(path: Path, rows: list[Row], names: set[str]) -> Table:
     return Table(path, header and header + [""] * (width - len(header)), body)
 
 
-def _start(rows: list[Row], names: set[str]) -> tuple[int, list[str]]:
+def _start(rows: list[FileRow], names: set[str]) -> tuple[int, list[str]]:
     """The first row of data, and the header. Above them there may be titles."""
     usual = Counter(row.filled for row in rows[:1000]).most_common(1)[0][0]
     start, header = 0, list[str]()
@@ -180,7 +180,7 @@ def is_categorical(cells: list[str]) -> bool:
     return few and len(values) < len(cells) and all(len(value.split()) <= 4 for value in values)
 
 
-def _sample(rows: list[Row], column: int) -> list[str]:
+def _sample(rows: list[FileRow], column: int) -> list[str]:
     """A column's values, from the top and from all through the file."""
     rows = rows[:500] + rows[500 :: 1 + len(rows) // 2000]
     cells = (row.cells[column] for row in rows if column < len(row.cells))

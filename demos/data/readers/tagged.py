@@ -8,7 +8,7 @@ from pathlib import Path
 from ...console import UserError, say
 from ..files import read_text
 from .examples import unify
-from .rows import Row, delimited_rows, find_delimiter
+from .rows import FileRow, delimited_rows, find_delimiter
 
 CONLL_U = 10  # columns
 TAGGED_NAMES = ("word", "token", "form", "tag", "label", "pos", "upos", "ner")
@@ -33,7 +33,7 @@ def _tagged_sentences(path: Path, column: int | None) -> Iterator[list[tuple[str
     if not spaced and (delimiter := find_delimiter(path, text)):
         rows = delimited_rows(path, text, delimiter)
     else:
-        rows = [Row(n, line.split()) for n, line in enumerate(text.split("\n"), start=1)]
+        rows = [FileRow(n, line.split()) for n, line in enumerate(text.split("\n"), start=1)]
     widths = Counter(len(row.cells) for row in rows if row.cells)
     width = max(widths, key=widths.__getitem__, default=0)
     if width < 2:
@@ -43,7 +43,7 @@ def _tagged_sentences(path: Path, column: int | None) -> Iterator[list[tuple[str
         )
     token, tag = _token_and_tag(path, [row for row in rows if len(row.cells) == width], column)
     sentence, started = list[tuple[str, str]](), False
-    for line, cells in [*rows, Row(0, [])]:
+    for line, cells in [*rows, FileRow(0, [])]:
         if not cells:
             yield from [sentence] if sentence else []
             sentence = []
@@ -61,7 +61,7 @@ def _tagged_sentences(path: Path, column: int | None) -> Iterator[list[tuple[str
             started = True
 
 
-def _token_and_tag(path: Path, rows: list[Row], column: int | None) -> tuple[int, int]:
+def _token_and_tag(path: Path, rows: list[FileRow], column: int | None) -> tuple[int, int]:
     """The columns of the tokens and of their tags."""
     width = len(rows[0].cells)
     if column and not 2 <= column <= width:

@@ -7,17 +7,8 @@ from hypothesis import strategies as st
 
 from tinygrad_rnn.core.tensor import Array
 
-from ..testing import (
-    Case,
-    Fault,
-    Part,
-    leaves,
-    require_equal,
-    require_gradients,
-    require_tensors,
-    sized,
-    table,
-)
+from ..cases import Case, Part, leaves, sized
+from ..faults import Fault, require_equal, require_gradients, require_tensors, table
 
 
 @st.composite

@@ -7,7 +7,8 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
 
-from ..testing import Case, Fault, Part, finite_differences, leaves, require_slope, sized
+from ..cases import Case, Part, leaves, sized
+from ..faults import Fault, finite_differences, require_slope
 
 WEIGHTS = ("W_xh", "W_hh", "b")
 

@@ -10,16 +10,8 @@ from tinygrad_rnn import Tensor, nn
 from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.core.walk import ancestors
 
-from ..testing import (
-    Case,
-    Fault,
-    Part,
-    leaves,
-    require_equal,
-    require_gradients,
-    require_tensors,
-    sized,
-)
+from ..cases import Case, Part, leaves, sized
+from ..faults import Fault, require_equal, require_gradients, require_tensors
 
 EQUATIONS = {
     "f": "f = sigmoid([h, x] @ W_f + b_f), with h before x",

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
 
-from ..testing import Case, Part, finite_differences, leaves, require_slope, sized
+from ..cases import Case, Part, leaves, sized
+from ..faults import finite_differences, require_slope
 
 
 def vectors(*names: str) -> st.SearchStrategy[Case]:

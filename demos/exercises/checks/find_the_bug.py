@@ -9,16 +9,13 @@ from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.engine.backward import Edge, backpropagate
 from tinygrad_rnn.sequences.timeline import dense_share
 
-from ..testing import (
-    Part,
+from ..cases import Part, leaves, number, sized
+from ..faults import (
     finite_differences,
-    leaves,
-    number,
     require_equal,
     require_gradients,
     require_slope,
     require_tensors,
-    sized,
 )
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from tinygrad_rnn import Tensor
 
-from ..testing import Case, Fault, Part, finite_differences, number, require_equal, require_slope
+from ..cases import Case, Part, number
+from ..faults import Fault, finite_differences, require_equal, require_slope
 
 OPS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -20,7 +21,7 @@ OPS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Line(NamedTuple):
+class ProgramLine(NamedTuple):
     """One line of a program: a new number, or an op on the results of earlier lines."""
 
     op: str | float
@@ -42,10 +43,10 @@ def run(program: Case, leaf: Callable[[float], Any], **nudges: Any) -> dict[str,
 
 @st.composite
 def programs(draw: st.DrawFn) -> Case:
-    lines = [Line(x) for x in draw(st.lists(number, min_size=1, max_size=3))]
+    lines = [ProgramLine(x) for x in draw(st.lists(number, min_size=1, max_size=3))]
     for op in draw(st.lists(st.sampled_from(list(OPS)), min_size=1, max_size=6)):
         earlier = st.sampled_from("abcdefghi"[: len(lines)][::-1])
-        lines.append(Line(op, [draw(earlier) for _ in range(1 if op == "tanh" else 2)]))
+        lines.append(ProgramLine(op, [draw(earlier) for _ in range(1 if op == "tanh" else 2)]))
     *named, (_, last) = zip("abcdefghi", lines, strict=False)
     program = {"y": last}
     for name, line in reversed(named):  # keep only what y depends on
@@ -60,7 +61,7 @@ def graph(program: Case) -> dict[str, Tensor]:
     return {name: node.named(name) for name, node in nodes.items()}
 
 
-def forward(answer: Any, **program: Line) -> None:
+def forward(answer: Any, **program: ProgramLine) -> None:
     nodes = graph(program)
     for name, value in run(program, answer.Value).items():
         if not isinstance(value, answer.Value):
@@ -69,7 +70,7 @@ def forward(answer: Any, **program: Line) -> None:
         require_equal(f"{name}.data", value.data, nodes[name].value, nodes["y"], nodes[name])
 
 
-def backward(answer: Any, **program: Line) -> None:
+def backward(answer: Any, **program: ProgramLine) -> None:
     values, nodes = run(program, answer.Value), graph(program)
     values["y"].backward()
     for name in reversed(program):  # the first wrong gradient on the way back is the cause
@@ -113,7 +114,7 @@ def long_chain(answer: Any, steps: int) -> None:
     require_equal("The gradient at the start of a chain h = 1.0 * h", x.grad, 1.0, None, None)
 
 
-def visits(answer: Any, **program: Line) -> None:
+def visits(answer: Any, **program: ProgramLine) -> None:
     values, nodes = run(program, answer.Value), graph(program)
     names = {id(value): name for name, value in values.items()}
     listed = [names.get(id(value), "?") for value in values["y"].history() or ()]

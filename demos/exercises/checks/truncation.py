@@ -10,20 +10,18 @@ from tinygrad_rnn import Tensor, nn
 from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.core.walk import ancestors
 
-from ..testing import (
-    Case,
+from ..cases import Case, Part, sized
+from ..faults import (
     Fault,
-    Part,
     finite_differences,
     gradient,
     require_equal,
     require_slope,
     require_tensors,
-    sized,
 )
 
 
-class Cell(nn.Module):
+class TanhCell(nn.Module):
     """h ← tanh(w·h + x), with a list of the states that it made."""
 
     def __init__(self) -> None:
@@ -49,8 +47,10 @@ def reference(w: Any, h: Array, xs: Array, targets: Array) -> tuple[Any, list[Ar
     return np.sum((np.array(hs) - targets) ** 2), hs
 
 
-def run(answer: Any, h: Array, xs: Array, targets: Array, window: int) -> tuple[Cell, list[Tensor]]:
-    cell, count = Cell(), -(-len(xs) // window)
+def run(
+    answer: Any, h: Array, xs: Array, targets: Array, window: int
+) -> tuple[TanhCell, list[Tensor]]:
+    cell, count = TanhCell(), -(-len(xs) // window)
     losses = answer.chunk_losses(cell, Tensor(h, name="h"), xs.copy(), targets.copy(), window)
     if losses is None or isinstance(losses, Tensor):
         raise Fault("chunk_losses should `yield` its losses, one for each chunk.")

@@ -7,9 +7,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.viz import plots
 
 Distance = Annotated[int, kit.option("How far back to follow the gradient.", min=2, max=1000)]
@@ -20,7 +19,10 @@ METHODS = {"soft": "Soft", "sampled": "Hard, score function", "straight": "Hard,
 
 def lesson(run: kit.Training, hidden: options.Hidden = 32, distance: Distance = 100) -> None:
     one_query(run.page)
-    soft_and_hard(run, hidden)
+    start = Lookup(hidden, run.rng(0))
+    trained = {method: fit(run, copy.deepcopy(start), method) for method in METHODS}
+    soft_and_hard(run, start, trained)
+    gradient_noise(run, start, trained["soft"])
     direct_path(run, hidden, distance)
 
 
@@ -102,30 +104,23 @@ def accuracy(model: Lookup, task: tuple[Array, ...], method: str) -> float:
     return float(np.mean(model(task, method)[0].argmax(-1) == task[3]))
 
 
-def soft_and_hard(run: kit.Training, size: int) -> None:
-    page, start = run.page, Lookup(size, run.rng(0))
-    validation, test = tasks(run.rng(1), 500), tasks(run.rng(2), 2000)
-    trained = {method: copy.deepcopy(start) for method in METHODS}
+def fit(run: kit.Training, model: Lookup, method: str) -> Lookup:
+    def loss(update: kit.Update) -> tr.Tensor:
+        return objective(model, tasks(update.rng, 32), method, update.rng)
 
-    def fit(method: str) -> kit.History:
-        model = trained[method]
-        return kit.train(
-            run,
-            model,
-            lambda update: objective(model, tasks(update.rng, 32), method, update.rng),
-            validate=lambda: 1 - accuracy(model, validation, method),
-            updates=300,
-            most_updates=1000,
-            lr=0.01,
-            name=None if method == "soft" else method,
-            label=METHODS[method],
-            share=1 / len(METHODS),
-            checks=30,
-            patience=None,
-            fuse=False,
-        )
+    held_out = tasks(run.rng(1), 500)
+    recipe, budget = (
+        kit.Recipe(0.01, fuse=False),
+        kit.Budget(300, most=1000, share=1 / len(METHODS)),
+    )
+    validation = kit.Validation(lambda: 1 - accuracy(model, held_out, method), 30, patience=None)
+    name = None if method == "soft" else method
+    kit.train(run, model, loss, recipe, budget, validation, name, METHODS[method])
+    return model
 
-    histories = [fit(method) for method in METHODS]
+
+def soft_and_hard(run: kit.Run, start: Lookup, trained: dict[str, Lookup]) -> None:
+    page, test = run.page, tasks(run.rng(2), 2000)
     scores = {method: accuracy(model, test, method) for method, model in trained.items()}
     picked = tr.grad(objective(start, test, "plain pick", run.rng(3)), [start.query.W])[0]
 
@@ -149,11 +144,15 @@ def soft_and_hard(run: kit.Training, size: int) -> None:
     blind = float(np.mean([np.bincount(row).max() for row in test[2]])) / PAIRS
     named = {METHODS[method]: score for method, score in scores.items()}
     page.scores("Right on new tables", named | {"The table's commonest digit": blind}, ".1%")
-    page.figure(
-        kit.learning_curve(*histories, validation="error rate"),
-        "learning-curve",
-        "In training the hard models draw their pick. In validation they take the best score.",
+    caption = "In training the hard models draw their pick. In validation they take the best score."
+    page.learning_curve(validation="error rate", caption=caption)
+    one_table(page, trained, test)
+    page.record(
+        accuracy=scores, commonest_accuracy=blind, plain_pick_gradient=plots.norm(picked.value)
     )
+
+
+def one_table(page: kit.Page, trained: dict[str, Lookup], test: tuple[Array, ...]) -> None:
     query, keys, values, _ = (part[0] for part in test)
     looks = [model(test, method)[1].value[0, 0] for method, model in trained.items()]
     table = [f"{KEYS[key]}:{value}" for key, value in zip(keys, values, strict=True)]
@@ -161,17 +160,11 @@ def soft_and_hard(run: kit.Training, size: int) -> None:
     viz.attention_map(looks, METHODS.values(), table, ax=ax)
     ax.set(xlabel="key:value", ylabel="")
     page.figure(figure, "lookup", f"Where each model looks for “{KEYS[query[0]]}” in one table.")
-    page.record(
-        accuracy=scores, commonest_accuracy=blind, plain_pick_gradient=plots.norm(picked.value)
-    )
-
-    # A model that can name a value, but does not yet know where to look.
-    probe = copy.deepcopy(trained["soft"])
-    probe.query, probe.key = start.query, start.key
-    gradient_noise(run, probe)
 
 
-def gradient_noise(run: kit.Training, model: Lookup) -> None:
+def gradient_noise(run: kit.Training, start: Lookup, trained: Lookup) -> None:
+    model = copy.deepcopy(trained)  # it can name a value, but does not yet know where to look
+    model.query, model.key = start.query, start.key
     draws, rng, fixed = 20 if run.quick else 300, run.rng(4), tasks(run.rng(5), 32)
 
     def gradients(method: str, fresh: bool) -> Array:

@@ -9,9 +9,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.viz import plots
 
 Longest = Annotated[int, kit.option("The longest sequence to measure.", min=64, max=8192)]
@@ -28,26 +27,16 @@ def lesson(
     cell: options.Cell = "lstm",
     hidden: Size = 64,
 ) -> None:
-    page, repeats = run.page, 1 if run.quick else 3
     longest = min(longest, 512) if run.quick else longest
-    lengths = [longest >> halvings for halvings in range(5, -1, -1)]
-    recurrent = kit.CELLS[cell](hidden, hidden, rng=run.rng())
-    methods: dict[str, Callable[[tr.Tensor], tr.Tensor]] = {
-        "recurrent": lambda x: tr.unroll(recurrent, x)[0],
-        "full": lambda x: nn.attention(x, x, x, causal=True)[0],
-        "windowed": lambda x: nn.local_attention(x, x, x, window, causal=True),
-        "linear": lambda x: nn.linear_attention(x, x, x, causal=True),
-    }
     xs = run.rng(1).normal(size=(longest, hidden)).astype(np.float32)
-    costs = {  # (lengths, 2): seconds and bytes
-        name: np.array([measure(methods[name], xs[:n], repeats) for n in lengths])
-        for name in kit.track(methods, "measuring")
-    }
-    slopes = {
-        name: np.polyfit(np.log(lengths[-FITTED:]), np.log(cost[-FITTED:]), 1)[0]
-        for name, cost in costs.items()
-    }
+    patterns(run, xs, window)
+    time_and_memory(run, xs, window, cell)
+    mixed_layers(run, xs[: longest // 2], window)
+    as_a_recurrence(run, min(longest, 200))
 
+
+def patterns(run: kit.Run, xs: Array, window: int) -> None:
+    page, hidden = run.page, xs.shape[1]
     page.text(
         """A recurrent cell does the same work at every step, so n steps cost O(n). Attention scores
         every position against every other, so it costs O(n²), in memory too: the backward pass
@@ -66,37 +55,31 @@ def lesson(
         "Causal attention on 16 random inputs. Only the first of these matrices is built in use.",
     )
 
+
+def time_and_memory(run: kit.Run, xs: Array, window: int, cell: str) -> None:
+    page, (longest, hidden) = run.page, xs.shape
+    lengths = [longest >> halvings for halvings in range(5, -1, -1)]
+    costs = measure_all(run, xs, lengths, window, cell)
+    slopes = {
+        name: np.polyfit(np.log(lengths[-FITTED:]), np.log(cost[-FITTED:]), 1)[0]
+        for name, cost in costs.items()
+    }
     page.heading("Time and memory, measured")
     page.text(
         """Each point is one forward and backward pass over {} features, on this computer, just now.
         On these axes a cost of nᵏ is a line of slope k. The slopes are fitted to the {} longest
         lengths, since fixed costs flatten the short ones.""",
-        hidden,
-        FITTED,
+        *(hidden, FITTED),
     )
     labels = {name: cell.upper() if name == "recurrent" else f"{name} attention" for name in costs}
-    figure, axes = plots.figure(1, 2, (8.5, 4.6))
-    for column, (unit, factor) in enumerate([("milliseconds", 1e3), ("peak megabytes", 1e-6)]):
-        ax = axes[column]
-        for name, cost in costs.items():
-            label = f"{labels[name]}: slope {slopes[name][column]:.2f}"
-            ax.loglog(lengths, factor * cost[:, column], marker="o", markersize=4, label=label)
-        ax.set(xlabel="length n", ylabel=unit)
-        ax.set_xticks(lengths, [f"{n:,}" for n in lengths])
-        ax.minorticks_off()
-        ax.grid()
-        ax.legend(fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.18))
-    page.figure(figure, "cost")
+    page.figure(cost_plot(lengths, costs, slopes, labels), "cost")
+    rows = [
+        [labels[name], *(cost[-1] * [1e3, 1e-6]).round(1), *map("{:.2f}".format, slopes[name])]
+        for name, cost in costs.items()
+    ]
     page.table(
         ["Method", "Milliseconds", "Megabytes", "Slope of time", "Slope of memory"],
-        [
-            [
-                labels[name],
-                *(costs[name][-1] * [1e3, 1e-6]).round(1),
-                *map("{:.2f}".format, slopes[name]),
-            ]
-            for name in costs
-        ],
+        rows,
         f"At n = {longest:,}. The cell runs as a plain Python loop, a step at a time, while "
         "attention is a few large products: that is why O(n²) can win on short sequences.",
     )
@@ -108,11 +91,42 @@ def lesson(
         memory_slope={name: slope[1] for name, slope in slopes.items()},
     )
 
-    mixed_layers(run, xs[: longest // 2], window, repeats)
-    as_a_recurrence(run, min(longest, 200))
+
+def cost_plot(
+    lengths: list[int], costs: dict[str, Array], slopes: dict[str, Array], labels: dict[str, str]
+) -> plots.Plot:
+    figure, axes = plots.figure(1, 2, (8.5, 4.6))
+    for column, (unit, factor) in enumerate([("milliseconds", 1e3), ("peak megabytes", 1e-6)]):
+        ax = axes[column]
+        for name, cost in costs.items():
+            label = f"{labels[name]}: slope {slopes[name][column]:.2f}"
+            ax.loglog(lengths, factor * cost[:, column], marker="o", markersize=4, label=label)
+        ax.set(xlabel="length n", ylabel=unit)
+        ax.set_xticks(lengths, [f"{n:,}" for n in lengths])
+        ax.minorticks_off()
+        ax.grid()
+        ax.legend(fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.18))
+    return figure
 
 
-def measure(f: Callable[[tr.Tensor], tr.Tensor], xs: Array, repeats: int) -> tuple[float, int]:
+def measure_all(
+    run: kit.Run, xs: Array, lengths: list[int], window: int, cell: str
+) -> dict[str, Array]:
+    """For each method, (lengths, 2): seconds and bytes."""
+    recurrent = kit.CELLS[cell](xs.shape[1], xs.shape[1], rng=run.rng())
+    methods: dict[str, Callable[[tr.Tensor], tr.Tensor]] = {
+        "recurrent": lambda x: tr.unroll(recurrent, x)[0],
+        "full": lambda x: nn.attention(x, x, x, causal=True)[0],
+        "windowed": lambda x: nn.local_attention(x, x, x, window, causal=True),
+        "linear": lambda x: nn.linear_attention(x, x, x, causal=True),
+    }
+    return {
+        name: np.array([measure(methods[name], xs[:n], run.quick) for n in lengths])
+        for name in kit.track(methods, "measuring")
+    }
+
+
+def measure(f: Callable[[tr.Tensor], tr.Tensor], xs: Array, quick: bool) -> tuple[float, int]:
     """The best time of a forward and backward pass, and the most memory that one holds."""
 
     def once() -> float:
@@ -126,10 +140,10 @@ def measure(f: Callable[[tr.Tensor], tr.Tensor], xs: Array, repeats: int) -> tup
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    return min(once() for _ in range(repeats)), peak
+    return min(once() for _ in range(1 if quick else 3)), peak
 
 
-def mixed_layers(run: kit.Run, xs: Array, window: int, repeats: int) -> None:
+def mixed_layers(run: kit.Run, xs: Array, window: int) -> None:
     stacks: dict[str, list[int | None]] = {
         "windowed": [window] * 4,
         "mixed": [window] * 3 + [None],
@@ -138,7 +152,7 @@ def mixed_layers(run: kit.Run, xs: Array, window: int, repeats: int) -> None:
     rows, found = [], {}
     for name, windows in stacks.items():
         stack = nn.TransformerStack(xs.shape[1], 1, 4, window=windows, causal=True, rng=run.seed)
-        seconds, peak = measure(stack, xs, repeats)
+        seconds, peak = measure(stack, xs, run.quick)
         x = tr.Tensor(xs, requires_grad=True)
         reach = int(tr.grad(stack(x)[-1, 0], [x])[0].value.any(-1).sum())
         layers = ", ".join(str(each or "full") for each in windows)

@@ -1,16 +1,16 @@
 """Read long reviews by attention at two levels: words into sentences, sentences into a document."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import evaluation, options
+from tinygrad_rnn.demos.kit import Array, evaluation, options
+from tinygrad_rnn.models import HierarchicalAttention
 
 Sentences = Annotated[
     int | None,
@@ -22,17 +22,16 @@ Sentences = Annotated[
     ),
 ]
 Document = list[Array]  # the ids of each sentence
-Fitted = tuple[models.HierarchicalAttention, kit.History, Array]  # and which test answers are right
+Labelled = tuple[list[list[str]], list[str]]  # each text's sentences, and its label
+Fitted = tuple[HierarchicalAttention, Array]  # and which of its held-out answers are right
 Item = TypeVar("Item")
 
 LONGEST = {"words": 40, "chars": 120}  # a longer sentence is read as several
 VOCABULARY_FROM = 10_000  # documents
 
 
-def build(
-    cell: str, words: int, labels: int, hidden: int, seed: int = 0
-) -> models.HierarchicalAttention:
-    return models.HierarchicalAttention(
+def build(cell: str, words: int, labels: int, hidden: int, seed: int = 0) -> HierarchicalAttention:
+    return HierarchicalAttention(
         words, labels, 32, hidden, kit.CELLS[cell], word_dropout=0.1, rng=seed
     )
 
@@ -52,6 +51,26 @@ def flattened(document: Document) -> Document:
     return [np.concatenate(document)] if document else []
 
 
+class Documents:
+    """Labelled documents. Each is cut into tokens only when it is first needed."""
+
+    def __init__(
+        self, run: kit.Run, own: Labelled, test: Labelled, tokens: str, most: int | None
+    ) -> None:
+        texts, (labels, self.y) = own[0] + test[0], np.unique(own[1] + test[1], return_inverse=True)
+        self.tokens, self.labels, self.few = tokens, list[str](labels.tolist()), len(texts) <= 2000
+        self.split = kit.split(
+            [*map(tuple, texts)], run.seed, len(test[0]), 100 if run.quick else 2500
+        )
+        self.most = most or (40 if self.few and not run.quick else 12)  # sentences
+        self.pieces = functools.cache(lambda i: excerpt(texts[i], tokens, self.most))
+        known = (each for i in self.split.train[:VOCABULARY_FROM] for each in self.pieces(i))
+        self.vocabulary = kit.Vocabulary.build(known, min_count=3, max_size=15_000)
+        self.ids = functools.cache(lambda i: [*map(self.vocabulary.encode, self.pieces(i))])
+        sizes = [sum(map(len, text)) for text in texts]
+        self.batches = kit.Batches(self.split.train, 8 if self.few else 32, run.seed, sizes)
+
+
 def lesson(
     run: kit.Training,
     data: options.Data = None,
@@ -65,79 +84,58 @@ def lesson(
     sentences: Sentences = None,
 ) -> None:
     page, reading = run.page, (text_column, label_column, skip_missing)
-    texts, labels = kit.read_documents(data, *reading) if data else reviews(run.quick)
-    extra, extra_labels = kit.read_documents(test, *reading, labels) if test else ([], [])
-    distinct, y = np.unique(labels + extra_labels, return_inverse=True)
-    texts, names = texts + extra, list[str](distinct.tolist())
-    split = kit.split([*map(tuple, texts)], run.seed, len(extra), most=100 if run.quick else 2500)
-    few = len(texts) <= 2000
-    most = sentences or (40 if few and not run.quick else 12)
+    own = kit.read_documents(data, *reading) if data else reviews(run.quick)
+    given = kit.read_documents(test, *reading, like=own[1]) if test else ([], [])
+    documents = Documents(run, own, given, tokens, sentences)
+    model, right = fit(run, documents, cell, hidden, flat=False)
+    _, flat_right = fit(run, documents, cell, hidden, flat=True)
+    introduce(page, model, documents, kit.names_of(data), cell)
+    beside_flat(page, right, flat_right, documents)
+    which_sentences(page, model, documents)
 
-    pieces = functools.cache(lambda i: excerpt(texts[i], tokens, most))
-    known = (sentence for i in split.train[:VOCABULARY_FROM] for sentence in pieces(i))
-    vocabulary = kit.Vocabulary.build(known, min_count=3, max_size=15_000)
-    run.keep(vocabulary=vocabulary.tokens, labels=names, sentences=most)
 
-    @functools.cache
-    def document(i: int) -> Document:
-        return [vocabulary.encode(sentence) for sentence in pieces(i)]
+def fit(run: kit.Training, data: Documents, cell: str, hidden: int, flat: bool) -> Fitted:
+    run.keep(vocabulary=data.vocabulary.tokens, labels=data.labels, sentences=data.most)
+    model = build(cell, len(data.vocabulary), len(data.labels), hidden, run.seed)
+    y, some, test = data.y, data.split.validation[:500], data.split.test
 
-    sizes = [sum(map(len, text)) for text in texts]
-    batches = kit.Batches(split.train, 8 if few else 32, run.seed, sizes)
-    validation = split.validation[:500]
+    def read(indices: Array) -> list[Document]:
+        return [flattened(data.ids(i)) if flat else data.ids(i) for i in indices]
 
-    def fit(view: Callable[[Document], Document], name: str | None, label: str) -> Fitted:
-        model = build(cell, len(vocabulary), len(names), hidden, run.seed)
+    def loss(update: kit.Update) -> tr.Tensor:
+        batch = data.batches[update.number]
+        return nn.cross_entropy(model(read(batch)).logits, y[batch])
 
-        def loss(update: kit.Update) -> tr.Tensor:
-            batch = batches[update.number]
-            return nn.cross_entropy(model([view(document(i)) for i in batch]).logits, y[batch])
+    def validate() -> float:
+        return evaluation.doubt(logits(model, read(some)), y[some])
 
-        def validate() -> float:
-            found = logits(model, [view(document(i)) for i in validation])
-            return evaluation.doubt(found, y[validation])
+    enough, recipe = data.batches.updates_for(5, least=100), kit.Recipe(0.003 if data.few else 0.01)
+    budget = kit.Budget(min(enough, 600), most=enough, share=0.5)
+    validation = kit.Validation(validate, checks=6, patience=3)
+    name, label = ("flat", "Flat") if flat else (None, "Hierarchical")
+    kit.train(run, model, loss, recipe, budget, validation, name, label)
+    return model, kit.fast(run, logits)(model, read(test)).argmax(-1) == y[test]
 
-        history = kit.train(
-            run,
-            model,
-            loss,
-            validate,
-            updates=batches.updates_for(5, least=100, most=600),
-            most_updates=batches.updates_for(5, least=100, most=10**9),
-            lr=0.003 if few else 0.01,
-            name=name,
-            label=label,
-            share=0.5,
-            checks=6,
-            patience=3,
-        )
-        held_out = [view(document(i)) for i in split.test]
-        return model, history, kit.fast(run, logits)(model, held_out).argmax(-1) == y[split.test]
 
-    model, history, right = fit(list, None, "Hierarchical")
-    _, flat_history, flat_right = fit(flattened, "flat", "Flat")
-
+def introduce(
+    page: kit.Page, model: HierarchicalAttention, data: Documents, files: str, cell: str
+) -> None:
     page.text(
         """A long review is hundreds of words, and most say nothing about its verdict. *Hierarchical
-        attention* follows the text's own structure. One two-way {cell} reads each sentence, and
+        attention* follows the text's own structure. One two-way {} reads each sentence, and
         attention pools its states into a sentence vector. A second reads those vectors, and
         attention pools them into a document vector. The query u is not computed from anything: it
         is learned, and stands for the question “does this matter?”.
 
-        The data is {source}: {count:,} documents with {labels} labels. Of a document with more
-        than {most} sentences, the model reads that many from its start and end (`--sentences`). A
-        sentence of more than {longest} {tokens} counts as several.""",
-        cell=cell.upper(),
-        source=", ".join(path.name for path in data) if data else kit.datasets.DOCUMENTS_CREDIT,
-        count=len(texts),
-        labels=len(names),
-        most=most,
-        longest=LONGEST[tokens],
-        tokens=tokens,
+        The data is {}: {:,} documents with {} labels. Of a document with more
+        than {} sentences, the model reads that many from its start and end (`--sentences`). A
+        sentence of more than {} {} counts as several.""",
+        *(cell.upper(), files or kit.datasets.DOCUMENTS_CREDIT, len(data.y), len(data.labels)),
+        *(data.most, LONGEST[data.tokens], data.tokens),
     )
     page.equations("s_t = tanh(W·h_t + b)·u      α = softmax(s)      summary = Σ α_t·h_t")
-    first = split.test[0]
-    L = nn.cross_entropy(model([[ids[:3] for ids in document(first)[:2]]]).logits, y[[first]])
+    i = data.split.test[0]
+    L = nn.cross_entropy(model([[ids[:3] for ids in data.ids(i)[:2]]]).logits, data.y[[i]])
     page.figure(
         viz.draw(L.named("L")),
         "graph",
@@ -145,10 +143,15 @@ def lesson(
         "batch; the second runs over sentences.",
     )
 
+
+def beside_flat(page: kit.Page, right: Array, flat_right: Array, data: Documents) -> None:
+    split, y, names = data.split, data.y, data.labels
     page.heading("Beside a flat model")
-    counted = split.train[: history.updates * batches.size]
-    bags = [np.concatenate([[kit.PAD], *document(i)]) for i in (*counted, *split.test)]
-    counter = evaluation.NaiveBayes(bags[: len(counted)], y[counted], len(names), len(vocabulary))
+    counted = split.train[: page.histories["model"].updates * data.batches.size]
+    bags = [np.concatenate([[kit.PAD], *data.ids(i)]) for i in (*counted, *split.test)]
+    counter = evaluation.NaiveBayes(
+        bags[: len(counted)], y[counted], len(names), len(data.vocabulary)
+    )
     bayes = np.mean(counter.predict(bags[len(counted) :]) == y[split.test])
     page.text(
         """The flat model has the same layers and reads the same words, but as one long sentence. So
@@ -159,12 +162,7 @@ def lesson(
     )
     scores = {"Hierarchical": right.mean(), "Flat": flat_right.mean(), "Naive Bayes": bayes}
     page.scores("Held-out accuracy", scores, ".1%")
-    page.figure(
-        kit.learning_curve(
-            history, flat_history, validation="validation: probability of wrong labels"
-        ),
-        "learning-curve",
-    )
+    page.learning_curve(validation="validation: probability of wrong labels")
     page.record(
         accuracy=right.mean(),
         flat_accuracy=flat_right.mean(),
@@ -173,6 +171,9 @@ def lesson(
         labels=names,
     )
 
+
+def which_sentences(page: kit.Page, model: HierarchicalAttention, data: Documents) -> None:
+    test, y, names = data.split.test, data.y, data.labels
     page.heading("Which sentences, and which words")
     page.text(
         """The bar beside each sentence is its weight in the document, and the shade of each word is
@@ -180,35 +181,33 @@ def lesson(
         the model looked, not which way that swayed it. These are its surest answers, right and
         wrong, among some held-out documents of a handy length."""
     )
-    handy = np.argsort([abs(sum(map(len, pieces(i))) - 150) for i in split.test], kind="stable")
-    for number, i in enumerate(examples(model, document, split.test[handy[:50]], y), start=1):
-        found, by_sentence, by_word = model([document(i)])
-        shaded = viz.shaded_text(pieces(i), by_word[0], by_sentence[0])
-        shaded.save(run.out / f"review-{number}.html")
+    handy = np.argsort([abs(sum(map(len, data.pieces(i))) - 150) for i in test], kind="stable")
+    for number, i in enumerate(examples(model, data, test[handy[:50]]), start=1):
+        found, by_sentence, by_word = model([data.ids(i)])
+        shaded = viz.shaded_text(data.pieces(i), by_word[0], by_sentence[0])
+        shaded.save(page.out / f"review-{number}.html")
         guess, sure = found.argmax(), tr.softmax(found).max()
         verdict = "Right" if guess == y[i] else f"A mistake, for the label is “{names[y[i]]}”"
         page.html(shaded, f"{verdict}: the model says “{names[guess]}”, and is {sure:.0%} sure.")
 
 
-def examples(
-    model: models.HierarchicalAttention, document: Callable[[int], Document], among: Array, y: Array
-) -> list[int]:
+def examples(model: HierarchicalAttention, data: Documents, among: Array) -> list[int]:
     """The surest right answer for each of two labels, and the surest mistake."""
-    p = tr.softmax(logits(model, [document(i) for i in among])).value
+    p = tr.softmax(logits(model, [data.ids(i) for i in among])).value
     order = np.argsort(-p.max(-1), kind="stable")
-    among, right = among[order], (p.argmax(-1) == y[among])[order]
-    firsts = np.unique(y[among[right]], return_index=True)[1]
+    among, right = among[order], (p.argmax(-1) == data.y[among])[order]
+    firsts = np.unique(data.y[among[right]], return_index=True)[1]
     return [*among[right][firsts[:2]], *among[~right][:1]]
 
 
-def reviews(quick: bool) -> tuple[list[list[str]], list[str]]:
+def reviews(quick: bool) -> Labelled:
     texts, labels = kit.datasets.review_documents()
     every = 50 if quick else 1
     return [kit.split_sentences(text) for text in texts[::every]], labels[::every]
 
 
 @tr.no_grad()
-def logits(model: models.HierarchicalAttention, documents: Sequence[Document]) -> Array:
+def logits(model: HierarchicalAttention, documents: Sequence[Document]) -> Array:
     sizes = [sum(map(len, document)) for document in documents]
     found = np.zeros((len(documents), model.head.W.shape[1]))
     for batch in kit.in_batches(range(len(documents)), 64, sizes):
@@ -217,7 +216,7 @@ def logits(model: models.HierarchicalAttention, documents: Sequence[Document]) -
 
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
-    vocabulary, names = kit.Vocabulary(saved["vocabulary"]), saved["labels"]
+    vocabulary, names = saved.vocabulary, saved["labels"]
     model = saved.load(build(saved["cell"], len(vocabulary), len(names), saved["hidden"]))
     parts = (excerpt(kit.split_sentences(x), saved["tokens"], saved["sentences"]) for x in lines)
     documents = [[vocabulary.encode(sentence) for sentence in part] for part in parts]

@@ -7,9 +7,9 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import Array
 from tinygrad_rnn.models.pretrained import MINI_LM
 from tinygrad_rnn.viz import plots
 
@@ -25,11 +25,18 @@ Head = Annotated[int | None, kit.option("The head, from 0.", min=0, show_default
 
 
 @dataclass
-class Reading:
+class Encoded:
+    """A sentence, and what the encoder made of it."""
+
+    text: str
     tokens: list[str]
     at: int  # the position of the word that is followed
     weights: Array  # (layers, heads, T, T)
     hs: tr.Tensor  # the encoder's output, (T, D)
+
+    @property
+    def word(self) -> str:
+        return self.tokens[self.at]
 
     @property
     def looks(self) -> Array:
@@ -52,46 +59,56 @@ def lesson(
         raise kit.UserError(str(error)) from None
     sentences = [TIRED, WIDE] if text is None else [text]
     readings = [read(encoder, tokenizer, sentence, word) for sentence in sentences]
-    main, followed = readings[0], readings[0].tokens[readings[0].at]
-    layers, heads, _ = main.looks.shape
-
     example = read(encoder, tokenizer, TIRED, "it")
     on_animal = example.looks[..., find(tokenizer, example.tokens, "animal")]
-    chosen = layer is not None or head is not None
-    layer, head = pick(on_animal, layer, head)
+    picked = pick(on_animal, layer, head)
+    introduce(page, encoder, model, readings[0])
+    where_it_looks(page, readings, *picked)
+    if text is None:
+        tired_or_wide(page, readings, find(tokenizer, readings[0].tokens, "animal"), *picked)
+    how_it_was_picked(page, on_animal, *picked, chosen=layer is not None or head is not None)
+    every_head(page, readings[0], *picked)
+    what_the_gradient_says(run, readings, model, *picked)
+    graph_behind(page, encoder, readings[0])
 
+
+def introduce(page: kit.Page, encoder: models.BertEncoder, name: str, main: Encoded) -> None:
     page.text(
         """What does “it” mean? The word alone cannot say. In *self-attention* each word sends a
         query to all the words of its own sentence, and takes in a blend of their values. So the
         vector for “it” can come to hold something of the word that it stands for.
 
-        This is a real pretrained encoder, {model}: {layers} layers of {heads} heads, with
-        {count:,} parameters. Its weights are loaded into `nn.TransformerStack`, and run on the same
+        This is a real pretrained encoder, {}: {} layers of {} heads, with
+        {:,} parameters. Its weights are loaded into `nn.TransformerStack`, and run on the same
         small engine as every other lesson. Layers and heads count from 0.""",
-        model=model,
-        layers=layers,
-        heads=heads,
-        count=sum(p.size for p in encoder.parameters()),
+        *(name, *main.looks.shape[:2], sum(p.size for p in encoder.parameters())),
     )
 
-    page.heading(f"Where “{followed}” looks")
-    page.sample("\n".join(sentences))
-    size = (4.2 * len(readings), 0.24 * len(main.tokens) + 0.4)
+
+def where_it_looks(page: kit.Page, readings: list[Encoded], layer: int, head: int) -> None:
+    page.heading(f"Where “{readings[0].word}” looks")
+    page.sample("\n".join(reading.text for reading in readings))
+    size = (4.2 * len(readings), 0.24 * len(readings[0].tokens) + 0.4)
     figure, axes = plots.figure(1, len(readings), size, squeeze=False)
     for ax, reading in zip(axes[0], readings, strict=True):
         viz.attention_lines(reading.weights[layer, head], reading.tokens, focus=reading.at, ax=ax)
     page.figure(
         figure, "lines", f"Layer {layer}, head {head}: queries on the left, keys on the right."
     )
-    if text is None:
-        animal = find(tokenizer, main.tokens, "animal")
-        tired, wide = (reading.looks[layer, head, animal] for reading in readings)
-        page.scores(
-            f"The weight of “{followed}” on “animal” in layer {layer}, head {head}",
-            {"… too tired": tired, "… too wide": wide},
-            ".2f",
-        )
-        page.record(animal_when_tired=tired, animal_when_wide=wide)
+
+
+def tired_or_wide(
+    page: kit.Page, readings: list[Encoded], animal: int, layer: int, head: int
+) -> None:
+    tired, wide = (reading.looks[layer, head, animal] for reading in readings)
+    caption = f"The weight of “{readings[0].word}” on “animal” in layer {layer}, head {head}"
+    page.scores(caption, {"… too tired": tired, "… too wide": wide}, ".2f")
+    page.record(animal_when_tired=tired, animal_when_wide=wide)
+
+
+def how_it_was_picked(
+    page: kit.Page, on_animal: Array, layer: int, head: int, chosen: bool
+) -> None:
     page.text(
         """**This head was picked**{how}. In “{example}” it gives “animal” a weight of {own:.2f},
         while the median of all {count} heads gives it {median:.2f}. Nobody trained a head to
@@ -104,8 +121,11 @@ def lesson(
         median=np.median(on_animal),
     )
 
+
+def every_head(page: kit.Page, main: Encoded, layer: int, head: int) -> None:
+    layers, heads, _ = main.looks.shape
     page.heading("Every head")
-    names, title = [f"layer {n}" for n in range(layers)], f"The weights of the query “{followed}”"
+    names, title = [f"layer {n}" for n in range(layers)], f"The weights of the query “{main.word}”"
     figure = viz.attention_map(main.looks, range(heads), main.tokens, titles=names, title=title)
     figure.axes[0].set_ylabel("head")
     page.figure(
@@ -114,14 +134,15 @@ def lesson(
         "Each row adds up to 1. [CLS] and [SEP] mark the sentence's ends, and a head with nothing "
         "to fetch often rests on them.",
     )
-    page.figure(
-        viz.attention_map(
-            main.weights[layer, head], main.tokens, title=f"Layer {layer}, head {head}"
-        ),
-        "map",
-        "The picked head, for every query.",
-    )
+    title = f"Layer {layer}, head {head}"
+    figure = viz.attention_map(main.weights[layer, head], main.tokens, title=title)
+    page.figure(figure, "map", "The picked head, for every query.")
 
+
+def what_the_gradient_says(
+    run: kit.Run, readings: list[Encoded], model: str, layer: int, head: int
+) -> None:
+    page, followed = run.page, readings[0].word
     page.heading("What the gradient says")
     page.text(
         """A weight says where one head reads, not what comes of it. The gradient follows every path
@@ -131,7 +152,7 @@ def lesson(
         followed,
     )
     rows, found = list[list[Any]](), []
-    for sentence, reading in zip(sentences, readings, strict=True):
+    for reading in readings:
         views = {
             f"Layer {layer}, head {head}": reading.looks[layer, head],
             "Mean of all heads": reading.looks.mean((0, 1)),
@@ -143,10 +164,12 @@ def lesson(
             shaded = viz.shaded_text(reading.tokens, values)
             rows.append([name, shaded, f"{reading.tokens[top]} {values[top]:.2f}"])
         numbers = dict(zip(("weights", "mean_weights", "saliency"), views.values(), strict=True))
-        found.append({"text": sentence, "tokens": reading.tokens, **numbers})
+        found.append({"text": reading.text, "tokens": reading.tokens, **numbers})
     page.table(["Measure", "Sentence", "Strongest other word"], rows)
     page.record(model=model, word=followed, layer=layer, head=head, sentences=found)
 
+
+def graph_behind(page: kit.Page, encoder: models.BertEncoder, main: Encoded) -> None:
     page.heading("The graph behind it")
     x = tr.Tensor(encoder.norm(encoder.positions(inputs(main))).value, True, name="x")
     output, _ = encoder.stack.blocks[0].self_attention(x)
@@ -154,7 +177,7 @@ def lesson(
     page.figure(viz.draw(L), "graph", "The first layer's self-attention on this sentence.")
 
 
-def read(encoder: models.BertEncoder, tokenizer: Any, text: str, word: str | None) -> Reading:
+def read(encoder: models.BertEncoder, tokenizer: Any, text: str, word: str | None) -> Encoded:
     text = text.encode(errors="replace").decode()  # a console may pass on bytes that are not text
     tokens, most = tokenizer.tokenize(text), min(plots.MOST_TOKENS, len(encoder.positions.W))
     if not 2 < len(tokens) <= most:
@@ -166,7 +189,7 @@ def read(encoder: models.BertEncoder, tokenizer: Any, text: str, word: str | Non
         word = next((p for p in PRONOUNS if p in words), words[-1] if words else None)
     at = 1 if word is None else find(tokenizer, tokens, word)
     hs = encoder(tokenizer.encode(text).ids)
-    return Reading(tokens, at, encoder.stack.weights, hs)
+    return Encoded(text, tokens, at, encoder.stack.weights, hs)
 
 
 def find(tokenizer: Any, tokens: list[str], word: str) -> int:
@@ -193,11 +216,11 @@ def pick(weights: Array, layer: int | None, head: int | None) -> tuple[int, int]
     return max(allowed, key=lambda place: weights[place])
 
 
-def inputs(reading: Reading) -> tr.Tensor:
+def inputs(reading: Encoded) -> tr.Tensor:
     return next(node for node in ancestors(reading.hs) if node.name == "x")
 
 
-def saliency(reading: Reading, rng: np.random.Generator, probes: int) -> Array:
+def saliency(reading: Encoded, rng: np.random.Generator, probes: int) -> Array:
     h, x = reading.hs[reading.at], inputs(reading)
     gradients = [tr.grad(h, [x], seed=rng.normal(size=h.shape))[0].value for _ in range(probes)]
     norms: Array = np.sqrt(np.square(gradients).sum((0, 2)))

@@ -7,9 +7,10 @@ from typing import Annotated
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import Array
+from tinygrad_rnn.models import TransformerXL
 from tinygrad_rnn.viz import plots
 
 Segment = Annotated[int, kit.option("Tokens in a segment, and in the cache.", min=2, max=32)]
@@ -19,33 +20,37 @@ LETTERS, SEGMENTS = "abcdefghij", 3
 
 
 def lesson(run: kit.Training, segment: Segment = 8, hidden: Size = 32) -> None:
-    page, heads = run.page, 1 if hidden % 2 else 2
+    model = fit(run, segment, hidden, cache=True)
+    forgetful = fit(run, segment, hidden, cache=False)
+    test = streams(run.rng(2), 500, segment)
+    introduce(run.page)
+    segment_before(run.page, model, forgetful, test)
+    gradient_stops(run.page, model, test[0])
+    evaluation_speed(run, model)
 
-    def streams(rng: np.random.Generator, count: int) -> Array:
-        return rng.integers(0, len(LETTERS), (count, SEGMENTS, segment))
 
-    validation, test = streams(run.rng(1), 100), streams(run.rng(2), 500)
+def streams(rng: np.random.Generator, count: int, segment: int) -> Array:
+    return rng.integers(0, len(LETTERS), (count, SEGMENTS, segment))
 
-    def fit(memory: int, name: str | None, label: str) -> tuple[models.TransformerXL, kit.History]:
-        model = models.TransformerXL(len(LETTERS), hidden, heads, 1, memory, rng=run.seed)
-        return model, kit.train(
-            run,
-            model,
-            lambda update: loss(model, streams(update.rng, 16)),
-            validate=lambda: 1 - accuracy(model, validation),
-            updates=max(300, 30 * segment),
-            most_updates=2000,
-            lr=0.01,
-            name=name,
-            label=label,
-            share=0.5,
-            patience=None,
-            fuse=False,  # the loop has three steps, each a few large products
-        )
 
-    model, history = fit(segment, None, "With the cache")
-    forgetful, other_history = fit(0, "no-cache", "Without")
+def fit(run: kit.Training, segment: int, hidden: int, cache: bool) -> TransformerXL:
+    heads, memory = 1 if hidden % 2 else 2, segment if cache else 0
+    model = TransformerXL(len(LETTERS), hidden, heads, 1, memory, rng=run.seed)
 
+    def loss(update: kit.Update) -> tr.Tensor:
+        tokens = streams(update.rng, 16, segment)
+        return nn.cross_entropy(read(model, tokens), tokens[:, :-1])
+
+    held_out = streams(run.rng(1), 100, segment)
+    recipe = kit.Recipe(lr=0.01, fuse=False)  # the loop has three steps, each a few large products
+    budget = kit.Budget(max(300, 30 * segment), most=2000, share=0.5)
+    validation = kit.Validation(lambda: 1 - accuracy(model, held_out), patience=None)
+    name, label = (None, "With the cache") if cache else ("no-cache", "Without")
+    kit.train(run, model, loss, recipe, budget, validation, name, label)
+    return model
+
+
+def introduce(page: kit.Page) -> None:
     page.text(
         """A Transformer cannot read a long text whole, since its cost grows as n². Cut the text
         into segments, and each one starts with no idea of what came before. Transformer-XL keeps
@@ -59,6 +64,11 @@ def lesson(run: kit.Training, segment: Segment = 8, hidden: Size = 32) -> None:
         "s_{ij} = (q_i + u)·k_j + (q_i + v)·r_{i-j}",
     )
 
+
+def segment_before(
+    page: kit.Page, model: TransformerXL, forgetful: TransformerXL, test: Array
+) -> None:
+    segment = test.shape[-1]
     page.heading("An answer in the segment before")
     page.text(
         """The input is random letters, {0} to a segment. At each position the model must say the
@@ -76,9 +86,7 @@ def lesson(run: kit.Training, segment: Segment = 8, hidden: Size = 32) -> None:
         said = spell(read(each, test[:1])[0, 0].argmax(-1))
         rows.append([name, "", kit.mark(said, said == spell(stream[0]))])
     page.table(["", "Segment 1", "Segment 2"], rows)
-    page.figure(
-        kit.learning_curve(history, other_history, validation="error rate"), "learning-curve"
-    )
+    page.learning_curve(validation="error rate")
     tr.unroll(model, stream, axis=0)
     page.figure(
         viz.attention_map(model.cell.weights[0], spell(stream[1]), spell(stream.ravel())),
@@ -87,21 +95,13 @@ def lesson(run: kit.Training, segment: Segment = 8, hidden: Size = 32) -> None:
         "there is a head that looks a fixed distance back.",
     )
 
-    gradient_stops(page, model, test[0])
-    evaluation_speed(run, model)
 
-
-def read(model: models.TransformerXL, tokens: Array) -> tr.Tensor:
+def read(model: TransformerXL, tokens: Array) -> tr.Tensor:
     """Segments (B, segments, S) to the logits of all but the first, which has no answer."""
-    logits: tr.Tensor = tr.unroll(model, tokens, axis=1)[0]
-    return logits[:, 1:]
+    return tr.unroll(model, tokens, axis=1)[0][:, 1:]
 
 
-def loss(model: models.TransformerXL, tokens: Array) -> tr.Tensor:
-    return nn.cross_entropy(read(model, tokens), tokens[:, :-1])
-
-
-def accuracy(model: models.TransformerXL, tokens: Array) -> float:
+def accuracy(model: TransformerXL, tokens: Array) -> float:
     return float(np.mean(read(model, tokens).argmax(-1) == tokens[:, :-1]))
 
 
@@ -109,7 +109,7 @@ def spell(ids: Array) -> str:
     return "".join(LETTERS[i] for i in ids)
 
 
-def gradient_stops(page: kit.Page, model: models.TransformerXL, stream: Array) -> None:
+def gradient_stops(page: kit.Page, model: TransformerXL, stream: Array) -> None:
     xs = tr.Tensor(model.embedding(stream).value, requires_grad=True)  # (segments, S, D)
     hs, _ = tr.unroll(model.cell, xs, axis=0)
     L = nn.cross_entropy(model.head(hs[-1]), stream[-2])
@@ -136,7 +136,7 @@ def gradient_stops(page: kit.Page, model: models.TransformerXL, stream: Array) -
         plots.norm(gradient[:-1]),
     )
     page.figure(figure, "gradient", "From the loss on the last segment alone.")
-    deeper = models.TransformerXL(len(LETTERS), 16, 2, 2, memory_length=S, rng=0)
+    deeper = TransformerXL(len(LETTERS), 16, 2, 2, memory_length=S, rng=0)
     page.figure(
         viz.draw(nn.cross_entropy(tr.unroll(deeper, stream, axis=0)[0], stream).named("L")),
         "graph",
@@ -151,7 +151,7 @@ def gradient_stops(page: kit.Page, model: models.TransformerXL, stream: Array) -
 
 
 @tr.no_grad()
-def evaluation_speed(run: kit.Training, model: models.TransformerXL) -> None:
+def evaluation_speed(run: kit.Training, model: TransformerXL) -> None:
     def per_token(context: int) -> tuple[float, float]:
         """Seconds for a token that sees `context` tokens: with the cache, and by a window."""
         tokens = run.rng(3).integers(0, len(LETTERS), (8, context))

@@ -10,12 +10,12 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.data.characters import choose_text, passages, read
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.viz import plots
 
-from .unroll.model import Hidden, NextCharacter, Updates, choose_text, read, train
+from .unroll.model import Hidden, NextCharacter, Updates, train
 
 Steps = Annotated[int, kit.option("Length of the passages.", min=4, max=1000)]
 Window = Annotated[int, kit.option("The window for the endless stream.", min=1, max=100)]
@@ -49,11 +49,15 @@ def lesson(
     stream, steps = vocabulary.encode(corpus), min(steps, 32) if run.quick else steps
     model = NextCharacter(cell, len(vocabulary), hidden, run.seed)
     train(run, model, stream, updates)
+    introduce(page)
+    show_cut(page, model, text, vocabulary)
+    show_reach(page, model, passages(stream, min(steps, 32), BATCH, run.rng()))
+    trade_off(page, model, passages(stream, steps, BATCH, run.rng()))
+    endless = passages(stream, (10 if run.quick else 60) * window, BATCH, run.rng())
+    endless_stream(page, model, endless, window)
 
-    def passages(length: int) -> Array:
-        starts = run.rng().integers(len(stream), size=BATCH)
-        return stream.take(np.arange(length + 1)[:, None] + starts, mode="wrap")  # (T + 1, B)
 
+def introduce(page: kit.Page) -> None:
     page.text(
         """The backward pass needs every value that the forward pass made, so the graph of a long
         text will not fit in memory. Truncated BPTT reads the text in windows. The state is carried
@@ -65,10 +69,6 @@ def lesson(
         "    L.backward()\n"
         "    state = tr.detach(state)"
     )
-    show_cut(page, model, text, vocabulary)
-    show_reach(page, model, passages(min(steps, 32)))
-    trade_off(page, model, passages(steps))
-    endless_stream(page, model, passages((10 if run.quick else 60) * window), window)
 
 
 def show_cut(page: kit.Page, model: NextCharacter, text: str, vocabulary: kit.Vocabulary) -> None:

@@ -48,8 +48,7 @@ def last_loss(run: kit.Run, cell: nn.RNNCell, steps: int, loudness: float) -> tr
     rng = run.rng(1)
     direction = rng.standard_normal(cell.hidden_size)
     _, h = tr.unroll(cell, loudness * rng.standard_normal((steps, cell.input_size)))
-    L: tr.Tensor = h @ (direction / np.linalg.norm(direction))
-    return L.named("L")
+    return tr.matmul(h, direction / np.linalg.norm(direction)).named("L")
 
 
 def one_number(page: kit.Page, steps: int) -> None:

@@ -12,10 +12,9 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data import digit_scenes
-from tinygrad_rnn.demos.kit import evaluation, options
+from tinygrad_rnn.demos.kit import Array, evaluation, options
 from tinygrad_rnn.viz import plots
 
 Data = Annotated[
@@ -35,6 +34,18 @@ def build(
     return models.Captioner(encoder, words, hidden, kit.CELLS[cell], dropout=0.1, rng=rng)
 
 
+class Captions(kit.Texts):
+    def __init__(self, examples: Examples, files: str, tokens: str) -> None:
+        self.images, captions, self.split = examples
+        self.source, self.pieces = files, [kit.tokenise(caption, tokens) for caption in captions]
+        kit.check_lengths(self.pieces, MAX_TOKENS, "caption")
+        seen = (self.pieces[i] for i in self.split.train)
+        self.vocabulary = kit.Vocabulary.build(seen, max_size=4000)
+        ids = [np.append(self.vocabulary.encode(caption), kit.END) for caption in self.pieces]
+        super().__init__(ids, tokens)
+        self.shape, self.longest = self.images.shape[1:], int(self.lengths[self.split.train].max())
+
+
 def lesson(
     run: kit.Training,
     data: Data = None,
@@ -45,67 +56,67 @@ def lesson(
     cell: options.Cell = "lstm",
     hidden: options.Hidden = 96,
 ) -> None:
-    page = run.page
     reading = (source_column, target_column, skip_missing)
-    images, captions, split = read_examples(run, data, *reading) if data else make_strips(run)
-    pieces = [kit.tokenise(caption, tokens) for caption in captions]
-    kit.check_lengths(pieces, MAX_TOKENS, "caption")
-    vocabulary = kit.Vocabulary.build((pieces[i] for i in split.train), max_size=4000)
-    ids = [np.append(vocabulary.encode(caption), kit.END) for caption in pieces]
-    longest = max(len(ids[i]) for i in split.train)
+    examples = read_examples(run, data, *reading) if data else make_strips(run)
+    captions = Captions(examples, kit.names_of(data), tokens)
+    model = build(cell, captions.shape, len(captions.vocabulary), hidden, run.seed)
+    fit(run, model, captions, cell)
+    introduce(run.page, model, captions, cell)
+    how_well(run.page, model, captions, cell)
+    image_reaches_every_word(run.page, model, captions)
 
-    model = build(cell, images.shape[1:], len(vocabulary), hidden, run.seed)
-    run.keep(vocabulary=vocabulary.tokens, shape=images.shape[1:], longest=longest)
-    batches = kit.Batches(split.train, 64, run.seed)
+
+def fit(run: kit.Training, model: models.Captioner, data: Captions, cell: str) -> None:
+    run.keep(vocabulary=data.vocabulary.tokens, shape=data.shape, longest=data.longest)
+    batches = kit.Batches(data.split.train, 64, run.seed)
 
     def loss_on(batch: Array) -> tr.Tensor:
-        words, _ = kit.pad([ids[i] for i in batch])
-        return nn.cross_entropy(model(images[batch], words), words, mask=words != kit.PAD)
+        words, _ = kit.pad(data.ids_of(batch))
+        return nn.cross_entropy(model(data.images[batch], words), words, mask=words != kit.PAD)
 
-    def validate() -> float:
-        return float(np.mean([loss_on(b).item() for b in kit.in_batches(split.validation, 250)]))
+    enough = batches.updates_for(30, least=400)
+    affordable = int(12_000 / data.longest / (1 + len(data.vocabulary) / 1000))
+    recipe = kit.Recipe(lr=0.002 if cell == "rnn" else 0.004, weight_decay=0.1, average=0.99)
+    budget = kit.Budget(min(enough, affordable, 2500), most=min(enough, 8000))
+    held_out = list(kit.in_batches(data.split.validation, 250))
+    validation = kit.Validation(lambda: evaluation.mean_loss(loss_on, held_out), patience=10)
+    kit.train(run, model, lambda u: loss_on(batches[u.number]), recipe, budget, validation)
 
-    affordable = int(12_000 / longest / (1 + len(vocabulary) / 1000))
-    history = kit.train(
-        run,
-        model,
-        lambda update: loss_on(batches[update.number]),
-        validate,
-        updates=batches.updates_for(30, least=min(400, affordable), most=min(2500, affordable)),
-        most_updates=batches.updates_for(30, least=400, most=8000),
-        lr=0.002 if cell == "rnn" else 0.004,
-        weight_decay=0.1,
-        average=0.99,
-        patience=10,
-    )
 
+def one_example(model: models.Captioner, data: Captions) -> tuple[tr.Tensor, tr.Tensor, list[str]]:
+    """A held-out image (1, height, width), the loss of each of its words (1, T), and the words."""
+    i = data.short_example()
+    image, words = tr.Tensor(data.images[[i]], True, dtype=float), data.ids[i][None, :5]
+    losses = nn.cross_entropy(model(image, words), words, reduction="none")
+    return image, losses, data.vocabulary.decode(words[0])
+
+
+def introduce(page: kit.Page, model: models.Captioner, data: Captions, cell: str) -> None:
+    strips = f"strips of one to three {kit.datasets.DIGITS_CREDIT}"
     page.text(
         """One input, many outputs. The image is turned into a vector, and the {} reads it at the
         first step *only*. Every later step reads just the word before it. So the state must carry
         the whole picture, and keep count of what has been said. The model also decides when to
         stop, by writing `<eos>`. The images are {}.""",
-        cell.upper(),
-        f"those of {', '.join(path.name for path in data)}"
-        if data
-        else f"strips of one to three {kit.datasets.DIGITS_CREDIT}",
+        *(cell.upper(), f"those of {data.source}" if data.source else strips),
     )
     page.equations(
         "x_1 = encoder(image)      x_t = embedding(word_{t-1}) for t > 1",
         "h_t = cell(x_t, h_{t-1})      L_t = −log softmax(W_hy·h_t + c)[word_t]",
     )
-    example = min(split.test, key=lambda i: abs(len(ids[i]) - 4))
-    image, words = tr.Tensor(images[[example]], True, dtype=float), ids[example][None, :5]
-    losses = nn.cross_entropy(model(image, words), words, reduction="none")
-    said = vocabulary.decode(words[0])
+    _, losses, said = one_example(model, data)
     page.figure(
         viz.draw(losses.sum().named("L"), "cells", inputs=["image", *said[:-1]], targets=said),
         "graph",
         "In training, each step reads the true word before it. In use, it reads its own.",
     )
 
+
+def how_well(page: kit.Page, model: models.Captioner, data: Captions, cell: str) -> None:
+    images, pieces, split = data.images, data.pieces, data.split
     page.heading("How well it does")
     held_out, truth = images[split.test], [pieces[i] for i in split.test]
-    written = describe(model, held_out, vocabulary, longest)
+    written = describe(model, held_out, data.vocabulary, data.longest)
     right = np.array([a == b for a, b in zip(written, truth, strict=True)])
     known = split.train[:5000]
     copied = [pieces[i] for i in known[nearest(held_out, images[known])]]
@@ -116,25 +127,15 @@ def lesson(
         """A caption counts only if every word is right. The score comes from {:,} {} that had no
         part in training or in choosing when to stop. One baseline copies the caption of the most
         similar of {:,} training images.""",
-        *(len(truth), "images" if data else "strips, made of digit images", len(known)),
+        *(len(truth), "images" if data.source else "strips, made of digit images", len(known)),
     )
-    page.scores(
-        "Held-out captions exactly right",
-        {
-            cell.upper(): right.mean(),
-            "Most similar image": lookalike,
-            "Commonest caption": commonest,
-        },
-        ".1%",
-    )
-    page.figure(kit.learning_curve(history, log=True), "learning-curve")
-    shown = evaluation.hits_and_misses(right, hits=8, misses=4)
-    titles = [
-        kit.join(written[i], tokens)
-        if right[i]
-        else f"✗ {kit.join(written[i], tokens)}\n({kit.join(truth[i], tokens)})"
-        for i in shown
-    ]
+    scores = {cell.upper(): right.mean(), "Most similar image": lookalike}
+    page.scores("Held-out captions exactly right", scores | {"Commonest caption": commonest}, ".1%")
+    page.learning_curve(log=True)
+    shown, titles = evaluation.hits_and_misses(right, hits=8, misses=4), []
+    for i in shown:
+        said, true = kit.join(written[i], data.tokens), kit.join(truth[i], data.tokens)
+        titles.append(said if right[i] else f"✗ {said}\n({true})")
     page.figure(
         gallery(held_out[shown], titles),
         "captions",
@@ -142,20 +143,23 @@ def lesson(
     )
     page.record(accuracy=right.mean(), nearest_accuracy=lookalike, majority_accuracy=commonest)
 
+
+def image_reaches_every_word(page: kit.Page, model: models.Captioner, data: Captions) -> None:
     page.heading("The image reaches every word")
     page.text(
         """Only step 1 reads the image, yet each word's loss has a gradient with respect to the
         pixels, because it flows back through the state. That gradient is how the encoder learns
         from the later words. Here it shows which pixels each word depends on."""
     )
+    image, losses, said = one_example(model, data)
     gradients = [np.abs(tr.grad(loss, [image])[0].value[0]) for loss in losses[0]]
-    maps = [images[example], *(g / max(g.max(), 1e-30) for g in gradients)]
+    maps = [image.value[0], *(g / max(g.max(), 1e-30) for g in gradients)]
     page.figure(
         gallery(maps, ["the image", *said], columns=len(maps), heat_from=1),
         "pixels",
         "The size of each word's gradient at each pixel, scaled to its own largest.",
     )
-    digit_scenes.write_frames(run.out / "image.png", images[[example]])
+    digit_scenes.write_frames(page.out / "image.png", data.images[[data.short_example()]])
     page.text(
         """To caption images of your own, list their files, one a line, and give the list to
         `--predict`. [image.png](image.png) is an example. To train on your own, give `--data` a
@@ -228,7 +232,7 @@ def gallery(
 
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
-    vocabulary, shape = kit.Vocabulary(saved["vocabulary"]), saved["shape"]
+    vocabulary, shape = saved.vocabulary, saved["shape"]
     model = saved.load(build(saved["cell"], shape, len(vocabulary), saved["hidden"]))
     paths = [Path(line.strip()) for line in lines if line.strip()]
     images = np.array([digit_scenes.read_frames(path, shape)[0] for path in paths])

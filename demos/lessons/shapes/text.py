@@ -8,9 +8,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.nn.init import Seed
 from tinygrad_rnn.viz.plots import visible
 
@@ -20,6 +19,7 @@ Length = Annotated[int, kit.option("How many tokens to write.", min=1, max=100_0
 Window = Annotated[int, kit.option("Steps that the gradient flows back.", min=1, max=1000)]
 
 SPECIAL = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)  # never written
+PASSAGE = 60  # held-out tokens, for the pictures
 
 
 def build(
@@ -29,6 +29,37 @@ def build(
     make_cell = partial(nn.LSTMCell, forget_bias=0) if cell == "lstm" else kit.CELLS[cell]
     width = 32 if len(vocabulary) < 500 else 64
     return models.LanguageModel(make_cell, len(vocabulary), hidden, width, 1, dropout, rng=seed)
+
+
+@dataclass
+class TextWriter:
+    model: nn.Module
+    vocabulary: kit.Vocabulary
+    tokens: str
+
+    @cached_property
+    def warm_up(self) -> list[int]:
+        """A few tokens of its own up to a line's end, since a state of zeros writes badly."""
+        known = self.vocabulary.ids
+        end = known[next((mark for mark in "\n. " if mark in known), self.vocabulary.tokens[-1])]
+        drawn = models.sample(self.model, [end], 40, 0.5, never=SPECIAL, until=end, rng=0)
+        return [end, *drawn, end]
+
+    def write(
+        self, prompt: str, length: int, temperature: float, seed: Seed, until: str = ""
+    ) -> str:
+        """The prompt and what follows it."""
+        ids = [*self.warm_up, *self.vocabulary.encode(kit.tokenise(prompt, self.tokens))]
+        end = self.vocabulary.ids.get(until)
+        drawn = models.sample(
+            self.model, ids, length, temperature, never=SPECIAL, until=end, rng=seed
+        )
+        return kit.join([prompt] * bool(prompt) + self.vocabulary.decode(drawn), self.tokens)
+
+    def complete(self, lines: list[str], length: int, temperature: float, seed: int) -> list[str]:
+        """Each line, continued to its end."""
+        rng, end = np.random.default_rng(seed), "\n" if self.tokens == "chars" else "."
+        return [self.write(x, length, temperature, rng, end) for x in kit.track(lines, "writing")]
 
 
 def lesson(
@@ -43,15 +74,25 @@ def lesson(
     length: Length = 400,
 ) -> None:
     page, corpus = run.page, kit.Corpus.read(data, tokens)
-    vocabulary, size = corpus.vocabulary, len(corpus.train)
-    unit = "character" if tokens == "chars" else "word"
-
-    # Less text gets a smaller model, smaller batches and more dropout.
+    size = len(corpus.train)
     hidden = hidden or (64 if size < 20_000 or run.quick else 128 if size < 100_000 else 256)
+    model = fit(run, corpus, cell, hidden, window)
+    introduce(page, model, corpus, cell, hidden)
+    one_chunk(page, model, corpus, window)
+    how_well(run, model, corpus, cell)
+    teacher_forcing(page, model, corpus)
+    writing(run, TextWriter(model, corpus.vocabulary, tokens), corpus, prompt, temperature, length)
+    inside_the_cell(page, model, corpus)
+
+
+def fit(
+    run: kit.Training, corpus: kit.Corpus, cell: str, hidden: int, window: int
+) -> models.LanguageModel:
+    size = len(corpus.train)  # less text gets smaller batches and more dropout
     streams = 16 if size < 100_000 else 32
     dropout = 0.3 if size < 100_000 else 0.15 if size < 700_000 else 0.0
-    model = build(cell, vocabulary, hidden, dropout, run.seed)
-    run.keep(vocabulary=vocabulary.tokens, hidden=hidden)
+    model = build(cell, corpus.vocabulary, hidden, dropout, run.seed)
+    run.keep(vocabulary=corpus.vocabulary.tokens, hidden=hidden)
 
     def loss(update: kit.Update) -> tr.Tensor:
         inputs, targets = corpus.chunk(update.number, streams, window)
@@ -61,34 +102,28 @@ def lesson(
         return nn.cross_entropy(logits, targets)
 
     epoch = size / (streams * window)
-    history = kit.train(
-        run,
-        model,
-        loss,
-        validate=lambda: kit.stream_loss(model, corpus.validation),
-        updates=int(np.clip(20 * epoch, 200, 1500)),
-        most_updates=max(400, int(40 * epoch)),
-        lr=0.003 if cell == "rnn" else 0.01,
-        weight_decay=0.05,
-        checks=10,
-    )
+    recipe = kit.Recipe(lr=0.003 if cell == "rnn" else 0.01, weight_decay=0.05)
+    budget = kit.Budget(int(np.clip(20 * epoch, 200, 1500)), most=max(400, int(40 * epoch)))
+    validation = kit.Validation(lambda: kit.stream_loss(model, corpus.validation), checks=10)
+    kit.train(run, model, loss, recipe, budget, validation)
+    return model
 
+
+def introduce(page: kit.Page, model: nn.Module, corpus: kit.Corpus, cell: str, hidden: int) -> None:
     page.text(
-        """Given the text so far, which {unit} comes next? The answer is in the text itself, so any
-        text is training data, with a target at every step. This one is {source}: {count:,}
-        characters. The {cell} has {hidden} units, and the whole model {weights:,} parameters.""",
-        unit=unit,
-        source=corpus.source,
-        count=len(corpus.text),
-        cell=cell.upper(),
-        hidden=hidden,
-        weights=sum(p.size for p in model.parameters()),
+        """Given the text so far, which {} comes next? The answer is in the text itself, so any
+        text is training data, with a target at every step. This one is {}: {:,}
+        characters. The {} has {} units, and the whole model {:,} parameters.""",
+        *(corpus.unit, corpus.source, len(corpus.text)),
+        *(cell.upper(), hidden, sum(p.size for p in model.parameters())),
     )
     page.equations(
         "h_t = cell(x_t, h_{t-1})      y_t = W_hy·h_t + c",
         "L_t = −log softmax(y_t)[x_{t+1}]",
     )
 
+
+def one_chunk(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus, window: int) -> None:
     page.heading("One chunk of an endless text")
     page.text(
         """The text is too long to unroll whole, so training reads it {} steps at a time. The state
@@ -96,18 +131,21 @@ def lesson(
         gradient cannot cross it, because the state is detached there. That is truncated BPTT.""",
         window,
     )
-    passage = corpus.test[:60]
+    passage = corpus.test[:PASSAGE]
     cut = min(16, len(passage) // 2)
     ids = passage[cut : cut + 5]
     logits, _ = model(ids[:-1], tr.detach(model(passage[:cut])[1]))
     L = nn.cross_entropy(logits, ids[1:], reduction="sum").named("L")
-    shown = vocabulary.decode(ids)
+    shown = corpus.vocabulary.decode(ids)
     page.figure(
         viz.draw(L, "cells", inputs=shown[:-1], targets=shown[1:]),
         "graph",
         "The trained model on a short chunk. Each step's target is the next step's input.",
     )
 
+
+def how_well(run: kit.Run, model: nn.Module, corpus: kit.Corpus, cell: str) -> None:
+    page, unit = run.page, corpus.unit
     page.heading("How well it predicts")
     held_out = kit.stream_loss(kit.fast(run, model), corpus.test)
     unigram, bigram = corpus.counting_losses()
@@ -121,47 +159,58 @@ def lesson(
     if unknown >= 0.001:
         page.text(
             "{:.1%} of those {}s are outside the vocabulary, and count as one token, `<unk>`. {}",
-            *(unknown, unit, "The scores add the cost of spelling them." * (tokens == "words")),
+            *(unknown, unit, "The scores add the cost of spelling them." * (unit == "word")),
         )
     scores = {cell.upper(): held_out, "Bigram counts": bigram, "Unigram counts": unigram}
     page.scores(
         "Held-out loss in nats per character (lower is better)",
         {name: corpus.per_character(score) for name, score in scores.items()},
     )
-    page.figure(
-        kit.learning_curve(history, loss=f"nats per {unit}"),
-        "learning-curve",
-        "Validation uses passages set aside from the first nine tenths. The best weights are kept.",
+    caption = (
+        "Validation uses passages set aside from the first nine tenths. The best weights are kept."
     )
+    page.learning_curve(loss=f"nats per {unit}", caption=caption)
     page.record(
         validation_loss=corpus.per_character(held_out),
         bigram_loss=corpus.per_character(bigram),
         unigram_loss=corpus.per_character(unigram),
         loss_per_token=held_out,
         unknown_rate=unknown,
-        vocabulary_size=len(vocabulary),
+        vocabulary_size=len(corpus.vocabulary),
     )
 
+
+def teacher_forcing(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus) -> None:
     page.heading("True inputs, and its own")
     page.text(
         """In training, each input is the true token, whatever the model predicted a step before.
         That is *teacher forcing*, and it makes a mistake cost one step only. When the model writes,
         its own guess is its next input, so one wrong guess can lead it into another text."""
     )
-    start = max(cut, len(passage) - 12)
+    passage, vocabulary = corpus.test[:PASSAGE], corpus.vocabulary
+    start = max(min(16, len(passage) // 2), len(passage) - 12)
     page.table(
         ["True next", "Its probability", "Guess from true inputs", "Guess from its own guesses"],
         guesses(model, vocabulary, passage, start),
-        f"Held-out text, after “…{kit.join(vocabulary.decode(passage[:start]), tokens)}”.",
+        f"Held-out text, after “…{kit.join(vocabulary.decode(passage[:start]), corpus.tokens)}”.",
     )
 
+
+def writing(
+    run: kit.Run,
+    writer: TextWriter,
+    corpus: kit.Corpus,
+    prompt: str,
+    temperature: float,
+    length: int,
+) -> None:
+    page = run.page
     page.heading("Writing")
     page.text(
         """Draw a token from softmax(y_t / temperature), feed it back, and repeat. A low temperature
         keeps to the likeliest tokens and tends to repeat itself; a high one takes chances. Try your
         own with `--prompt` and `--temperature`: a trained model answers at once."""
     )
-    writer = Writer(model, vocabulary, tokens)
     samples = {
         heat: writer.write(prompt, min(length, 1000), heat, run.seed)
         for heat in sorted({0.3, temperature, 1.3})
@@ -170,13 +219,15 @@ def lesson(
         page.sample(sample, f"Temperature {heat:g}.{novelty(sample, corpus.text)}")
     page.record(sample=samples[temperature])
 
+
+def inside_the_cell(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus) -> None:
     page.heading("Inside the cell")
     page.text(
         """Each column is a step of held-out text, and each row a unit. Look for units that switch
         at a space or a line break, and for ones that hold their value over many steps."""
     )
-    logits, _ = model(passage)
-    page.figure(viz.gates(logits, vocabulary.decode(passage)), "gates")
+    passage = corpus.test[:PASSAGE]
+    page.figure(viz.gates(model(passage)[0], corpus.vocabulary.decode(passage)), "gates")
 
 
 def guesses(
@@ -192,43 +243,6 @@ def guesses(
     ]
 
 
-@dataclass
-class Writer:
-    model: nn.Module
-    vocabulary: kit.Vocabulary
-    tokens: str
-
-    @classmethod
-    def load(cls, saved: kit.Saved) -> "Writer":
-        vocabulary = kit.Vocabulary(saved["vocabulary"])
-        model = saved.load(build(saved["cell"], vocabulary, saved["hidden"]))
-        return cls(model, vocabulary, saved["tokens"])
-
-    @cached_property
-    def warm_up(self) -> list[int]:
-        """A few tokens of its own up to a line's end, since a state of zeros writes badly."""
-        known = self.vocabulary.ids
-        end = known[next((mark for mark in "\n. " if mark in known), self.vocabulary.tokens[-1])]
-        drawn = models.sample(self.model, [end], 40, 0.5, never=SPECIAL, until=end, rng=0)
-        return [end, *drawn, end]
-
-    def write(
-        self, prompt: str, length: int, temperature: float, rng: Seed, until: str = ""
-    ) -> str:
-        """The prompt and what follows it."""
-        ids = [*self.warm_up, *self.vocabulary.encode(kit.tokenise(prompt, self.tokens))]
-        end = self.vocabulary.ids.get(until)
-        drawn = models.sample(
-            self.model, ids, length, temperature, never=SPECIAL, until=end, rng=rng
-        )
-        return kit.join([prompt] * bool(prompt) + self.vocabulary.decode(drawn), self.tokens)
-
-    def complete(self, lines: list[str], length: int, temperature: float, seed: int) -> list[str]:
-        """Each line, continued to its end."""
-        rng, end = np.random.default_rng(seed), "\n" if self.tokens == "chars" else "."
-        return [self.write(x, length, temperature, rng, end) for x in kit.track(lines, "writing")]
-
-
 def novelty(sample: str, text: str) -> str:
     """Whether the model copies: with a file of names, how many of its names are new."""
     lines = [line for line in sample.split("\n")[:-1] if line]
@@ -237,13 +251,9 @@ def novelty(sample: str, text: str) -> str:
     return f" Of its {len(lines)} whole lines, {new} are not in the data." if len(lines) > 1 else ""
 
 
-def answer(
-    saved: kit.Saved, prompt: str = "", temperature: float = 0.8, length: int = 400, seed: int = 0
-) -> str:
-    return Writer.load(saved).write(prompt, length, temperature, seed)
+def load(saved: kit.Saved) -> TextWriter:
+    model = saved.load(build(saved["cell"], saved.vocabulary, saved["hidden"]))
+    return TextWriter(model, saved.vocabulary, saved["tokens"])
 
 
-def predict(
-    saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400, seed: int = 0
-) -> list[str]:
-    return Writer.load(saved).complete(lines, length, temperature, seed)
+answer, predict = TextWriter.write, TextWriter.complete

@@ -1,16 +1,17 @@
 """Train an encoder and a decoder to turn spelling into sounds, or any source into its target."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.translation import MAX_TOKENS, Language, Pairs, Tokens
-from tinygrad_rnn.demos.kit import evaluation, options
+from tinygrad_rnn.demos.kit import Array, evaluation, options
+from tinygrad_rnn.models import Seq2Seq
 from tinygrad_rnn.viz import plots
 
 Unit = Literal["words", "chars"] | None
@@ -22,17 +23,37 @@ Reverse = Annotated[bool, kit.option("Translate from the target to the source.",
 Attention = Annotated[Literal["none", "dot", "additive"], kit.option("The main model's attention.")]
 Ratio = Annotated[float, kit.option("How often training feeds the true token.", min=0, max=1)]
 Beam = Annotated[int, kit.option("Beam width. 1 is greedy.", min=1, max=32)]
+Small = dict[str, Seq2Seq]  # by their kind of attention
 KINDS = {"none": "No attention", "dot": "Dot-product", "additive": "Additive"}
 SMALL = 48  # the hidden size of the models that compare kinds of attention
 
 
 def build(
     source: Language, target: Language, cell: str, hidden: int, attention: str, **more: Any
-) -> models.Seq2Seq:
+) -> Seq2Seq:
     sizes = len(source.tokens), len(target.tokens)
     width = max(16, 3 * hidden // 4 if max(sizes) > 200 else hidden // 4)  # words need more room
     more |= {"start": kit.START, "end": kit.END, "attention": attention}
-    return models.Seq2Seq(*sizes, width, hidden, kit.CELLS[cell], **more)
+    return Seq2Seq(*sizes, width, hidden, kit.CELLS[cell], **more)
+
+
+class Results:
+    """The main model's translations of each held-out source."""
+
+    def __init__(self, model: Seq2Seq, pairs: Pairs, beam: int) -> None:
+        self.model, self.pairs, self.beam = model, pairs, beam
+        self.references = pairs.references()
+        self.sources = list(self.references)
+        self.greedy = self.answers(model, 1)
+        self.beamed = self.answers(model, beam) if beam > 1 else self.greedy
+        self.right = self.exact(self.beamed)
+
+    def answers(self, model: Seq2Seq, beam: int) -> list[Tokens]:
+        return translate(model, self.pairs.source, self.pairs.target, self.sources, beam)
+
+    def exact(self, answers: Sequence[Tokens]) -> Array:
+        both = zip(self.sources, answers, strict=True)
+        return np.array([answer in self.references[source] for source, answer in both])
 
 
 def lesson(
@@ -52,88 +73,96 @@ def lesson(
     beam: Beam = 4,
 ) -> None:
     page, reading = run.page, (source_column, target_column, skip_missing)
-    if data:
-        rows = kit.read_pairs(data, *reading)
-    else:
-        words = kit.datasets.pronunciations()[:: 20 if run.quick else 1]
-        rows = [(word, " ".join(sounds)) for word, sounds in words]
+    own = kit.read_pairs(data, *reading) if data else spelling_to_sounds(run.quick)
     given = kit.read_pairs(test, *reading) if test else []
-    rows = [(b, a) if reverse else (a, b) for a, b in rows + given]
+    rows = [(b, a) if reverse else (a, b) for a, b in own + given]
     units = tokens, target_tokens or (tokens if data else None)
     pairs = Pairs(rows, len(given), units, run.seed, 100 if run.quick else 2000)
-    source, target, split = pairs.source, pairs.target, pairs.split
+    run.keep(source=pairs.source.facts(), target=pairs.target.facts())
 
-    run.keep(source=source.facts(), target=target.facts())
-    lengths = pairs.source_lengths + 2 * pairs.target_lengths  # padding costs most in the target
-    validation = [pairs.batch(b) for b in kit.in_batches(split.validation[:512], 128, lengths)]
+    model = fit(run, pairs, cell, hidden, attention, teacher_forcing)
+    small = {kind: fit(run, pairs, cell, None, kind, teacher_forcing) for kind in KINDS}
+    results = Results(model, pairs, beam)
+    introduce(page, small["none"], pairs, kit.names_of(data), cell, hidden)
+    how_well(page, results)
+    forcing(page, model, pairs, teacher_forcing)
+    greedy_and_beam(page, results)
+    bottleneck(page, small, results)
+    where_it_looks(page, small, results, attention)
+
+
+def spelling_to_sounds(quick: bool) -> list[tuple[str, str]]:
+    words = kit.datasets.pronunciations()[:: 20 if quick else 1]
+    return [(word, " ".join(sounds)) for word, sounds in words]
+
+
+def fit(
+    run: kit.Training, pairs: Pairs, cell: str, hidden: int | None, attention: str, ratio: float
+) -> Seq2Seq:
+    """Train the main model or, with no `hidden`, one of the small ones."""
+    few = len(pairs.split.train) < 10_000
+    if hidden:
+        size, lr, steps, share, dropout = 32 if few else 96, 0.007, 3.2e6, 0.82, 0.2 * few
+    else:
+        size, lr, steps, share, dropout = 48, 0.015, 3e5, 0.06, 0.0
+    languages = pairs.source, pairs.target
+    model = build(*languages, cell, hidden or SMALL, attention, dropout=dropout, rng=run.seed)
+    batches = kit.Batches(pairs.split.train, size, run.seed, pairs.lengths)
+
+    def loss_on(batch: Array, forced: float = 1) -> tr.Tensor:
+        x, y, n = pairs.batch(batch)
+        return nn.cross_entropy(model(x, y, n, forced), y, mask=y != kit.PAD)
+
+    def loss(update: kit.Update) -> tr.Tensor:
+        return loss_on(batches[update.number], ratio)
+
     # The work that one example takes, in steps of a cell. A large vocabulary adds to it.
-    work = np.mean(pairs.source_lengths + pairs.target_lengths * (1 + len(target.tokens) / 1000))
+    work = pairs.source_lengths + pairs.target_lengths * (1 + len(pairs.target.tokens) / 1000)
+    enough, affordable = batches.updates_for(20, least=400), int(steps / (size * work.mean()))
+    recipe = kit.Recipe(lr * (0.4 if cell == "rnn" else 1))
+    budget = kit.Budget(min(enough, max(50, affordable)), most=enough, share=share)
+    held_out = list(kit.in_batches(pairs.split.validation[:512], 128, pairs.lengths))
+    validation = kit.Validation(lambda: evaluation.mean_loss(loss_on, held_out), checks=10)
+    name, label = (None, "Main model") if hidden else (attention, KINDS[attention])
+    kit.train(run, model, loss, recipe, budget, validation, name, label)
+    return model
 
-    def train(model: models.Seq2Seq, size: int, budget: float, **settings: Any) -> kit.History:
-        batches = kit.Batches(split.train, size, run.seed, lengths)
 
-        def loss(x: Array, y: Array, n: Array, ratio: float) -> tr.Tensor:
-            return nn.cross_entropy(model(x, y, n, ratio), y, mask=y != kit.PAD)
+def graph(model: Seq2Seq, pairs: Pairs) -> viz.Figure:
+    """The loss of a short held-out pair."""
+    awkward = np.abs(pairs.lengths - 9) + np.abs(pairs.source_lengths - 3)
+    x, y = (ids[:, :4] for ids in pairs.batch([min(pairs.split.test, key=awkward.__getitem__)])[:2])
+    source, target = pairs.source, pairs.target
+    read, said = source.vocabulary.decode(x[0]), target.spell(target.vocabulary.decode(y[0]))
+    L = nn.cross_entropy(model(x, y, teacher_forcing=1), y, reduction="sum").named("L")
+    return viz.draw(L, "cells", inputs=[read, ["<sos>", *said[:-1]]], targets=said)
 
-        affordable = max(50, int(budget / (size * work)))
-        return kit.train(
-            run,
-            model,
-            lambda update: loss(*pairs.batch(batches[update.number]), teacher_forcing),
-            lambda: float(np.mean([loss(*batch, 1).item() for batch in validation])),
-            updates=batches.updates_for(20, least=min(400, affordable), most=affordable),
-            most_updates=batches.updates_for(20, least=400, most=10**9),
-            checks=10,
-            **settings,
-        )
 
-    pace, few = 0.4 if cell == "rnn" else 1, len(split.train) < 10_000
-    model = build(source, target, cell, hidden, attention, dropout=0.2 * few, rng=run.seed)
-    history = train(
-        model, 32 if few else 96, 3.2e6, lr=0.007 * pace, label="Main model", share=0.82
-    )
-    small = {kind: build(source, target, cell, SMALL, kind, rng=run.seed) for kind in KINDS}
-    rivals = [
-        train(small[kind], 48, 3e5, lr=0.015 * pace, name=kind, label=KINDS[kind], share=0.06)
-        for kind in KINDS
-    ]
-
+def introduce(
+    page: kit.Page, plain: Seq2Seq, pairs: Pairs, files: str, cell: str, hidden: int
+) -> None:
     page.text(
         """A source and its translation differ in length and in order, so no output belongs to one
         input. An *encoder* reads the whole source, here from both ends, and its last state is the
         *context vector*. A *decoder* starts from that state, and writes until it writes `<eos>`.
         The data is {}: {:,} pairs. The main model is built on the {}, with {} units.""",
-        ", ".join(path.name for path in data) if data else kit.datasets.PRONUNCIATIONS_CREDIT,
-        *(len(rows), cell.upper(), hidden),
+        *(files or kit.datasets.PRONUNCIATIONS_CREDIT, len(pairs.sources), cell.upper(), hidden),
     )
     page.equations(
         "context = the encoder's last state      h_0 = context",
         "h_t = cell(target_{t-1}, h_{t-1})      L_t = −log softmax(head(h_t))[target_t]",
     )
-    short = min(split.test, key=lambda i: abs(lengths[i] - 9) + abs(pairs.source_lengths[i] - 3))
-    x, y = (ids[:, :4] for ids in pairs.batch([short])[:2])
-    read, said = source.vocabulary.decode(x[0]), target.spell(target.vocabulary.decode(y[0]))
-
-    def graph(model: models.Seq2Seq) -> Any:
-        L = nn.cross_entropy(model(x, y, teacher_forcing=1), y, reduction="sum").named("L")
-        return viz.draw(L, "cells", inputs=[read, ["<sos>", *said[:-1]]], targets=said)
-
     page.figure(
-        graph(small["none"]),
+        graph(plain, pairs),
         "graph",
         "One loss trains both halves: its gradient reaches the encoder through the context vector.",
     )
 
+
+def how_well(page: kit.Page, results: Results) -> None:
     page.heading("How well it translates")
-    references = pairs.references()
-    sources = list(references)
-
-    def exact(answers: Sequence[Tokens]) -> Array:
-        return np.array([a in references[s] for s, a in zip(sources, answers, strict=True)])
-
-    greedy = translate(model, source, target, sources, 1)
-    beamed = translate(model, source, target, sources, beam) if beam > 1 else greedy
-    right, looked_up = exact(beamed), exact(pairs.look_up(sources))
+    pairs, sources, right = results.pairs, results.sources, results.right
+    looked_up, greedy = results.exact(pairs.look_up(sources)), results.exact(results.greedy)
     page.text(
         """The score comes from {:,} sources that had no part in training or in choosing when to
         stop. The decoder never sees a reference. Its answer counts only if every token matches one
@@ -141,22 +170,16 @@ def lesson(
         anywhere from {}.""",
         *(len(sources), evaluation.chance_range(right)),
     )
-    scores = {f"Beam of {beam}": right.mean()} if beam > 1 else {}
-    scores |= {"Greedy": exact(greedy).mean(), "Copying the closest example": looked_up.mean()}
+    scores = {f"Beam of {results.beam}": right.mean()} if results.beam > 1 else {}
+    scores |= {"Greedy": greedy.mean(), "Copying the closest example": looked_up.mean()}
     page.scores("Held-out translations exactly right", scores, ".1%")
-    page.table(
-        ["Source", "Reference", "Model"],
-        [
-            [
-                source.write(sources[i]),
-                " / ".join(dict.fromkeys(map(target.write, references[sources[i]][:3]))),
-                kit.mark(target.write(beamed[i]), right[i]),
-            ]
-            for i in evaluation.hits_and_misses(right, hits=6, misses=5)
-        ],
-        "Held-out sources. Mistakes come last.",
-    )
-    page.figure(kit.learning_curve(history, loss="nats per token"), "learning-curve")
+    rows, write = [], pairs.target.write
+    for i in evaluation.hits_and_misses(right, hits=6, misses=5):
+        known = " / ".join(dict.fromkeys(map(write, results.references[sources[i]][:3])))
+        said = kit.mark(write(results.beamed[i]), right[i])
+        rows.append([pairs.source.write(sources[i]), known, said])
+    page.table(["Source", "Reference", "Model"], rows, "Held-out sources. Mistakes come last.")
+    page.learning_curve("model", loss="nats per token")
     page.record(
         accuracy=right.mean(),
         greedy_accuracy=scores["Greedy"],
@@ -164,6 +187,8 @@ def lesson(
         test_sources=len(sources),
     )
 
+
+def forcing(page: kit.Page, model: Seq2Seq, pairs: Pairs, teacher_forcing: float) -> None:
     page.heading("Teacher forcing")
     page.text(
         """In training, the decoder can be fed the true token before each step, whatever it guessed.
@@ -172,7 +197,7 @@ def lesson(
         token. This model was trained at {:g}, and `--teacher-forcing` changes that.""",
         teacher_forcing,
     )
-    sample = split.test[:300]
+    sample = pairs.split.test[:300]
     by_ratio = {ratio: tokens_right(model, pairs, sample, ratio).mean() for ratio in (1, 0.5, 0)}
     page.table(
         ["Ratio when scoring", "Tokens right"],
@@ -181,27 +206,35 @@ def lesson(
     )
     page.record(token_accuracy_by_ratio=by_ratio)
 
+
+def greedy_and_beam(page: kit.Page, results: Results) -> None:
+    source, target = results.pairs.source, results.pairs.target
+    sources, greedy, beam = results.sources, results.greedy, results.beam
     page.heading("Greedy, and with a beam")
-    differ = [i for i in range(len(sources)) if greedy[i] != beamed[i]]
+    differ = [i for i in range(len(sources)) if greedy[i] != results.beamed[i]]
     page.text(
         """Greedy decoding takes the likeliest token at each step, and cannot take it back. Beam
         search keeps the few likeliest beginnings, so a token that was second can still win. With a
         width of {}, the two differ on {:.1%} of the sources.""",
         *(beam, len(differ) / len(sources)),
     )
-    i = max(differ, key=lambda i: right[i], default=0)
+    i = max(differ, key=lambda i: results.right[i], default=0)
     ids = source.vocabulary.encode(sources[i])[None]
-    found = model.candidates(ids, max_length=target.longest + 1, beam=beam)[0]
+    found = results.model.candidates(ids, max_length=target.longest + 1, beam=beam)[0]
     candidates = {tuple(target.vocabulary.decode(c.tokens)): c.log_probability for c in found}
+    known = results.references[sources[i]]
     page.table(
         ["The beam at the end", "Probability"],
         [
-            [kit.mark(target.write(tokens), tokens in references[sources[i]]), f"{np.exp(p):.1%}"]
-            for tokens, p in candidates.items()
+            [kit.mark(target.write(c), c in known), f"{np.exp(p):.1%}"]
+            for c, p in candidates.items()
         ],
         f"For “{source.write(sources[i])}”. Greedy decoding gives “{target.write(greedy[i])}”.",
     )
 
+
+def bottleneck(page: kit.Page, small: Small, results: Results) -> None:
+    pairs, test = results.pairs, results.pairs.split.test
     page.heading("The bottleneck, and attention")
     page.text(
         """The context vector has one size, however long the source. *Attention* lifts that limit:
@@ -216,55 +249,57 @@ def lesson(
         "additive:  score_s = v · tanh(W_q·h_t + W_k·e_s + b)",
         "weights = softmax(scores)      y_t = head([h_t, Σ weight_s × e_s])",
     )
-    whole = {KINDS[k]: exact(translate(m, source, target, sources, 1)) for k, m in small.items()}
-    parts = {KINDS[k]: tokens_right(m, pairs, split.test, 1) for k, m in small.items()}
+    whole = {KINDS[k]: results.exact(results.answers(m, 1)) for k, m in small.items()}
+    parts = {KINDS[k]: tokens_right(m, pairs, test, 1) for k, m in small.items()}
+    left = np.array([len(s) for s in results.sources]), whole | {"Main model": results.right}
     page.figure(
-        by_length(
-            (np.array([len(s) for s in sources]), whole | {"Main model": right}),
-            (pairs.source_lengths[split.test], parts),
-        ),
+        by_length(left, (pairs.source_lengths[test], parts)),
         "accuracy-by-length",
         "Held-out accuracy against the length of the source. Rare lengths are grouped.",
     )
+    rivals = (page.histories[kind] for kind in KINDS)
     page.figure(kit.learning_curve(*rivals, loss="nats per token"), "attention-curves")
     page.record(
         small_accuracy={kind: whole[name].mean() for kind, name in KINDS.items()},
         small_token_accuracy={kind: parts[name].mean() for kind, name in KINDS.items()},
     )
 
+
+def where_it_looks(page: kit.Page, small: Small, results: Results, attention: str) -> None:
+    model, pairs, sources, right = results.model, results.pairs, results.sources, results.right
     page.heading("Where the decoder looks")
     page.text(
         """The weights make an *alignment map*, with a row for each token written. The data never
         said which input goes with which output: the weights were trained by the same one loss."""
     )
     attentive = small["dot"] if attention == "none" else model
-    page.figure(graph(attentive), "graph-attention", "Attention is a short path to every input.")
+    page.figure(
+        graph(attentive, pairs), "graph-attention", "Attention is a short path to every input."
+    )
     i = max(range(len(sources)), key=lambda i: (right[i], -abs(len(sources[i]) - 9)))
-    written = references[sources[i]][0] if not right[i] else beamed[i]
+    written = results.beamed[i] if right[i] else results.references[sources[i]][0]
     shown = {"Main model": model} if attention != "none" else {}
     shown |= {f"Small, {KINDS[k].lower()}": small[k] for k in ("dot", "additive") if k != attention}
+    x = pairs.source.vocabulary.encode(sources[i])[None]
+    y = np.array([[*pairs.target.vocabulary.encode(written), kit.END]])
     for number, (title, aligner) in enumerate(shown.items(), start=1):
-        y = np.array([[*target.vocabulary.encode(written), kit.END]])
-        weights = aligner.alignment(source.vocabulary.encode(sources[i])[None], y)[0]
-        queries = [*target.spell(written), "<eos>"]
+        weights, queries = aligner.alignment(x, y)[0], [*pairs.target.spell(written), "<eos>"]
         figure = viz.attention_map(weights, queries=queries, keys=list(sources[i]), title=title)
         page.figure(figure, f"alignment-{number}")
 
 
 def translate(
-    model: models.Seq2Seq, source: Language, target: Language, texts: Sequence[Tokens], beam: int
+    model: Seq2Seq, source: Language, target: Language, texts: Sequence[Tokens], beam: int
 ) -> list[Tokens]:
     def decode(x: Array, lengths: Array) -> list[list[int]]:
         return model.translate(x, lengths, target.longest + 1, beam)
 
-    found = evaluation.each(
-        decode, [source.vocabulary.encode(text) for text in texts], 4000 // beam
-    )
+    found = evaluation.each(decode, [*map(source.vocabulary.encode, texts)], 4000 // beam)
     return [tuple(target.vocabulary.decode(ids)) for ids in found]
 
 
 @tr.no_grad()
-def tokens_right(model: models.Seq2Seq, pairs: Pairs, indices: Array, ratio: float) -> Array:
+def tokens_right(model: Seq2Seq, pairs: Pairs, indices: Array, ratio: float) -> Array:
     """For each example, the share of its target's tokens that the model guesses."""
     shares = np.zeros(len(pairs.sources))
     for batch in kit.in_batches(indices, 128, pairs.source_lengths):
@@ -291,12 +326,10 @@ def by_length(*panels: tuple[Array, Mapping[str, Array]]) -> plots.Plot:
     return figure
 
 
-def screen(lines: list[str], tokens: str | None = None) -> None:
-    pieces = [kit.tokenise(line.strip(), tokens or "words") for line in lines]
-    kit.check_lengths(pieces, MAX_TOKENS, "line")
+screen = partial(kit.check_lines, MAX_TOKENS)
 
 
-def predict(saved: kit.Saved, lines: list[str], beam: int = 4) -> list[str]:
+def predict(saved: kit.Saved, lines: list[str], beam: int) -> list[str]:
     source, target = Language(**saved["source"]), Language(**saved["target"])
     model = saved.load(build(source, target, saved["cell"], saved["hidden"], saved["attention"]))
     texts = [source.read(line) for line in lines]

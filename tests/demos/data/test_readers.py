@@ -268,7 +268,7 @@ def test_a_faulty_series_is_refused(save, row, message):
 
 
 def test_lines_keep_their_places(save):
-    assert kit.read_lines(save("a\r\n\r\nb\u2028c\x0c\n")) == ["a", "", "b\u2028c\x0c"]
+    assert files.read_lines(save("a\r\n\r\nb\u2028c\x0c\n")) == ["a", "", "b\u2028c\x0c"]
 
 
 def test_sizes_past_the_limits_are_refused(save):

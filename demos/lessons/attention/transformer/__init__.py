@@ -7,9 +7,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.demos.lessons.shapes import text
 from tinygrad_rnn.demos.lessons.shapes.text import Length, Prompt, Temperature
 from tinygrad_rnn.viz import plots
@@ -49,71 +48,27 @@ def lesson(
     length: Length = 400,
 ) -> None:
     page, corpus = run.page, kit.Corpus.read(data, tokens)
-    vocabulary, unit = corpus.vocabulary, "character" if tokens == "chars" else "word"
     kit.datasets.digits()  # if they are not installed, say so before any training
-    run.keep(vocabulary=vocabulary.tokens)
+    run.keep(vocabulary=corpus.vocabulary.tokens)
 
     # Both models get the same batches, and by default they have about as many parameters.
     dropout = 0.2 if len(corpus.train) < 200_000 else 0.0
-    model = build(vocabulary, hidden, heads, layers, context, dropout=dropout, rng=run.seed)
-    rival = text.build(cell, vocabulary, 2 * hidden, dropout, run.seed)
-    histories = [
-        fit(run, corpus, model, context, 900, lr=0.008, label="Transformer", fuse=False),
-        fit(
-            run,
-            corpus,
-            rival,
-            context,
-            1800,
-            lr=0.003 if cell == "rnn" else 0.01,
-            name=cell,
-            label=cell.upper(),
-        ),
-    ]
-
-    page.text(
-        """Take the recurrence away, and keep only attention. A Transformer *block* has two parts:
-        self-attention moves information between positions, and a small network works on each
-        position alone. Both add their result to their input. No position waits for another, so a
-        whole sequence is a few large matrix products. To predict the next {unit}, a *causal mask*
-        hides the future. Attention ignores order, so each query and key is rotated by an angle that
-        grows with its position. The text is {source}.""",
-        unit=unit,
-        source=corpus.source,
-    )
-    page.equations("x = x + attention(norm(x))", "x = x + feed-forward(norm(x))")
-    passage = corpus.test[:25]
-    L = nn.cross_entropy(model(passage[:-1])[0], passage[1:]).named("L")
-    page.figure(
-        viz.draw(L), "graph", "The trained model's graph. There is no loop over time in it."
-    )
-
-    compare(run, corpus, {"Transformer": model, cell.upper(): rival}, histories)
-
-    page.heading("What the heads look at")
-    page.text(
-        """Each row is a position of held-out text, and shows where it looks. Everything above the
-        diagonal is the future, and has weight 0. Look for a head that follows the {} before, and
-        for one that goes back to the start of a word or a line.""",
-        unit,
-    )
-    model(passage[:20])
-    page.figure(viz.attention_map(model.weights, vocabulary.decode(passage[:20])), "heads")
-
-    page.heading("Writing, with a key-value cache")
-    sample = text.Writer(model, vocabulary, tokens).write(
-        prompt, min(length, 1000), temperature, run.seed
-    )
-    page.sample(sample, f"Temperature {temperature:g}. Try your own beginning with --prompt.")
-    page.record(sample=sample)
+    model = build(corpus.vocabulary, hidden, heads, layers, context, dropout=dropout, rng=run.seed)
+    rival = text.build(cell, corpus.vocabulary, 2 * hidden, dropout, run.seed)
+    fit(run, corpus, model, context)
+    fit(run, corpus, rival, context, cell)
+    introduce(page, model, corpus)
+    compare(run, corpus, {"Transformer": model, cell.upper(): rival})
+    what_heads_see(page, model, corpus)
+    writing(run, text.TextWriter(model, corpus.vocabulary, tokens), prompt, temperature, length)
     cached_and_not(page, model, corpus.test[: 20 if run.quick else 2 * context])
-
     patches.section(run, share=1 - 2 * SHARE)
 
 
 def fit(
-    run: kit.Training, corpus: kit.Corpus, model: nn.Module, context: int, updates: int, **more: Any
-) -> kit.History:
+    run: kit.Training, corpus: kit.Corpus, model: nn.Module, context: int, cell: str | None = None
+) -> None:
+    """Train the Transformer or, given its `cell`, the recurrent model."""
     size = len(corpus.train)
     steps, batch = min(context, size - 1), max(2, (256 if run.quick else 1024) // context)
     epoch = size / (batch * steps)
@@ -122,24 +77,37 @@ def fit(
         ids = corpus.train[update.rng.integers(0, size - steps, (batch, 1)) + np.arange(steps + 1)]
         return nn.cross_entropy(model(ids[:, :-1])[0], ids[:, 1:])
 
-    return kit.train(
-        run,
-        model,
-        loss,
-        validate=lambda: kit.stream_loss(model, corpus.validation[: 500 if run.quick else 8000]),
-        updates=int(np.clip(30 * epoch, 200, updates)),
-        most_updates=max(400, int(60 * epoch)),
-        share=SHARE,
-        weight_decay=0.1,
-        checks=5,
-        **more,
+    if cell:
+        lr, updates, label = 0.003 if cell == "rnn" else 0.01, 1800, cell.upper()
+    else:
+        lr, updates, label = 0.008, 900, "Transformer"
+    recipe = kit.Recipe(lr, weight_decay=0.1, fuse=cell is not None)
+    budget = kit.Budget(int(np.clip(30 * epoch, 200, updates)), max(400, int(60 * epoch)), SHARE)
+    held_out = corpus.validation[: 500 if run.quick else 8000]
+    validation = kit.Validation(lambda: kit.stream_loss(model, held_out), checks=5)
+    kit.train(run, model, loss, recipe, budget, validation, cell, label)
+
+
+def introduce(page: kit.Page, model: models.TransformerDecoder, corpus: kit.Corpus) -> None:
+    page.text(
+        """Take the recurrence away, and keep only attention. A Transformer *block* has two parts:
+        self-attention moves information between positions, and a small network works on each
+        position alone. Both add their result to their input. No position waits for another, so a
+        whole sequence is a few large matrix products. To predict the next {}, a *causal mask*
+        hides the future. Attention ignores order, so each query and key is rotated by an angle that
+        grows with its position. The text is {}.""",
+        *(corpus.unit, corpus.source),
+    )
+    page.equations("x = x + attention(norm(x))", "x = x + feed-forward(norm(x))")
+    passage = corpus.test[:25]
+    L = nn.cross_entropy(model(passage[:-1])[0], passage[1:]).named("L")
+    page.figure(
+        viz.draw(L), "graph", "The trained model's graph. There is no loop over time in it."
     )
 
 
-def compare(
-    run: kit.Training, corpus: kit.Corpus, trained: dict[str, Any], histories: list[kit.History]
-) -> None:
-    page, (ours, theirs) = run.page, trained
+def compare(run: kit.Training, corpus: kit.Corpus, trained: dict[str, Any]) -> None:
+    page, (ours, theirs), histories = run.page, trained, run.page.histories.values()
     test = corpus.test[:2000] if run.quick else corpus.test
     scores = {
         name: corpus.per_character(kit.stream_loss(kit.fast(run, model), test))
@@ -177,6 +145,27 @@ def compare(
     page.record(validation_loss=scores[ours], recurrent_loss=scores[theirs], bigram_loss=bigram)
 
 
+def what_heads_see(page: kit.Page, model: models.TransformerDecoder, corpus: kit.Corpus) -> None:
+    page.heading("What the heads look at")
+    page.text(
+        """Each row is a position of held-out text, and shows where it looks. Everything above the
+        diagonal is the future, and has weight 0. Look for a head that follows the {} before, and
+        for one that goes back to the start of a word or a line.""",
+        corpus.unit,
+    )
+    model(passage := corpus.test[:20])
+    page.figure(viz.attention_map(model.weights, corpus.vocabulary.decode(passage)), "heads")
+
+
+def writing(
+    run: kit.Run, writer: text.TextWriter, prompt: str, temperature: float, length: int
+) -> None:
+    run.page.heading("Writing, with a key-value cache")
+    sample = writer.write(prompt, min(length, 1000), temperature, run.seed)
+    run.page.sample(sample, f"Temperature {temperature:g}. Try your own beginning with --prompt.")
+    run.page.record(sample=sample)
+
+
 @tr.no_grad()
 def cached_and_not(page: kit.Page, model: models.TransformerDecoder, ids: Array) -> None:
     began, state, cached = time.perf_counter(), None, []
@@ -197,19 +186,10 @@ def cached_and_not(page: kit.Page, model: models.TransformerDecoder, ids: Array)
     page.record(cache_gap=gap)
 
 
-def writer(saved: kit.Saved) -> text.Writer:
-    vocabulary = kit.Vocabulary(saved["vocabulary"])
+def load(saved: kit.Saved) -> text.TextWriter:
     sizes = (saved[key] for key in ("hidden", "heads", "layers", "context"))
-    return text.Writer(saved.load(build(vocabulary, *sizes)), vocabulary, saved["tokens"])
+    model = saved.load(build(saved.vocabulary, *sizes))
+    return text.TextWriter(model, saved.vocabulary, saved["tokens"])
 
 
-def answer(
-    saved: kit.Saved, prompt: str = "", temperature: float = 0.8, length: int = 400, seed: int = 0
-) -> str:
-    return writer(saved).write(prompt, length, temperature, seed)
-
-
-def predict(
-    saved: kit.Saved, lines: list[str], temperature: float = 0.8, length: int = 400, seed: int = 0
-) -> list[str]:
-    return writer(saved).complete(lines, length, temperature, seed)
+answer, predict = text.answer, text.predict

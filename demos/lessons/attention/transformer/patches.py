@@ -4,13 +4,32 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.digit_scenes import jittered
-from tinygrad_rnn.demos.kit import evaluation
+from tinygrad_rnn.demos.kit import Array, evaluation
 from tinygrad_rnn.viz import plots
 
 PATCH, HELD_OUT = 4, 360
+
+
+def fit(
+    run: kit.Training,
+    model: nn.Module,
+    images: Array,
+    digits: Array,
+    split: kit.Split,
+    share: float,
+) -> None:
+    batches = kit.Batches(split.train, 64, run.seed)
+
+    def loss(update: kit.Update) -> tr.Tensor:
+        batch = batches[update.number]
+        return nn.cross_entropy(model(centred(jittered(images[batch], update.rng))), digits[batch])
+
+    x, y = centred(images[split.validation]), digits[split.validation]
+    validation = kit.Validation(lambda: nn.cross_entropy(model(x), y).item(), checks=5)
+    recipe, budget = kit.Recipe(0.003, weight_decay=0.1, fuse=False), kit.Budget(600, 2000, share)
+    kit.train(run, model, loss, recipe, budget, validation, "digits")
 
 
 def section(run: kit.Training, share: float) -> None:
@@ -18,26 +37,7 @@ def section(run: kit.Training, share: float) -> None:
     order = run.rng(1).permutation(len(images))
     test, validation, train = np.split(order, [HELD_OUT, HELD_OUT + 150])
     model = models.PatchClassifier((8, 8), PATCH, 10, 64, 4, 2, hidden_size=128, rng=run.seed)
-    batches = kit.Batches(train, 64, run.seed)
-
-    def loss(update: kit.Update) -> tr.Tensor:
-        batch = batches[update.number]
-        return nn.cross_entropy(model(centred(jittered(images[batch], update.rng))), digits[batch])
-
-    kit.train(
-        run,
-        model,
-        loss,
-        lambda: nn.cross_entropy(model(centred(images[validation])), digits[validation]).item(),
-        updates=600,
-        most_updates=2000,
-        lr=0.003,
-        name="digits",
-        share=share,
-        checks=5,
-        weight_decay=0.1,
-        fuse=False,
-    )
+    fit(run, model, images, digits, kit.Split(train, validation, test), share)
     guesses = model(centred(images[test])).argmax(-1)
     right, received = guesses == digits[test], model.encoder.weights[:, -1].mean((1, 2))
     means = np.array([images[train][digits[train] == digit].mean(0) for digit in range(10)])
@@ -57,26 +57,29 @@ def section(run: kit.Training, share: float) -> None:
     page.record(digit_accuracy=right.mean(), nearest_mean_accuracy=nearest.mean())
 
     shown = evaluation.hits_and_misses(right)
-    figure, axes = plots.figure(2, len(shown), (1.05 * len(shown) + 0.4, 2.6), squeeze=False)
-    for (above, below), i in zip(axes.T, shown, strict=True):
-        above.imshow(images[test[i]], "Greys", extent=(0, 8, 8, 0))
-        for draw_lines in (above.hlines, above.vlines):
-            draw_lines(range(PATCH, 8, PATCH), 0, 8, plots.COLOURS[0], linewidth=0.8)
-        above.set_title(
-            f"✓ {guesses[i]}" if right[i] else f"✗ {guesses[i]}, not {digits[test[i]]}", size=10
-        )
-        below.imshow(
-            received[i].reshape(-1, 8 // PATCH), "Blues", vmin=0, vmax=received[shown].max()
-        )
-    for ax in axes.flat:
-        ax.set(xticks=[], yticks=[])
-        ax.spines[:].set_visible(True)
+    titles = [
+        f"✓ {guesses[i]}" if right[i] else f"✗ {guesses[i]}, not {digits[test[i]]}" for i in shown
+    ]
     page.figure(
-        figure,
+        gallery(images[test[shown]], received[shown], titles),
         "patches",
         "Held-out digits, with any mistakes last. Below each, the mean attention that its patches "
         "receive in the last layer.",
     )
+
+
+def gallery(images: Array, received: Array, titles: list[str]) -> plots.Plot:
+    figure, axes = plots.figure(2, len(images), (1.05 * len(images) + 0.4, 2.6), squeeze=False)
+    for (above, below), image, weights, title in zip(axes.T, images, received, titles, strict=True):
+        above.imshow(image, "Greys", extent=(0, 8, 8, 0))
+        for draw_lines in (above.hlines, above.vlines):
+            draw_lines(range(PATCH, 8, PATCH), 0, 8, plots.COLOURS[0], linewidth=0.8)
+        above.set_title(title, size=10)
+        below.imshow(weights.reshape(-1, 8 // PATCH), "Blues", vmin=0, vmax=received.max())
+    for ax in axes.flat:
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set_visible(True)
+    return figure
 
 
 def centred(images: Array) -> Array:

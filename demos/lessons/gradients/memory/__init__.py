@@ -6,26 +6,17 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.data.memory_tasks import (
-    LENGTH,
-    LETTERS,
-    PLACES,
-    WORD,
-    EveryState,
-    FeedForward,
-    LastState,
-    adding,
-    strings,
-)
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.data.memory_tasks import LENGTH, LETTERS, PLACES, WORD, adding, strings
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.viz import plots
 from tinygrad_rnn.viz.text import number
 
 from .gates import inside_gru, inside_lstm
+from .networks import EveryState, LastState, WholeString
 
 Steps = Annotated[int, kit.option("Length of the adding problem.", min=4, max=1000)]
+EARLY = PLACES // 2  # in training, the word starts at one of this many places
 SOLVED = 0.02  # mean squared error
 
 
@@ -38,32 +29,25 @@ def lesson(run: kit.Training, steps: Steps = 100, hidden: options.Hidden = 32) -
     inside_gru(run, models["gru"], xs[clearest], targets[clearest])
 
 
+def accuracy_by_place(run: kit.Training, name: str, model: nn.Module) -> list[float]:
+    """Train with the word in the early places, then test with it in each place."""
+
+    def loss(update: kit.Update) -> tr.Tensor:
+        xs, labels = strings(update.rng, update.rng.integers(EARLY, size=64))
+        return nn.cross_entropy(model(xs), labels)
+
+    recipe, budget = kit.Recipe(lr=0.01, fuse=False), kit.Budget(600, share=0.05)
+    label = f"“{WORD}”, {name}"
+    kit.train(run, model, loss, recipe, budget, name=f"word-{name.lower()}", label=label)
+    tests = (strings(run.rng(1), np.full(400, place)) for place in range(PLACES))
+    with tr.no_grad():
+        return [np.mean(model(xs).argmax(-1)[:, -1] == labels[:, -1]) for xs, labels in tests]
+
+
 def why_recurrence(run: kit.Training, hidden: int) -> None:
-    page, early = run.page, PLACES // 2
-
-    def accuracy_by_place(name: str, model: nn.Module) -> list[float]:
-        def loss(update: kit.Update) -> tr.Tensor:
-            xs, labels = strings(update.rng, update.rng.integers(early, size=64))
-            return nn.cross_entropy(model(xs), labels)
-
-        label = f"“{WORD}”, {name}"
-        kit.train(
-            run,
-            model,
-            loss,
-            updates=600,
-            lr=0.01,
-            name=f"word-{name.lower()}",
-            label=label,
-            share=0.05,
-            fuse=False,
-        )
-        tests = (strings(run.rng(1), np.full(400, place)) for place in range(PLACES))
-        with tr.no_grad():
-            return [np.mean(model(xs).argmax(-1)[:, -1] == labels[:, -1]) for xs, labels in tests]
-
-    models = {"RNN": EveryState(hidden, run.rng()), "feed-forward": FeedForward(hidden, run.rng())}
-    accuracy = {name: accuracy_by_place(name, model) for name, model in models.items()}
+    page = run.page
+    models = {"RNN": EveryState(hidden, run.rng()), "feed-forward": WholeString(hidden, run.rng())}
+    accuracy = {name: accuracy_by_place(run, name, model) for name, model in models.items()}
 
     page.heading("Why recurrence")
     page.text(
@@ -75,62 +59,58 @@ def why_recurrence(run: kit.Training, hidden: int) -> None:
         length=LENGTH,
         letters=LETTERS,
         word=WORD,
-        early=early,
+        early=EARLY,
     )
     figure, ax = plots.figure()
-    ax.axvspan(0.5, early + 0.5, color="#eef1f5", label="seen in training")
+    ax.axvspan(0.5, EARLY + 0.5, color="#eef1f5", label="seen in training")
     for name, scores in accuracy.items():
         ax.plot(range(1, PLACES + 1), 100 * np.array(scores), marker="o", label=name)
     ax.set(xlabel=f"where “{WORD}” starts", ylabel="final answers right, %", ylim=(40, 103))
     ax.legend(loc="lower left")
     page.figure(figure, "positions", "New strings, half of them with the word. Guessing gets 50%.")
-    late = {name: float(np.mean(scores[early:])) for name, scores in accuracy.items()}
+    late = {name: float(np.mean(scores[EARLY:])) for name, scores in accuracy.items()}
     page.scores("Accuracy where the word was never seen in training", late, ".1%")
     page.record(
-        early_accuracy={name: np.mean(scores[:early]) for name, scores in accuracy.items()},
+        early_accuracy={name: np.mean(scores[:EARLY]) for name, scores in accuracy.items()},
         late_accuracy_rnn=late["RNN"],
         late_accuracy_feed_forward=late["feed-forward"],
     )
 
 
-def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]:
-    page, count = run.page, 100 if run.quick else 2000
-    validation, test = adding(run.rng(2), count // 5, steps), adding(run.rng(3), count, steps)
+def error(model: LastState, xs: Array, targets: Array) -> tr.Tensor:
+    return nn.mse(model(xs), targets).named("L")
 
-    def error(model: LastState, xs: Array, targets: Array) -> tr.Tensor:
-        return nn.mse(model(xs), targets).named("L")
 
-    def fit(name: str, model: LastState) -> kit.History:
-        return kit.train(
-            run,
-            model,
-            loss=lambda update: error(model, *adding(update.rng, 32, steps)),
-            validate=lambda: error(model, *validation).item(),
-            updates=2000,
-            lr=0.01,
-            name=name,
-            label=name.upper(),
-            share=0.3,
-            checks=40,
-            patience=None,  # the error stays flat for a long time before it falls
-            good_enough=SOLVED / 10,
-        )
+def fit(run: kit.Training, name: str, model: LastState, steps: int) -> None:
+    def loss(update: kit.Update) -> tr.Tensor:
+        return error(model, *adding(update.rng, 32, steps))
 
-    def flows() -> dict[str, Array]:
-        """The gradient that reaches each state, as a part of the last state's."""
-        few = test[0][:16], test[1][:16]
-        norms = {
-            name: plots.gradient_norms(error(model, *few), "C" if name == "lstm" else "h")
-            for name, model in models.items()
-        }
-        return {name.upper(): each / (each[-1] or 1) for name, each in norms.items()}
+    held_out = adding(run.rng(2), 20 if run.quick else 400, steps)
+    # No patience: the error stays flat for a long time before it falls.
+    validation = kit.Validation(
+        lambda: error(model, *held_out).item(), checks=40, patience=None, good_enough=SOLVED / 10
+    )
+    recipe, budget = kit.Recipe(lr=0.01), kit.Budget(2000, share=0.3)
+    kit.train(run, model, loss, recipe, budget, validation, name, name.upper())
 
-    models = {
-        name: LastState(kit.CELLS[name](2, hidden, rng=run.rng()), run.rng(4))
-        for name in ("rnn", "lstm", "gru")
+
+def flows(models: dict[str, LastState], xs: Array, targets: Array) -> dict[str, Array]:
+    """The gradient that reaches each state, as a part of the last state's."""
+    norms = {
+        name: plots.gradient_norms(error(model, xs, targets), "C" if name == "lstm" else "h")
+        for name, model in models.items()
     }
-    before = flows()
-    histories = [fit(name, model) for name, model in models.items()]
+    return {name.upper(): each / (each[-1] or 1) for name, each in norms.items()}
+
+
+def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]:
+    page, test = run.page, adding(run.rng(3), 100 if run.quick else 2000, steps)
+    cells = {name: cell(2, hidden, rng=run.rng()) for name, cell in kit.CELLS.items()}
+    models = {name: LastState(cell, run.rng(4)) for name, cell in cells.items()}
+    few = test[0][:16], test[1][:16]
+    before = flows(models, *few)
+    for name, model in models.items():
+        fit(run, name, model, steps)
     with tr.no_grad():
         errors = {name: error(model, *test).item() for name, model in models.items()}
     guessing = float(np.mean((test[1] - 1) ** 2))
@@ -143,6 +123,19 @@ def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]
         the same training.""",
         *(steps, steps - 1, hidden),
     )
+    show_errors(page, errors, guessing)
+    caption = "A model stops training once it is well past solving the task."
+    page.learning_curve(*models, loss="mean squared error", log=True, caption=caption)
+    show_flows(page, before, flows(models, *few))
+    page.record(
+        **{f"{name}_mse": score for name, score in errors.items()},
+        baseline_mse=guessing,
+        steps=steps,
+    )
+    return models
+
+
+def show_errors(page: kit.Page, errors: dict[str, float], guessing: float) -> None:
     scores = {name.upper(): errors[name] for name in sorted(errors, key=errors.__getitem__)}
     page.scores(
         "Mean squared error on new sequences (lower is better)",
@@ -153,18 +146,6 @@ def long_gap(run: kit.Training, steps: int, hidden: int) -> dict[str, LastState]
     page.text("Below {}, which counts as solved: {}.", SOLVED, ", ".join(solved) or "none of them")
     if not {"LSTM", "GRU"} <= set(solved):
         page.text("A gated cell has not got there, so what follows is rough. Try more `--updates`.")
-    page.figure(
-        kit.learning_curve(*histories, loss="mean squared error", log=True),
-        "learning-curve",
-        "A model stops training once it is well past solving the task.",
-    )
-    show_flows(page, before, flows())
-    page.record(
-        **{f"{name}_mse": score for name, score in errors.items()},
-        baseline_mse=guessing,
-        steps=steps,
-    )
-    return models
 
 
 def show_flows(page: kit.Page, before: dict[str, Array], after: dict[str, Array]) -> None:

@@ -6,13 +6,13 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.data.memory_tasks import LastState
+from tinygrad_rnn.demos.kit import Array
 from tinygrad_rnn.viz import plots
 from tinygrad_rnn.viz.text import number
 
 from ..unroll import EQUATIONS
+from .networks import LastState
 
 
 def inside_lstm(run: kit.Run, model: LastState, xs: Array, target: Array) -> None:

@@ -7,17 +7,17 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import options
+from tinygrad_rnn.demos.data.characters import MOST_STEPS, choose_text, read
+from tinygrad_rnn.demos.kit import Array, options
 from tinygrad_rnn.viz.text import quoted, subscript
 
-from .model import MOST_STEPS, Hidden, NextCharacter, Updates, choose_text, read, train
+from .model import Hidden, NextCharacter, Updates, train
 
 MOST_ROWS, MOST_COLUMNS = 8, 6  # steps in a table
 
-Entry = tuple[int, ...]
+Index = tuple[int, ...]
 Steps = Annotated[
     int | None,
     kit.option("Steps to unroll.", min=1, max=MOST_STEPS, show_default="4, or all of --text"),
@@ -57,11 +57,23 @@ def lesson(
     corpus, vocabulary = read(data, also=text)
     ids = vocabulary.encode(text)
     model = NextCharacter(cell, len(vocabulary), hidden, run.seed)
-    history = train(run, model, vocabulary.encode(corpus), updates).summary()
+    train(run, model, vocabulary.encode(corpus), updates)
 
     L, _ = model(ids)  # every picture and table below comes from this one graph
-    player = viz.animate(L, inputs=text[:-1], targets=text[1:], title=f"{cell.upper()} on “{text}”")
+    folded = show_player(page, L, cell, text)
+    show_training(page, hidden, data, text, corpus)
+    show_loop(page, cell, folded)
+    show_unrolled(page, L, text)
+    show_losses(page, L, text, vocabulary)
+    show_meetings(page, L)
+    show_shares(page, model, L, ids)
+    show_check(page, model, L, ids)
+    try_next(page)
+    page.record(cell=cell, text=text, steps=len(text) - 1)
 
+
+def show_player(page: kit.Page, L: tr.Tensor, cell: str, text: str) -> viz.Figure | None:
+    player = viz.animate(L, inputs=text[:-1], targets=text[1:], title=f"{cell.upper()} on “{text}”")
     page.text(
         """This small {} reads “{}” one character at a time, and at each step it predicts the next.
         Press **Play**: its loop unrolls, the values flow forward, and the gradients flow back. Step
@@ -69,32 +81,22 @@ def lesson(
         *(cell.upper(), text),
     )
     page.player(player)
+    return player.folded
+
+
+def show_training(page: kit.Page, hidden: int, data: options.File, text: str, corpus: str) -> None:
+    summary = page.histories["model"].summary()
     page.text(
         """The network is real. It has {} hidden units, and was just trained for {:,} updates on {},
         while its loss went from {:.2f} to {:.2f} nats a character. What you see is the gradient
         that “{}” would give it next.""",
-        *(hidden, history["updates"], data.name if data else kit.datasets.ENGLISH_CREDIT),
-        *(history["first_loss"], history["last_loss"], text),
+        *(hidden, summary["updates"], data.name if data else kit.datasets.ENGLISH_CREDIT),
+        *(summary["first_loss"], summary["last_loss"], text),
     )
     if unseen := sorted(set(text) - set(corpus)):
         remark = f"Training never met {', '.join(map(quoted, unseen))}, so expect high losses."
         page.text("{}", remark)
         kit.say(remark)
-
-    show_loop(page, cell, player.folded)
-    show_unrolled(page, L, text)
-    show_losses(page, L, text, vocabulary)
-    show_meetings(page, L)
-    show_shares(page, model, L, ids)
-    show_check(page, model, L, ids)
-
-    page.heading("Try next")
-    page.sample(
-        "tinygrad-rnn unroll --cell lstm --steps 3\n"
-        'tinygrad-rnn unroll --text "backprop" --data my-book.txt\n'
-        "tinygrad-rnn truncate"
-    )
-    page.record(cell=cell, text=text, steps=len(text) - 1)
 
 
 def show_loop(page: kit.Page, cell: str, picture: viz.Figure | None) -> None:
@@ -216,6 +218,15 @@ def show_check(page: kit.Page, model: NextCharacter, L: tr.Tensor, ids: Array) -
     page.record(finite_difference_error=gap)
 
 
+def try_next(page: kit.Page) -> None:
+    page.heading("Try next")
+    page.sample(
+        "tinygrad-rnn unroll --cell lstm --steps 3\n"
+        'tinygrad-rnn unroll --text "backprop" --data my-book.txt\n'
+        "tinygrad-rnn truncate"
+    )
+
+
 def meeting_gradients(L: tr.Tensor) -> list[list[float]]:
     """For each state, the norms of its gradient from its own loss, from later ones, and in all."""
     states, losses, rows = tr.history(L, "h"), tr.history(L, "L"), []
@@ -227,7 +238,7 @@ def meeting_gradients(L: tr.Tensor) -> list[list[float]]:
 
 def steepest_entries(
     model: NextCharacter, L: tr.Tensor
-) -> Iterator[tuple[tr.Tensor, Array, Entry]]:
+) -> Iterator[tuple[tr.Tensor, Array, Index]]:
     """Each weight, its gradient, and where that is largest."""
     for w, gradient in zip(model.parameters(), tr.grad(L, model.parameters()), strict=True):
         entry = np.unravel_index(np.abs(gradient.value).argmax(), w.shape)
@@ -235,7 +246,7 @@ def steepest_entries(
 
 
 def measured_slope(
-    model: NextCharacter, ids: Array, w: tr.Tensor, entry: Entry, eps: float = 1e-5
+    model: NextCharacter, ids: Array, w: tr.Tensor, entry: Index, eps: float = 1e-5
 ) -> float:
     centre, ends = w.value, []
     for nudge in (eps, -eps):

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data import digit_scenes
 from tinygrad_rnn.demos.data.digit_scenes import FRAME, MAX_FRAMES, MOVES
-from tinygrad_rnn.demos.kit import evaluation, options
+from tinygrad_rnn.demos.kit import Array, evaluation, options
 from tinygrad_rnn.viz import plots
 
 from . import tagging
@@ -42,8 +41,17 @@ def build(cell: str, hidden: int, seed: int = 0) -> models.SequenceTagger:
 
 def one_at_a_time(model: models.SequenceTagger, clips: Array) -> tr.Tensor:
     """The same model with no memory: every frame is a clip of its own."""
-    y: tr.Tensor = model(clips.reshape(-1, 1, FRAME, FRAME))
-    return y.reshape(*clips.shape[:2], -1)
+    return model(clips.reshape(-1, 1, FRAME, FRAME)).reshape(*clips.shape[:2], -1)
+
+
+class Clips:
+    """The digits are split before the clips are made, so none is in two parts."""
+
+    def __init__(self, run: kit.Run) -> None:
+        (digits, _), count = kit.datasets.digits(), 50 if run.quick else 500
+        self.digits, validation, test = (digits[i] for i in kit.split(range(len(digits)), run.seed))
+        self.validation = digit_scenes.clips(validation, count // 2, FRAMES, run.rng(1))
+        self.held_out, self.truth = digit_scenes.clips(test, count, FRAMES, run.rng(2))
 
 
 def lesson(
@@ -55,43 +63,36 @@ def lesson(
     hidden: options.Hidden = 96,
 ) -> None:
     if data:
-        return tagging.lesson(run, data, test, tag_column, cell, hidden)
+        return tagging.lesson(run, tagging.Sentences(run, data, test, tag_column), cell, hidden)
     if test:
         raise kit.UserError("--test scores a model of your own tags. Give those with --data.")
-    page, (digits, _) = run.page, kit.datasets.digits()
-    split = kit.split(range(len(digits)), run.seed)
-    count = 50 if run.quick else 500
-    validation = digit_scenes.clips(digits[split.validation], count // 2, FRAMES, run.rng(1))
-    clips, truth = digit_scenes.clips(digits[split.test], count, FRAMES, run.rng(2))
+    page, clips = run.page, Clips(run)
     model, forgetful = build(cell, hidden, run.seed), build(cell, hidden, run.seed)
+    fit(run, model, clips, cell.upper())
+    fit(run, forgetful, clips, "One frame", memory=False)
+    with tr.no_grad():
+        guesses = model(clips.held_out).argmax(-1)
+        blind = one_at_a_time(forgetful, clips.held_out).argmax(-1)
+    introduce(page, model, clips.held_out, clips.truth)
+    with_and_without(page, clips, guesses, blind, cell.upper())
+    frame_by_frame(page, clips.held_out, clips.truth, guesses)
 
-    def train(model: models.SequenceTagger, name: str | None, label: str) -> kit.History:
-        def logits(clips: Array) -> tr.Tensor:
-            return one_at_a_time(model, clips) if model is forgetful else model(clips)
 
-        def loss(update: kit.Update) -> tr.Tensor:
-            clips, labels = digit_scenes.clips(digits[split.train], 32, FRAMES, update.rng)
-            return nn.cross_entropy(logits(clips), labels)
+def fit(
+    run: kit.Training, model: models.SequenceTagger, data: Clips, label: str, memory: bool = True
+) -> None:
+    def loss_on(clips: Array, labels: Array) -> tr.Tensor:
+        return nn.cross_entropy(model(clips) if memory else one_at_a_time(model, clips), labels)
 
-        def validate() -> float:
-            return float(nn.cross_entropy(logits(validation[0]), validation[1]))
+    def loss(update: kit.Update) -> tr.Tensor:
+        return loss_on(*digit_scenes.clips(data.digits, 32, FRAMES, update.rng))
 
-        return kit.train(
-            run,
-            model,
-            loss,
-            validate,
-            updates=1200,
-            lr=0.008,
-            name=name,
-            label=label,
-            share=0.5,
-            most_updates=5000,
-            patience=None,
-        )
+    budget, name = kit.Budget(1200, most=5000, share=0.5), None if memory else "one-frame"
+    validation = kit.Validation(lambda: loss_on(*data.validation).item(), patience=None)
+    kit.train(run, model, loss, kit.Recipe(lr=0.008), budget, validation, name, label)
 
-    histories = train(model, None, cell.upper()), train(forgetful, "one-frame", "One frame")
 
+def introduce(page: kit.Page, model: models.SequenceTagger, clips: Array, truth: Array) -> None:
     page.text(
         """Many inputs, and an output for each. A digit moves about, turns and rests, and every
         frame is to be labelled with the way it *last moved*. The edges wrap round, so a single
@@ -111,35 +112,38 @@ def lesson(
         "Each step has its own loss. The state runs one way, so the model can label a live stream.",
     )
 
+
+def with_and_without(page: kit.Page, data: Clips, guesses: Array, blind: Array, cell: str) -> None:
+    truth = data.truth
     page.heading("With memory, and without")
-    with tr.no_grad():
-        guesses, blind = model(clips).argmax(-1), one_at_a_time(forgetful, clips).argmax(-1)
-    right, resting = guesses == truth, ~np.diff(clips, axis=1).any((2, 3))
-    commonest = np.mean(truth == np.bincount(validation[1].ravel()).argmax())
+    right, resting = guesses == truth, ~np.diff(data.held_out, axis=1).any((2, 3))
+    commonest = np.mean(truth == np.bincount(data.validation[1].ravel()).argmax())
     page.text(
         """The rival is the same network, trained on the same clips, but shown each frame alone. The
         score comes from {} clips of digit images that neither has seen. In frames where the digit
         rests, and only memory can tell, the {} gets {:.1%} right.""",
-        *(count, cell.upper(), right[:, 1:][resting].mean()),
+        *(len(truth), cell, right[:, 1:][resting].mean()),
     )
-    scores = {cell.upper(): right.mean(), "One frame at a time": np.mean(blind == truth)}
+    scores = {cell: right.mean(), "One frame at a time": np.mean(blind == truth)}
     page.scores("Held-out frames right", scores | {"Always the commonest label": commonest}, ".1%")
-    page.figure(kit.learning_curve(*histories), "learning-curve")
+    page.learning_curve()
     page.record(
         accuracy=right.mean(),
         one_frame_accuracy=np.mean(blind == truth),
         majority_accuracy=commonest,
     )
 
+
+def frame_by_frame(page: kit.Page, clips: Array, truth: Array, guesses: Array) -> None:
     page.heading("Frame by frame")
-    shown = evaluation.hits_and_misses(right.all(1), hits=2, misses=2)
+    shown = evaluation.hits_and_misses((guesses == truth).all(1), hits=2, misses=2)
     page.figure(
         film(clips[shown], truth[shown], guesses[shown]),
         "clips",
         "Held-out clips, with the model's label under each frame. A cross marks a mistake, and "
         "the true label follows. Clips with mistakes come last.",
     )
-    digit_scenes.write_frames(run.out / "clip.tiff", clips[0])
+    digit_scenes.write_frames(page.out / "clip.tiff", clips[0])
     page.text(
         """To label clips of your own, list their files, one a line, and give the list to
         `--predict`. [clip.tiff](clip.tiff) is an example, with a page for each frame. The same

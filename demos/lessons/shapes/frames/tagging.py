@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from markupsafe import Markup
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import evaluation
+from tinygrad_rnn.demos.kit import Array, evaluation, options
 
 MAX_TOKENS = 1000
 MAX_TAGS = 1000
@@ -45,87 +43,95 @@ def build(cell: str, size: int, tags: int, hidden: int, seed: int = 0) -> models
 
 
 def tag(model: models.SequenceTagger, sentences: Sequence[Array]) -> list[Array]:
-    padded = evaluation.each(lambda x, n: model(x, n).argmax(-1), sentences)
-    return [row[: len(sentence)] for row, sentence in zip(padded, sentences, strict=True)]
+    return evaluation.each_token(lambda x, n: model(x, n).argmax(-1), sentences)
 
 
-def lesson(
-    run: kit.Training,
-    data: list[Path],
-    test: list[Path] | None,
-    column: int | None,
-    cell: str,
-    hidden: int,
-) -> None:
-    page, own = run.page, kit.read_tagged(data, column=column)
-    given = kit.read_tagged(test, [name for _, row in own for name in row], column) if test else []
-    sentences, tags = zip(*own, *given, strict=True)
-    kit.check_lengths(sentences, MAX_TOKENS, "sentence")
-    keys = [tuple(sentence) for sentence in sentences]
-    split = kit.split(keys, run.seed, len(given), most=100 if run.quick else 1000)
-    number = {name: i for i, name in enumerate(sorted({name for row in tags for name in row}))}
-    if len(number) > MAX_TAGS:
-        raise kit.UserError(
-            f"The data has {len(number):,} different tags, and the limit is {MAX_TAGS:,}. Check "
-            "that each line has the token first and its tag after it."
-        )
-    names, y = list(number), [np.array([number[name] for name in row]) for row in tags]
-    seen = (features(token) for i in split.train for token in sentences[i])
-    vocabulary = kit.Vocabulary.build(seen, min_count=2, max_size=30_000)
-    ids = [encode(sentence, vocabulary) for sentence in sentences]
-    lengths = np.array([len(sentence) for sentence in sentences])
+class Sentences(kit.Texts):
+    def __init__(
+        self, run: kit.Run, data: list[Path], test: options.Test, column: int | None
+    ) -> None:
+        own = kit.read_tagged(data, column=column)
+        given = kit.read_tagged(test, [t for _, row in own for t in row], column) if test else []
+        self.source, self.own_count = kit.names_of(data), len(own)
+        self.pieces, self.tags = zip(*own, *given, strict=True)
+        kit.check_lengths(self.pieces, MAX_TOKENS, "sentence")
+        keys = [tuple(sentence) for sentence in self.pieces]
+        self.split = kit.split(keys, run.seed, len(given), most=100 if run.quick else 1000)
+        self.names = sorted({name for row in self.tags for name in row})
+        if len(self.names) > MAX_TAGS:
+            raise kit.UserError(
+                f"The data has {len(self.names):,} different tags, and the limit is {MAX_TAGS:,}. "
+                "Check that each line has the token first and its tag after it."
+            )
+        number = {name: i for i, name in enumerate(self.names)}
+        self.y = [np.array([number[name] for name in row]) for row in self.tags]
+        seen = (features(token) for i in self.split.train for token in self.pieces[i])
+        self.vocabulary = kit.Vocabulary.build(seen, min_count=2, max_size=30_000)
+        super().__init__([encode(sentence, self.vocabulary) for sentence in self.pieces], "words")
 
-    model = build(cell, len(vocabulary), len(names), hidden, run.seed)
-    run.keep(vocabulary=vocabulary.tokens, tags=names)
-    batches = kit.Batches(split.train, 8 if len(ids) < 1000 else 32, run.seed, lengths)
+    def truth(self, indices: Array) -> Array:
+        """The tags of these sentences, end to end."""
+        return np.concatenate([self.y[i] for i in indices])
+
+
+def lesson(run: kit.Training, data: Sentences, cell: str, hidden: int) -> None:
+    model = build(cell, len(data.vocabulary), len(data.names), hidden, run.seed)
+    fit(run, model, data, cell)
+    answers = tag(model, data.ids_of(data.split.test))
+    introduce(run.page, model, data, cell)
+    with_and_without(run.page, np.concatenate(answers), data, cell)
+    word_by_word(run.page, answers, data)
+
+
+def fit(run: kit.Training, model: models.SequenceTagger, data: Sentences, cell: str) -> None:
+    split, y = data.split, data.y
+    run.keep(vocabulary=data.vocabulary.tokens, tags=data.names)
+    batches = kit.Batches(split.train, 8 if len(y) < 1000 else 32, run.seed, data.lengths)
 
     def loss(update: kit.Update) -> tr.Tensor:
         batch = batches[update.number]
-        (x, n), (targets, _) = kit.pad([ids[i] for i in batch]), kit.pad([y[i] for i in batch], -1)
+        (x, n), (targets, _) = kit.pad(data.ids_of(batch)), kit.pad([y[i] for i in batch], -1)
         return nn.cross_entropy(model(x, n), targets, mask=targets >= 0)
 
     def validate() -> float:
-        guesses = np.concatenate(tag(model, [ids[i] for i in split.validation]))
-        return float(np.mean(guesses != np.concatenate([y[i] for i in split.validation])))
+        guesses = np.concatenate(tag(model, data.ids_of(split.validation)))
+        return float(np.mean(guesses != data.truth(split.validation)))
 
-    affordable = int(1.5e6 / (batches.size * lengths[split.train].mean()))
-    history = kit.train(
-        run,
-        model,
-        loss,
-        validate,
-        updates=batches.updates_for(10, least=min(300, affordable), most=min(3000, affordable)),
-        most_updates=batches.updates_for(20, least=300, most=10**9),
-        lr=0.003 if cell == "rnn" else 0.006,
-        checks=12,
-    )
+    affordable = int(1.5e6 / (batches.size * data.lengths[split.train].mean()))
+    updates = min(batches.updates_for(10, least=300), affordable, 3000)
+    budget = kit.Budget(updates, most=batches.updates_for(20, least=300))
+    recipe = kit.Recipe(lr=0.003 if cell == "rnn" else 0.006)
+    kit.train(run, model, loss, recipe, budget, kit.Validation(validate, checks=12))
 
+
+def introduce(page: kit.Page, model: models.SequenceTagger, data: Sentences, cell: str) -> None:
     page.text(
         """Many inputs, and an output for each: every token of a sentence gets one of {} tags. The
         same word can take different tags, so its neighbours must decide. A sentence is there whole,
         unlike a live video, so one {} reads it forwards and another backwards. A token's input is a
         sum of learned vectors: for the word, its first and last letters, and its capitals. The data
         is {}: {:,} sentences.""",
-        *(len(names), cell.upper(), ", ".join(path.name for path in data), len(own)),
+        *(len(data.names), cell.upper(), data.source, data.own_count),
     )
     page.equations("y_t = W_hy·[forward h_t, backward h_t] + c      L = L_1 + … + L_T")
-    short = min(split.test, key=lambda i: abs(lengths[i] - 4))
-    L = nn.cross_entropy(model(ids[short][None, :4]), y[short][None, :4], reduction="sum")
+    i = data.short_example()
+    L = nn.cross_entropy(model(data.ids[i][None, :4]), data.y[i][None, :4], reduction="sum")
     page.figure(
-        viz.draw(L.named("L"), "cells", inputs=sentences[short][:4], targets=tags[short][:4]),
+        viz.draw(L.named("L"), "cells", inputs=data.pieces[i][:4], targets=data.tags[i][:4]),
         "graph",
         "Each step has its own loss, and its gradient flows both ways along the sentence.",
     )
 
+
+def with_and_without(page: kit.Page, guesses: Array, data: Sentences, cell: str) -> None:
     page.heading("With context, and without")
-    answers = tag(model, [ids[i] for i in split.test])
-    guesses, truth = np.concatenate(answers), np.concatenate([y[i] for i in split.test])
+    split, truth = data.split, data.truth(data.split.test)
     usage: dict[str, Counter[int]] = defaultdict(Counter)
     for i in split.train:
-        for token, label in zip(sentences[i], y[i].tolist(), strict=True):
+        for token, label in zip(data.pieces[i], data.y[i].tolist(), strict=True):
             usage[token][label] += 1
-    tokens = [token for i in split.test for token in sentences[i]]
-    commonest = np.bincount(np.concatenate([y[i] for i in split.train])).argmax()
+    tokens = [token for i in split.test for token in data.pieces[i]]
+    commonest = np.bincount(data.truth(split.train)).argmax()
     usual = np.array([usage[t].most_common(1)[0][0] if t in usage else commonest for t in tokens])
     right, baseline = guesses == truth, usual == truth
     page.text(
@@ -136,12 +142,8 @@ def lesson(
     )
     scores = {cell.upper(): right.mean(), "Each token's commonest tag": baseline.mean()}
     page.scores("Held-out tokens right", scores, ".1%")
-    known_tags = np.array([len(usage.get(token, ())) for token in tokens])
-    kinds = {
-        "Had one tag": known_tags == 1,
-        "Had several": known_tags > 1,
-        "Unseen": known_tags == 0,
-    }
+    seen = np.array([len(usage.get(token, ())) for token in tokens])  # different tags
+    kinds = {"Had one tag": seen == 1, "Had several": seen > 1, "Unseen": seen == 0}
     page.table(
         ["In training, the token", "Tokens", *scores],
         [
@@ -150,21 +152,24 @@ def lesson(
             if these.any()
         ],
     )
-    page.figure(kit.learning_curve(history, validation="validation: share wrong"), "learning-curve")
-    page.record(accuracy=right.mean(), most_frequent_tag_accuracy=baseline.mean(), tags=names)
+    page.learning_curve(validation="validation: share wrong")
+    page.record(accuracy=right.mean(), most_frequent_tag_accuracy=baseline.mean(), tags=data.names)
 
+
+def word_by_word(page: kit.Page, answers: list[Array], data: Sentences) -> None:
+    test, tags = data.split.test, data.tags
     page.heading("Word by word")
-    perfect = [(answer == y[i]).all() for answer, i in zip(answers, split.test, strict=True)]
-    order = np.argsort(np.abs(lengths[split.test] - 10) > 5, kind="stable")
+    perfect = [(answer == data.y[i]).all() for answer, i in zip(answers, test, strict=True)]
+    order = np.argsort(np.abs(data.lengths[test] - 10) > 5, kind="stable")
     for n in order[evaluation.hits_and_misses(np.array(perfect)[order], hits=2, misses=3)]:
-        i, said = split.test[n], [names[guess] for guess in answers[n][:30]]
-        marks: list[Markup] = [kit.mark(a, a == b) for a, b in zip(said, tags[i], strict=False)]
-        page.table(["", *sentences[i][:30]], [["Tag", *tags[i][:30]], ["Model", *marks]])
+        i, said = test[n], [data.names[guess] for guess in answers[n][:30]]
+        marks = [kit.mark(a, a == b) for a, b in zip(said, tags[i], strict=False)]
+        page.table(["", *data.pieces[i][:30]], [["Tag", *tags[i][:30]], ["Model", *marks]])
     page.text("For `--predict`, put a sentence on each line, with spaces between its tokens.")
 
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
-    vocabulary, names = kit.Vocabulary(saved["vocabulary"]), saved["tags"]
+    vocabulary, names = saved.vocabulary, saved["tags"]
     model = saved.load(build(saved["cell"], len(vocabulary), len(names), saved["hidden"]))
     sentences = [line.split() for line in lines]
     kit.check_lengths(sentences, MAX_TOKENS, "line")

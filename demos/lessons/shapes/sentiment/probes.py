@@ -6,8 +6,8 @@ import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
-from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import Array
 from tinygrad_rnn.viz import plots
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from lesson_runner import check_page, lesson_error, run_lesson
 
-from tinygrad_rnn.demos.lessons.shapes import forecast
+from tinygrad_rnn.demos.data.forecasting import find_season
 
 SMALL = ["--no-fuse", "--hidden", 8, "--updates", 60]
 STEPS = np.arange(400)
@@ -63,4 +63,4 @@ def test_too_short_a_series(capsys, tmp_path):
     ],
 )
 def test_finding_the_season(values, season):
-    assert forecast.find_season(values) == season
+    assert find_season(values) == season

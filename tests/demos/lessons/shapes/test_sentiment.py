@@ -4,7 +4,6 @@ from lesson_runner import check_page, lesson_error, run_lesson
 from shape_files import predictions, reviews, write
 
 from tinygrad_rnn import models
-from tinygrad_rnn.demos.kit import evaluation
 from tinygrad_rnn.demos.lessons.shapes import sentiment
 from tinygrad_rnn.demos.lessons.shapes.sentiment import probes
 
@@ -69,13 +68,3 @@ def test_the_shortcut_for_zeroing_a_unit_equals_zeroing_it():
     assert accuracy.tolist() == [
         np.mean(head(states * m).argmax(-1) == truth) for m in 1 - np.eye(4)
     ]
-
-
-def test_each_keeps_the_order_of_the_sequences():
-    sequences = [np.arange(n) for n in np.random.default_rng(0).integers(0, 30, 100)]
-    sums = evaluation.each(lambda x, lengths: x.sum(1) + lengths, sequences, steps=100)
-    assert sums == [s.sum() + len(s) for s in sequences]
-
-
-def test_the_range_of_an_accuracy_is_wilsons():
-    assert evaluation.chance_range([True] * 8 + [False] * 2) == "49.0% to 94.3%"

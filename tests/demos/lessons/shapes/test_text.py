@@ -61,8 +61,8 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     whole = run_lesson("text", tmp_path / "whole", *options)
     code = (
         "from tinygrad_rnn.demos import cli\n"
-        "from tinygrad_rnn.demos.training import trainer\n"
-        "trainer.SECONDS_BETWEEN_CHECKPOINTS = 0\n"
+        "from tinygrad_rnn.demos.training import learner\n"
+        "learner.SECONDS_BETWEEN_CHECKPOINTS = 0\n"
         "cli.main()"
     )
     path = tmp_path / "checkpoint.safetensors"

@@ -19,6 +19,8 @@ BLOWN_UP = 100  # times the first loss
 
 @dataclass
 class History:
+    """The losses and validation scores of one model's training."""
+
     name: str
     losses: list[float] = field(default_factory=list)  # one per update
     checks: list[tuple[int, float]] = field(default_factory=list)  # (updates, validation score)

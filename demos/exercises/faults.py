@@ -1,25 +1,13 @@
-"""What the checks are made of: small inputs, finite differences, and faults that know a node."""
+"""Compares an answer with the right one, and raises a fault that knows its node."""
 
 import reprlib
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
-
-Case = dict[str, Any]
-
-
-class Part(NamedTuple):
-    """`test(answer, **case)` raises Fault if the answer is wrong for a case drawn from `cases`."""
-
-    title: str
-    cases: st.SearchStrategy[Case]
-    test: Callable[..., None]
 
 
 class Fault(Exception):
@@ -28,30 +16,6 @@ class Fault(Exception):
     def __init__(self, message: str, root: Tensor | None = None, node: Tensor | None = None):
         super().__init__(message)
         self.root, self.node = root, node
-
-
-# Halves are easy to work through by hand, and too small to saturate tanh.
-number = st.integers(-4, 4).map(lambda n: n / 2)
-
-
-@st.composite
-def sized(
-    draw: st.DrawFn, /, shapes: Callable[..., Mapping[str, tuple[int, ...]]], **largest: int
-) -> Case:
-    """Arrays with the shapes `shapes(**sizes)`, for random sizes from 1 up to the largest.
-
-    Each is cut from a full-size array, so that its numbers stay put while the sizes shrink.
-    """
-    sizes = {name: draw(st.integers(1, most)) for name, most in largest.items()}
-    case, full = {}, shapes(**largest)
-    for name, shape in shapes(**sizes).items():
-        array = draw(arrays(np.float64, full[name], elements=number, fill=st.nothing()))
-        case[name] = array[tuple(map(slice, shape))]
-    return case
-
-
-def leaves(**values: Any) -> dict[str, Tensor]:
-    return {name: Tensor(value, requires_grad=True, name=name) for name, value in values.items()}
 
 
 def finite_differences(f: Callable[[Array], Any], x: Any, eps: float = 1e-6) -> Array:

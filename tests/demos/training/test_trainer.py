@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn
+from tinygrad_rnn import models, nn, optim
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.training import trainer
+from tinygrad_rnn.demos.training import learner, trainer
 from tinygrad_rnn.demos.training.checkpoints import Checkpoints
+
+RECIPE = kit.Recipe(lr=3e-3)
 
 
 def start(out, resume=False, **options):
@@ -19,7 +21,7 @@ def start(out, resume=False, **options):
     return kit.Training(out, page, fuse=False, checkpoints=checkpoints, **options)
 
 
-def fit(run, at_update=lambda number: None, **settings):
+def fit(run, at_update=lambda number: None, name=None, most=None, **stopping):
     """Training with all that a checkpoint must hold: dropout, a carried state and an average."""
     model = models.LanguageModel(nn.LSTMCell, 4, 5, 3, dropout=0.2, rng=0)
 
@@ -32,8 +34,24 @@ def fit(run, at_update=lambda number: None, **settings):
     def validate():
         return kit.stream_loss(model, np.arange(5) % 4)
 
-    settings = {"updates": 30, "lr": 0.05, "average": 0.9} | settings
-    return model, kit.train(run, model, loss, validate, **settings)
+    recipe, validation = kit.Recipe(lr=0.05, average=0.9), kit.Validation(validate, **stopping)
+    return model, kit.train(run, model, loss, recipe, kit.Budget(30, most), validation, name)
+
+
+def test_an_update_clips_a_fresh_gradient_and_steps():
+    w = nn.Parameter([0.0, 0.0])
+    optimiser = optim.SGD([w], lr=1)
+    for slope in ([30.0, 40.0], [0.1, 0.0]):
+        trainer.update_weights(lambda slope=slope: (w * slope).sum(), optimiser)
+    np.testing.assert_allclose(w.value, [-0.7, -0.8], rtol=1e-5)
+
+
+def test_the_weights_move_only_by_the_plain_update(tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "update_weights", lambda loss, optimiser: loss())
+    model = nn.Linear(1, 1, rng=0)
+    before = model.state_dict()
+    kit.train(start(tmp_path), model, lambda _: model([1.0]).sum(), RECIPE, kit.Budget(3))
+    np.testing.assert_equal(model.state_dict(), before)
 
 
 class Killed(BaseException):
@@ -51,7 +69,7 @@ def kill():
 def test_resuming_gives_exactly_the_unbroken_result(tmp_path, monkeypatch, stop, error):
     whole, history = fit(start(tmp_path / "whole"))
     if stop is kill:  # Ctrl-C must save by itself
-        monkeypatch.setattr(trainer, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+        monkeypatch.setattr(learner, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     with pytest.raises(error):
         fit(start(tmp_path), lambda number: number == 17 and stop())
     monkeypatch.undo()
@@ -71,7 +89,14 @@ def test_the_best_weights_are_kept_and_tr_load_opens_them(tmp_path):
         return next(scores)
 
     run = start(tmp_path)
-    history = kit.train(run, model, lambda _: model([1.0]).sum(), validate, updates=99, patience=2)
+    history = kit.train(
+        run,
+        model,
+        lambda _: model([1.0]).sum(),
+        RECIPE,
+        kit.Budget(99),
+        kit.Validation(validate, patience=2),
+    )
     assert (history.updates, history.stopped) == (20, "no longer improving")
     tr.load(loaded := nn.Linear(1, 1), tmp_path / "checkpoint.safetensors")
     for found in (model, loaded):
@@ -81,7 +106,7 @@ def test_the_best_weights_are_kept_and_tr_load_opens_them(tmp_path):
 def test_updates_and_seconds_override_the_lesson(tmp_path):
     assert fit(start(tmp_path, updates=12), good_enough=math.inf)[1].updates == 12
     assert fit(start(tmp_path, seconds=1e-9))[1].updates == 2  # the first is not charged
-    assert fit(start(tmp_path, seconds=1e9), most_updates=7)[1].updates == 7
+    assert fit(start(tmp_path, seconds=1e9), most=7)[1].updates == 7
 
 
 def test_a_new_run_sets_earlier_checkpoints_aside(tmp_path, capsys):
@@ -116,7 +141,7 @@ def test_one_bad_batch_is_not_divergence(tmp_path):
     def loss(update):
         return nn.mse(model([1.0]), [1e4 if update.number == 5 else 0])
 
-    assert kit.train(start(tmp_path), model, loss, updates=10).updates == 10
+    assert kit.train(start(tmp_path), model, loss, RECIPE, kit.Budget(10)).updates == 10
 
 
 def test_resuming_on_other_data_is_refused(tmp_path):
