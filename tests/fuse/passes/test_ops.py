@@ -133,14 +133,14 @@ def test_take_along_axis_with_ids_that_are_constant_closed_over_or_the_input():
     assert np.isnan(tr.unroll(fused, ids, h, axis=1)[0][1].value[0, 1, 0])
 
 
-@pytest.mark.parametrize("batch", [(B,), ()])
-def test_einsum_with_weights_is_the_fast_product(batch):
-    W, U, V = tensor(2 * H, H), tensor(H, H), tensor(H, 2, 3)
+@pytest.mark.parametrize(("batch", "columns"), [((B,), "jk"), ((), "j")])
+def test_einsum_with_weights_is_the_fast_product(batch, columns):
+    W, U, V = tensor(2 * H, H), tensor(H, H), tensor(H, *(2, 3)[: len(columns)])
 
     def cell(x, h):
         h = np.einsum("...i,ij->...j", tr.concatenate([h, x], -1), W)
         h = tr.tanh(tr.einsum("ji,...i->...j", U, h))
-        return tr.einsum("...i,ijk->...kj", h, V), h
+        return tr.einsum(f"...i,i{columns}->...{columns[::-1]}", h, V), h
 
     lengths = RAGGED if batch else None
     fused = check_cell(cell, tensor(*batch, T, H), tensor(*batch, H), [W, U, V], lengths=lengths)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
 from tinygrad_rnn.core.walk import ancestors
-from tinygrad_rnn.fuse.runtime import blas_pool, cores
+from tinygrad_rnn.fuse.runtime import blas_pool, cores, pool
 
 D, H = 3, 10
 
@@ -58,7 +58,8 @@ def test_calls_share_no_buffers_and_a_graph_keeps_the_weights_it_saw():
     assert_same(run(tr.fuse(rnn())), run(rnn()))
 
 
-def test_a_loop_that_needs_no_gradient_keeps_only_its_inputs_and_results():
+def test_a_loop_that_needs_no_gradient_keeps_only_its_inputs_and_results(monkeypatch):
+    monkeypatch.setattr(pool, "empty", np.empty)
     cell, xs = tr.fuse(rnn()), tr.Tensor(np.ones((50, 100, D), np.float32))
     for parameter in cell.parameters():
         parameter.requires_grad = False
@@ -68,6 +69,17 @@ def test_a_loop_that_needs_no_gradient_keeps_only_its_inputs_and_results():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 1.2 * ys.value.nbytes
+
+
+def test_memory_is_reused_only_once_its_last_view_is_gone():
+    def take():
+        return pool.empty(100_000, np.dtype(np.float32))
+
+    view = take()[:10].reshape(2, 5)[0]
+    address, other = view.ctypes.data, take()
+    assert other.ctypes.data != address
+    del view
+    assert take().ctypes.data == address
 
 
 def test_a_state_that_is_never_detached_is_caught():
@@ -99,8 +111,8 @@ def test_threads_share_a_cell_and_cores_share_a_batch(count, monkeypatch, two_bl
         xs = inputs(seed)
         return outcome(lambda: tr.unroll(cell, xs, lengths=[2, 6, 5, 3]), [xs, *cell.parameters()])
 
-    with ThreadPoolExecutor(4) as pool:
-        for seed, got in enumerate(pool.map(run, [fused] * 24, range(24))):
+    with ThreadPoolExecutor(4) as threads:
+        for seed, got in enumerate(threads.map(run, [fused] * 24, range(24))):
             assert_same(got, run(cell, seed))
 
 

@@ -92,6 +92,10 @@ def _accumulate(values: Values, target: View, node: Node) -> None:
     if values.uses[node] > 1 or node in values.views:
         return values.assign(target, values.formula(node), "sum", False)
     node.name, x = None, node.inputs[0] if node.inputs else node
+    if node.op is ops.multiply and len(node.shape) == 2 and 1 not in node.shape:
+        column, row = sorted(node.inputs, key=lambda factor: factor.shape, reverse=True)
+        if column.shape[1:] == row.shape[:-1] == (1,):  # an outer product
+            node.op, node.inputs = ops.matmul, (column, row)
     if node.op is ops.add and all(term.shape == node.shape for term in node.inputs):
         for term in node.inputs:
             _accumulate(values, target, term)

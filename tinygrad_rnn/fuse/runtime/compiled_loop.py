@@ -21,6 +21,7 @@ from ...engine.storage import tensors_and_numbers
 from ...sequences import unrolling
 from ..trace.graph import CannotFuse, Node, ancestors
 from ..trace.tracer import LOOKUP, Leaf, StepGraph
+from . import pool
 from .memory import Sizes
 from .plan import Plan
 from .step_inputs import make_sequences
@@ -93,7 +94,7 @@ class CompiledLoop:
         shapes = self.unpadded.get((steps, reverse)) if active is None else None
         sizes, parts = shapes or self._shapes(steps, active, reverse)
         arrays = [*map(np.ascontiguousarray, values), *self.kernel.extras]
-        flat = (np.empty if active is None else np.zeros)(sizes.output_size, self.kernel.dtype)
+        flat = (pool.empty if active is None else np.zeros)(sizes.output_size, self.kernel.dtype)
         kept = self.kernel.forward(sizes, arrays, flat)
 
         wanted = [*map(_requires_grad, operands)]

@@ -57,8 +57,10 @@ def _workers(process: int, count: int) -> SimpleQueue[_Job]:
 
 
 def run(function: Callable[[int, int], None], calls: Sequence[Any], flag: bool) -> None:
-    if (pool := blas_pool.find()) and len(calls) <= pool.size:
-        return pool.run(function, calls, flag)
+    if len(calls) == 1:
+        return function(id(calls[0]), int(flag))
+    if (blas := blas_pool.find()) and len(calls) <= blas.size:
+        return blas.run(function, calls, flag)
     jobs = [_Job(function, call, flag) for call in calls]
     queue = _workers(os.getpid(), available() - 1)
     for job in jobs[:0:-1]:

@@ -1,8 +1,6 @@
 """The machine code for one step, and the calls that run it forward and backward."""
 
-import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,31 +11,8 @@ from ..codegen.writer import Writer
 from ..passes.differentiation import RowGraph
 from ..passes.lowering import lower
 from ..passes.scheduling import schedule
-from . import cores
+from . import cores, pool
 from .memory import TOTALS, Memory, Sizes
-
-_MOST_SCRATCH_BYTES = 2**27
-
-
-class _Scratch(threading.local):
-    """Scratch memory, reused from call to call. Nothing in it outlives a call."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[int, Array] = {}
-
-    def take(self, core: int, size: int) -> Array:
-        array = self.arrays.get(core)
-        if array is None or len(array) < size:
-            array = np.empty(size, np.uint8)
-            if size <= _MOST_SCRATCH_BYTES:
-                self.arrays[core] = array
-        return array
-
-    def forget(self) -> None:
-        self.arrays.clear()
-
-
-_scratch = _Scratch()
 
 
 class Kernel:
@@ -70,10 +45,10 @@ class Kernel:
         dtype, calls = self.dtype, []
         kept: list[Array] = []
         for timetable, layout, _, kept_size, scratch_size in sizes.shares:
-            scratch = _scratch.take(len(kept), scratch_size * dtype.itemsize)
-            kept.append(own := np.empty(kept_size, dtype))
+            scratch = pool.empty(scratch_size, dtype)
+            kept.append(own := pool.empty(kept_size, dtype))
             calls.append((layout, timetable, own, scratch, out, out, out, *inputs))
-        self._run(self._forward, calls, False)
+        cores.run(self._forward, calls, False)
         return kept
 
     def backward(
@@ -85,19 +60,10 @@ class Kernel:
         of_x = sizes.gradients[0]
         gradients = np.zeros(of_x.start if of_x and not wants_d_x else sizes.gradient_size, dtype)
         for timetable, _, layout, _, scratch_size in sizes.shares:
-            scratch = _scratch.take(core := len(calls), scratch_size * dtype.itemsize)
+            core, scratch = len(calls), pool.empty(scratch_size, dtype)
             totals = np.zeros(sizes.totals_size, dtype) if core else gradients
             calls.append((layout, timetable, kept[core], scratch, g, gradients, totals, *inputs))
-        self._run(self._backward, calls, wants_d_x)
+        cores.run(self._backward, calls, wants_d_x)
         for call in calls[1:]:
             gradients[: sizes.totals_size] += call[TOTALS]
         return gradients
-
-    def _run(self, function: Any, calls: list[tuple[Array, ...]], flag: bool) -> None:
-        if len(calls) == 1:
-            return function(id(calls[0]), int(flag))  # type: ignore[no-any-return]
-        try:
-            cores.run(function, calls, flag)
-        except BaseException:  # after Ctrl-C, another core may still be writing there
-            _scratch.forget()
-            raise
