@@ -4,19 +4,22 @@ import base64
 import html
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from tinygrad_rnn.core.tensor import Tensor
 
-from .pipeline import compose
+from .labels.tokens import Tokens
+from .pipeline import make_scene
 from .render.backend import render
 from .render.dot import to_dot
 from .render.svg import to_svg
 from .scene.elements import Scene
-from .scene.legibility import VIEWS
+from .scene.frames import Positions
+from .views import VIEWS, ViewName
 
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_SIDE, PNG_AREA = 32_000, 60e6  # pixels. Cairo stops at 32,767 a side.
@@ -27,14 +30,14 @@ _SCROLLING = '<div style="overflow-x:auto;max-width:100%">{}</div>'
 
 def draw(
     y: Tensor,
-    view: str = "auto",
-    steps: Iterable[int] | slice | None = None,
+    view: ViewName = "auto",
+    steps: Positions | None = None,
     *,
-    inputs: Sequence[Any] | None = None,
-    targets: Sequence[Any] | None = None,
+    inputs: Tokens | None = None,
+    targets: Tokens | None = None,
     mark: Tensor | Mapping[Tensor, str] | None = None,
     title: str | None = None,
-    seed: Any = None,
+    seed: ArrayLike | None = None,
 ) -> "Figure":
     """A picture of how y was computed, and of the gradient that flows back from it.
 
@@ -43,23 +46,31 @@ def draw(
     steps: the positions to show, from 0. Without it, only "auto" leaves steps out.
     inputs, targets: a token for each step. Give an encoder and a decoder a list each.
     mark: a tensor to outline, or {tensor: note}.
+    title: a heading.
     seed: the gradient of y, if y is not a scalar; ones by default.
 
-    No `.grad` is read or changed.
+    No `.grad` is read or changed. A notebook shows the figure; `.save("y.svg")` writes it.
     """
-    if not isinstance(y, Tensor):
-        raise TypeError(
-            f"draw takes the Tensor that a computation ends in, such as its loss, not a "
-            f"{type(y).__name__}. If a model returned (outputs, state), draw one of those."
-        )
-    if view not in VIEWS:
+    require_result(y, "draw")
+    if not isinstance(view, str) or view not in VIEWS:
         raise ValueError(f"Unknown view {view!r}. Choose one of {', '.join(map(repr, VIEWS))}.")
     marks = {mark: ""} if isinstance(mark, Tensor) else dict(mark or {})
-    return Figure(compose(y, view, steps, inputs, targets, marks, title or "", seed))
+    return Figure(make_scene(y, VIEWS[view], steps, inputs, targets, marks, title or "", seed))
+
+
+def require_result(y: object, verb: str) -> None:
+    if not isinstance(y, Tensor):
+        raise TypeError(
+            f"{verb} takes the Tensor that a computation ends in, such as its loss, not a "
+            f"{type(y).__name__}. If a model returned (outputs, state), {verb} one of those."
+        )
 
 
 class Figure:
-    """A finished picture. A notebook shows it inline."""
+    """A finished picture, as `draw` returns it. A notebook shows it inline.
+
+    `save` writes a file, `svg` and `html` go into a web page, and `source` is its DOT.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
@@ -121,4 +132,4 @@ class Figure:
         return _SCROLLING.format(f'<img src="{image}" alt="{name}" {self._fit}>')
 
     def __repr__(self) -> str:
-        return f"<Figure: {self.scene.view} view, {len(self.scene.boxes)} boxes>"
+        return f"<Figure: {self.scene.view.name} view, {len(self.scene.boxes)} boxes>"

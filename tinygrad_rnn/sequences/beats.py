@@ -6,14 +6,15 @@ repeats are its beats; the ops between two beats are then divided between the tw
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from itertools import pairwise
 
+from ..core.ops import getitem
 from ..core.tensor import Tensor
 from ..engine.context import Loop, Step
 
-Beat = list[int]  # where the repeats stand in the list of unmarked ops
-MOST_VOICES = 4  # uses of one weight in one step
+Repeats = list[int]  # where the repeats stand in the list of unmarked ops
+MOST_USES = 4  # uses of one weight in one step
 
 
 def steps_by_beat(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
@@ -21,7 +22,9 @@ def steps_by_beat(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
     marked = {node: node.step for node in nodes if node.step is not None}
     ops = [node for node in nodes if node.op is not None and node.step is None]
     uses = _weight_uses(ops)
-    weight_beats = [part for beat in uses.values() if len(beat) > 1 for part in _voices(ops, beat)]
+    weight_beats = [
+        part for beat in uses.values() if len(beat) > 1 for part in _split_uses(ops, beat)
+    ]
     inferred: dict[Tensor, Step] = {}
 
     # First the loops in which each step feeds the next.
@@ -35,8 +38,8 @@ def steps_by_beat(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
     ]
     for beats in _overlapping(chained + name_beats):
         count = _step_count(beats, name_beats)
-        pulse = max((beat for beat in beats if len(beat) == count), key=_span)
-        steady = sorted(b for b in [*beats, *weight_beats] if _keeps_time(b, pulse))
+        reference = max((beat for beat in beats if len(beat) == count), key=_span)
+        steady = sorted(b for b in [*beats, *weight_beats] if _keeps_time(b, reference))
         inferred = _divide(ops, steady) | inferred
 
     # What still repeats is a head on those steps, or a loop whose weights never meet its state.
@@ -50,8 +53,8 @@ def steps_by_beat(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
     return marked | inferred | _inputs_of_steps(nodes, inferred)
 
 
-def _weight_uses(ops: Sequence[Tensor]) -> dict[Hashable, Beat]:
-    uses: dict[Hashable, Beat] = defaultdict(list)
+def _weight_uses(ops: Sequence[Tensor]) -> dict[Hashable, Repeats]:
+    uses: dict[Hashable, Repeats] = defaultdict(list)
     for i, node in enumerate(ops):
         if len(set(node.inputs)) == len(node.inputs):  # x·x is a square, not a weighting
             for slot, x in enumerate(node.inputs):
@@ -60,14 +63,14 @@ def _weight_uses(ops: Sequence[Tensor]) -> dict[Hashable, Beat]:
     return uses
 
 
-def _voices(ops: Sequence[Tensor], beat: Beat) -> list[Beat]:
-    """Split a beat that sounds several times in a step, as w does in w·h + w·x."""
+def _split_uses(ops: Sequence[Tensor], beat: Repeats) -> list[Repeats]:
+    """Split the repeats of a weight that is used several times in a step, as in w·h + w·x."""
     if all(_links(ops, beat[:2])):  # one after the other, not side by side
         return [beat]
-    for count in range(1, min(len(beat) // 2, MOST_VOICES) + 1):
-        voices = [beat[start::count] for start in range(count)]
-        if len(beat) % count == 0 and any(all(_links(ops, voice)) for voice in voices):
-            return voices
+    for count in range(1, min(len(beat) // 2, MOST_USES) + 1):
+        uses = [beat[start::count] for start in range(count)]
+        if len(beat) % count == 0 and any(all(_links(ops, use)) for use in uses):
+            return uses
     return [beat]
 
 
@@ -78,9 +81,9 @@ def _is_weight(x: Tensor) -> bool:
     return x.op is None and (x.requires_grad or x.is_parameter)
 
 
-def _name_beats(ops: Sequence[Tensor], uses: dict[Hashable, Beat]) -> list[Beat]:
+def _name_beats(ops: Sequence[Tensor], uses: dict[Hashable, Repeats]) -> list[Repeats]:
     """Names given again and again, unless each time with fresh weights: those are layers."""
-    named: dict[Hashable, Beat] = defaultdict(list)
+    named: dict[Hashable, Repeats] = defaultdict(list)
     for i, node in enumerate(ops):
         if node.name:
             named[node.name, node.op, node.call and node.call.path].append(i)
@@ -90,39 +93,39 @@ def _name_beats(ops: Sequence[Tensor], uses: dict[Hashable, Beat]) -> list[Beat]
     return [beat for beat, span in spans if once.isdisjoint(span) or not again.isdisjoint(span)]
 
 
-def _is_chained(ops: Sequence[Tensor], beat: Beat) -> bool:
+def _is_chained(ops: Sequence[Tensor], beat: Repeats) -> bool:
     return any(_links(ops, beat))
 
 
-def _links(ops: Sequence[Tensor], beat: Beat) -> Iterator[bool]:
+def _links(ops: Sequence[Tensor], beat: Repeats) -> Iterator[bool]:
     """For each of the last repeats, whether it depends on the one before it."""
     return (ops[j] in _descendants(ops[i : j + 1]) for i, j in pairwise(beat[-4:]))
 
 
-def _is_fan_out(ops: Sequence[Tensor], beat: Beat) -> bool:
+def _is_fan_out(ops: Sequence[Tensor], beat: Repeats) -> bool:
     """Whether this is one input meeting several weights, as x does for query, key and value."""
     whole_weights = ([x for x in ops[i].inputs if _is_weight(x) and not x.op] for i in beat)
     return all(len(weights) > 1 for weights in whole_weights)
 
 
-def _span(beat: Beat) -> int:
+def _span(beat: Repeats) -> int:
     return beat[-1] - beat[0]
 
 
-def _is_even(beat: Beat) -> bool:
+def _is_even(beat: Repeats) -> bool:
     return len({j - i for i, j in pairwise(beat[1:])}) == 1
 
 
-def _keeps_time(beat: Beat, pulse: Beat) -> bool:
+def _keeps_time(beat: Repeats, reference: Repeats) -> bool:
     """Whether two beats take turns from start to end."""
-    early, late = sorted([beat, pulse])
-    alike = len(beat) == len(pulse) and 3 * _span(beat) >= 2 * _span(pulse)
+    early, late = sorted([beat, reference])
+    alike = len(beat) == len(reference) and 3 * _span(beat) >= 2 * _span(reference)
     return alike and all(map(int.__lt__, late, early[1:]))
 
 
-def _overlapping(beats: list[Beat]) -> list[list[Beat]]:
+def _overlapping(beats: list[Repeats]) -> list[list[Repeats]]:
     """Group the beats that run at the same time: each group is one loop."""
-    groups: list[list[Beat]] = []
+    groups: list[list[Repeats]] = []
     end = -1
     for beat in sorted(beats):
         if beat[0] > end:
@@ -132,7 +135,7 @@ def _overlapping(beats: list[Beat]) -> list[list[Beat]]:
     return groups
 
 
-def _step_count(beats: list[Beat], name_beats: list[Beat]) -> int:
+def _step_count(beats: list[Repeats], name_beats: list[Repeats]) -> int:
     """The dominant count, unless a name shows that those weights repeat in a step or skip one."""
     covered = Counter[int]()
     for beat in beats:
@@ -142,7 +145,7 @@ def _step_count(beats: list[Beat], name_beats: list[Beat]) -> int:
     return min((n for n in named if common % n == 0 or n == common + 1), default=common)
 
 
-def _divide(ops: Sequence[Tensor], beats: list[Beat]) -> dict[Tensor, Step]:
+def _divide(ops: Sequence[Tensor], beats: list[Repeats]) -> dict[Tensor, Step]:
     """Give a step to each op of the loop in which these beats keep time."""
     count, first = len(beats[0]), ops[beats[0][0]]
     bounds = _bounds(ops, beats[0], last_use=max(beat[-1] for beat in beats))
@@ -172,31 +175,39 @@ def _descendants(ops: Sequence[Tensor]) -> set[Tensor]:
     return reached
 
 
-def _look(node: Tensor) -> Hashable:
-    """What a node has in common with its counterpart in another step."""
-    return node.op, node.name, node.ndim, tuple(id(x) for x in node.inputs if x.is_parameter)
+def signature(node: Tensor, shared: Container[Tensor] | None = None) -> Hashable:
+    """What a node has in common with its counterparts in other steps: its op and its weights.
+
+    The weights are its parameters, or only those that are `shared`.
+    """
+    weights = [x for x in node.inputs if (x.is_parameter if shared is None else x in shared)]
+    return node.op, *map(id, weights)
 
 
-def _bounds(ops: Sequence[Tensor], beat: Beat, last_use: int) -> list[int]:
+def _named_signature(node: Tensor) -> Hashable:
+    return signature(node), node.name, node.ndim
+
+
+def _bounds(ops: Sequence[Tensor], beat: Repeats, last_use: int) -> list[int]:
     """Where each step starts, and where the last one ends.
 
     The ops between two beats are the tail of one step and the lead-in of the next. The last step
     shows the tail, since no lead-in follows it; the first step shows the lead-in.
     """
-    between = [_look(node) for node in ops[beat[-2] : beat[-1]]]
+    between = [_named_signature(node) for node in ops[beat[-2] : beat[-1]]]
     end, tail = beat[-1], 0
     while end < len(ops) and tail < len(between):
-        look = _look(ops[end])
-        if look == between[tail]:
+        found = _named_signature(ops[end])
+        if found == between[tail]:
             tail += 1
-        elif look in between[tail:] and (end <= last_use or _named_soon(ops, end, between[tail:])):
-            tail = between.index(look, tail) + 1  # the last step lacks ops that only fed the next
+        elif found in (rest := between[tail:]) and (end <= last_use or _named_soon(ops, end, rest)):
+            tail = between.index(found, tail) + 1  # the last step lacks ops that only fed the next
         elif end > last_use:
             break
         end += 1
     lead_in = 0
     while lead_in < min(beat[0], len(between) - 1):
-        if _look(ops[beat[0] - lead_in - 1]) != between[-lead_in - 1]:
+        if _named_signature(ops[beat[0] - lead_in - 1]) != between[-lead_in - 1]:
             break
         lead_in += 1
     # Next to a similar loop, both claim the same ops. Then a step ends on its last named result.
@@ -208,15 +219,16 @@ def _bounds(ops: Sequence[Tensor], beat: Beat, last_use: int) -> list[int]:
     return [i - min(lead_in, len(between) - tail) for i in beat] + [end]
 
 
-def _named_soon(ops: Sequence[Tensor], start: int, looks: Sequence[Hashable]) -> bool:
-    return any(node.name and _look(node) in looks for node in ops[start : start + len(looks)])
+def _named_soon(ops: Sequence[Tensor], start: int, tail: Sequence[Hashable]) -> bool:
+    soon = ops[start : start + len(tail)]
+    return any(node.name and _named_signature(node) in tail for node in soon)
 
 
 def _reads_backwards(ops: Sequence[Tensor], count: int) -> bool:
     """Whether the steps take their inputs from one sequence by falling index."""
     picks: dict[Tensor, list[int]] = defaultdict(list)
     for node in ops:
-        if node.op and node.op.name == "getitem" and not node.inputs[0].is_parameter:
+        if node.op is getitem and not node.inputs[0].is_parameter:
             index = node.args["index"]
             parts = index if isinstance(index, tuple) else (index,)
             picks[node.inputs[0]] += [part for part in parts if type(part) is int][:1]
@@ -224,7 +236,7 @@ def _reads_backwards(ops: Sequence[Tensor], count: int) -> bool:
 
 
 def _follow_inputs(
-    ops: Sequence[Tensor], beats: list[Beat], known: dict[Tensor, Step]
+    ops: Sequence[Tensor], beats: list[Repeats], known: dict[Tensor, Step]
 ) -> dict[Tensor, Step]:
     """A head applied later, as in [head(h) for h in hs], joins the steps that it reads."""
     found: dict[Tensor, Step] = {}

@@ -3,15 +3,17 @@
 Every choice is made for a role and not for a piece, so that all steps collapse alike.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from itertools import chain, count
+
+import networkx as nx
 
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall
 
 from ..labels import formulas
+from ..views import View
 from . import axes
 from .modules import Modules
 from .pieces import Piece, Use
@@ -41,22 +43,17 @@ class Grouping:
     """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
 
     def __init__(
-        self, fold: Fold, view: str, keep: Collection[Tensor], close_repeats: bool = False
+        self, fold: Fold, view: View, keep: Collection[Tensor], close_repeats: bool = False
     ) -> None:
         self.fold, self.view = fold, view
-        self.modules = Modules(fold, 2 if view == "cells" else 1, close_repeats)
-        self.functions: dict[
-            Piece, ModuleCall
-        ] = {}  # modules written in formulas, as in LayerNorm(x)
+        self.modules = Modules(fold, view.module_height, close_repeats)
+        self.functions: dict[Piece, ModuleCall] = {}  # modules in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
-        edges, into = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
-        for piece in fold.pieces:
-            for use in piece.uses:
-                edges[use.source.role].add(piece.role)
-                into[piece.role].add(use.source.role)
-        self.after_state = reachable(fold.states, edges)
-        self.before_state = reachable(fold.states, into)
-        self.before_steps = reachable({p.role for p in fold.pieces if p.place}, into)
+        flow = nx.DiGraph({(u.source.role, p.role) for p in fold.pieces for u in p.uses})
+        back = flow.reverse(copy=False)
+        self.after_state = reachable(fold.states, flow)
+        self.before_state = reachable(fold.states, back)
+        self.before_steps = reachable({p.role for p in fold.pieces if p.place}, back)
         self._units = self._find_units()
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
         self._gather(drawn, self._roles_with_boxes(drawn, keep))
@@ -73,7 +70,7 @@ class Grouping:
                 units[piece] = "module", piece
             elif len(piece.uses) == 1 and axes.hides_steps(source.tensor):
                 units[piece] = "module", source
-            elif self.view == "ops":
+            elif self.view.every_op:
                 continue
             elif piece.inner:
                 units[piece] = "module", piece.inner
@@ -81,8 +78,16 @@ class Grouping:
                 units[piece] = "module", call
             elif self._only_reshapes(piece) and units.get(source, ("",))[0] == "module":
                 units[piece] = units[source]
-        for piece in fold.pieces if self.view != "ops" else ():
-            # What is prepared once from a gathered sequence, for all later steps, joins it.
+        if not self.view.every_op:
+            self._close_memories(units)
+        if self.view.closes_cells:
+            self._close_cells(ops, units)
+        return units
+
+    def _close_memories(self, units: dict[Piece, Unit]) -> None:
+        """What is prepared once from a gathered sequence, for all later steps, joins it."""
+        fold = self.fold
+        for piece in fold.pieces:
             inputs = [
                 u.source for u in piece.uses if u.source.uses and u.source not in fold.weights
             ]
@@ -91,9 +96,6 @@ class Grouping:
             remembered = inputs[0].gathers or units.get(inputs[0], ("",))[0] == "memory"
             if remembered and piece.role in self.before_steps and piece not in fold.starts:
                 units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
-        if self.view == "cells":
-            self._close_cells(ops, units)
-        return units
 
     def _close_cells(self, ops: list[Piece], units: dict[Piece, Unit]) -> None:
         """A cell is the module that a cycle runs through or, if there is none, the cycle."""
@@ -145,14 +147,14 @@ class Grouping:
         if users[0].role in self.after_state and users[0].role not in self.before_state:
             return True  # a target or a mask
         feeds_state = any(user.role in self.before_state for user in users)
-        if self.view == "cells" and users[0].place and fold.cells and not feeds_state:
+        if self.view.closes_cells and users[0].place and fold.cells and not feeds_state:
             return True
         if fold.has_steps and not users[0].place and users[0].op in ("add", "subtract"):
             return True  # an offset, as in W − γI
         return node.dtype == bool or (node.ndim == 0 and not piece.varies)
 
     def _roles_with_boxes(self, drawn: list[Piece], keep: Collection[Tensor]) -> set[int]:
-        if self.view == "ops":
+        if self.view.every_op:
             return {piece.role for piece in drawn}
         fold, units, boxed = self.fold, self._units, set[int]()
         shown = set(drawn)
@@ -217,7 +219,7 @@ class Grouping:
                     boxed.update(x.role for x in inside if x.role in weighted)
                 else:  # a circle
                     boxed.update([piece.role], [x.role for x in inside])
-            brief = self.view == "cells" and piece.place  # no formula is shown, so none is too long
+            brief = self.view.closes_cells and piece.place  # with no formula, none is too long
             if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
                 boxed.update(x.role for x in inside if x.role in weighted)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
@@ -236,7 +238,7 @@ class Grouping:
     def _is_gating(self, piece: Piece, operands: list[Piece]) -> bool:
         """Whether a piece is the product of two signals in a cell."""
         return (
-            self.view != "cells"
+            not self.view.closes_cells
             and piece.op == "multiply"
             and piece.role in self.fold.cells
             and len(set(operands)) == 2

@@ -5,14 +5,16 @@ phase. A loop that starts from another's result, as a decoder does, is the next 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from networkx.utils import UnionFind
 
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall, Step
+from tinygrad_rnn.sequences.beats import signature
 from tinygrad_rnn.sequences.inferring import steps_of
 from tinygrad_rnn.sequences.timeline import enclosing
 
@@ -32,6 +34,11 @@ class Read(NamedTuple):
     shift: int = 0
 
 
+class Neighbour(NamedTuple):
+    tensor: Tensor
+    step: Step | None
+
+
 class Placement:
     def __init__(self, nodes: Sequence[Tensor]) -> None:
         self.step: dict[Tensor, Step] = {}
@@ -40,13 +47,14 @@ class Placement:
         self.reads: dict[Tensor, dict[int, Read]] = {}  # by slot; other inputs are read whole
         self.joined: dict[Tensor, dict[int, int]] = {}  # for a stack of steps: position → slot
         self.inputs: set[Tensor] = set()  # entries of a sequence that has no past worth drawing
-        self._leader: dict[Loop, Loop] = {}
+        self._rank: dict[Loop, int] = {}  # in the order that they began
+        self._together = UnionFind()  # the loops that share their columns
+        self._earliest: dict[Loop, Loop] = {}  # for each root of those sets, its first loop
         self._latest: dict[Tensor, Loop] = {}  # the last loop that a tensor depends on
         self._start: dict[Loop, Place] = {}
 
         self._take_outermost(steps_of(nodes))
         if self.step:
-            self._rank = {loop: i for i, loop in enumerate(self._leader)}
             self._follow_sequences(nodes)
             self._adopt_repeats(nodes)
             self._order_phases(nodes)
@@ -69,19 +77,19 @@ class Placement:
             chain = [step for step in chains[found[node]] if step.loop not in skipped]
             if chain and not node.is_cut:
                 self.step[node] = chain[0]
-                self._leader.setdefault(chain[0].loop, chain[0].loop)
+                self._rank.setdefault(chain[0].loop, len(self._rank))
                 if len(chain) > 1:
                     self.inner[node] = chain[1].loop
 
     def _group(self, loop: Loop) -> Loop:
-        while self._leader[loop] is not loop:
-            loop = self._leader[loop]
-        return loop
+        root: Loop = self._together[loop]
+        return self._earliest.get(root, root)
 
     def _unite(self, loops: Iterable[Loop]) -> None:
-        first, *others = sorted(map(self._group, loops), key=self._rank.__getitem__)
-        for loop in others:
-            self._leader[loop] = first
+        groups = set(map(self._group, loops))
+        self._together.union(*groups)
+        first = min(groups, key=self._rank.__getitem__)
+        self._earliest[self._together[first]] = first
 
     def _follow_sequences(self, nodes: Sequence[Tensor]) -> None:
         picks = defaultdict[tuple[Tensor, int, Loop], list[tuple[Tensor, int]]](list)
@@ -223,49 +231,58 @@ class Placement:
 
     def _adopt_repeats(self, nodes: Sequence[Tensor]) -> None:
         """What is done once for each step, before or after the loop, joins that step."""
-        loose = [node for node in nodes if node not in self.step and node not in self.time]
         users = defaultdict[Tensor, list[Tensor]](list)
         for node in nodes:
             for x in node.inputs:
                 users[x].append(node)
 
-        def step_of(x: Tensor, user: Tensor) -> Step | None:
-            time, pick = self.time.get(x), axes.picked(user)
-            if time and pick and pick[0] == time.axis:
-                return Step(time.loop, int(time.labels[pick[1]]))
-            return self.step.get(x)
+        loose = [n for n in nodes if not (n in self.time or n.is_parameter or n.is_cut)]
+        self._adopt(loose, self._steps_of_inputs)
+        self._adopt(loose[::-1], lambda node: self._steps_of_users(node, users[node]))
 
-        for forwards in (True, False):
-            looks: dict[Tensor, int] = {}
-            kinds: dict[Hashable, int] = {}
-            alike = defaultdict[int, list[tuple[Tensor, list[Step]]]](list)
-            for node in loose if forwards else reversed(loose):
-                if node in self.step or node.is_parameter or node.is_cut:
-                    continue
-                if forwards:
-                    near = [x for x in node.inputs if x in self._latest]
-                    found = [step_of(x, node) for x in near]
+    def _steps_of_inputs(self, node: Tensor) -> list[Neighbour]:
+        found, pick = [], axes.picked(node)
+        for x in filter(self._latest.__contains__, node.inputs):
+            step, time = self.step.get(x), self.time.get(x)
+            if time and pick and pick[0] == time.axis:
+                step = Step(time.loop, int(time.labels[pick[1]]))
+            found.append(Neighbour(x, step))
+        return found
+
+    def _steps_of_users(self, node: Tensor, users: list[Tensor]) -> list[Neighbour]:
+        if node in self._latest:
+            return []
+        return [Neighbour(user, self.step.get(user)) for user in users]
+
+    def _adopt(self, nodes: list[Tensor], neighbours: Callable[[Tensor], list[Neighbour]]) -> None:
+        """Put each node in its neighbours' step, and keep it there if other steps have its like."""
+        kind_of: dict[Tensor, int] = {}
+        kinds: dict[Hashable, int] = {}
+        alike = defaultdict[int, dict[Tensor, list[Step]]](dict)
+        for node in nodes:
+            near = [] if node in self.step else neighbours(node)
+            steps = [each.step for each in near if each.step]
+            if len(steps) == len(near) and len({step.position for step in steps}) == 1:
+                first = near[0].tensor
+                slot = next((i for i, x in enumerate(first.inputs) if x is node), None)
+                beside = kind_of.get(first, (signature(first), first.ndim))
+                kind = signature(node), node.ndim, slot, beside
+                kind_of[node] = kinds.setdefault(kind, len(kinds))
+                alike[kind_of[node]][node] = steps
+                self.step[node] = steps[0]
+        for repeats in alike.values():
+            is_repeated = self._is_repeated({steps[0] for steps in repeats.values()})
+            for node, steps in repeats.items():
+                if is_repeated:
+                    self._unite(step.loop for step in steps)
                 else:
-                    near = [] if node in self._latest else users[node]
-                    found = [self.step.get(user) for user in near]
-                steps = [step for step in found if step]
-                if len(steps) == len(near) and len({step.position for step in steps}) == 1:
-                    slot = None if forwards else [x is node for x in near[0].inputs].index(True)
-                    look = _look(node), slot, looks.get(near[0], _look(near[0]))
-                    looks[node] = kinds.setdefault(look, len(kinds))
-                    alike[looks[node]].append((node, steps))
-                    self.step[node] = steps[0]
-            for repeats in alike.values():
-                repeated = len({steps[0].position for _, steps in repeats}) > 1
-                repeated &= len({self._group(steps[0].loop) for _, steps in repeats}) == 1
-                repeated &= len({steps[0] for _, steps in repeats}) > len(
-                    {steps[0].loop for _, steps in repeats}
-                )
-                for node, steps in repeats:
-                    if repeated:
-                        self._unite(step.loop for step in steps)
-                    else:
-                        del self.step[node]
+                    del self.step[node]
+
+    def _is_repeated(self, steps: set[Step]) -> bool:
+        """Whether these are several steps of one loop, or of loops that advance together."""
+        loops, positions = {step.loop for step in steps}, {step.position for step in steps}
+        together = len(set(map(self._group, loops))) == 1
+        return together and len(positions) > 1 and len(steps) > len(loops)
 
     def _keep_modules_whole(self, nodes: Sequence[Tensor]) -> None:
         """A module that mixes a sequence's steps, as attention does, is not split over them."""
@@ -293,11 +310,11 @@ class Placement:
                 if x.op is None and x.requires_grad and x not in self.step and x.ndim != 1:
                     weights[group].add(x)
                 source = self.step.get(x) or (x.step if x.is_cut else None)
-                if source and source.loop in self._leader:
+                if source and source.loop in self._rank:
                     follows[group].add(self._group(source.loop))
         last: Loop | None = None
         end = Place(-1, 0)
-        for group in dict.fromkeys(map(self._group, self._leader)):
+        for group in dict.fromkeys(map(self._group, self._rank)):
             goes_on = (
                 last is not None
                 and last in follows[group]
@@ -311,7 +328,3 @@ class Placement:
 
 def _is_along(node: Tensor, axis: int) -> bool:
     return op_name(node) == "concatenate" and node.args["axis"] % node.ndim == axis
-
-
-def _look(node: Tensor) -> Hashable:
-    return node.op, node.ndim, tuple(id(x) for x in node.inputs if x.is_parameter)

@@ -4,12 +4,15 @@ Counterparts share a role. The roles form a small graph with cycles, and each cy
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import count
 
+import networkx as nx
+
 from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.sequences.beats import signature
 
 from . import axes
 from .pieces import Piece, Use
@@ -23,7 +26,7 @@ class Fold:
         for piece in pieces:
             for use in piece.uses:
                 self.users[use.source].append((piece, use))
-        self._shared = {
+        self._shared = {  # a parameter that only one step reads may be a learned initial state
             piece.tensor
             for piece, users in self.users.items()
             if piece.tensor.is_parameter and len({user.place for user, _ in users}) > 1
@@ -36,7 +39,9 @@ class Fold:
         self.cells: dict[int, int] = {}  # role → the first role of its cycle
         self.weights: dict[Piece, Piece] = {}  # a weight, or a view such as W.T → the weight
         self._assign_roles()
+        self._assign_other_roles()
         self._find_lanes()
+        self._find_starts()
         self._merge_copies()
         self._find_weights()
         self.states = set(self.lanes.values())
@@ -50,7 +55,7 @@ class Fold:
         return piece.of(node.saved[0] if node.saved else node.value)
 
     def reads_table(self, piece: Piece) -> bool:
-        """Whether a piece looks up rows of a weight, as an embedding does."""
+        """Whether a piece signatures up rows of a weight, as an embedding does."""
         picks = axes.is_lookup(piece.tensor) or (piece.place and axes.picked(piece.tensor))
         return bool(picks and piece.uses) and piece.uses[0].source in self.weights
 
@@ -65,55 +70,60 @@ class Fold:
     def _assign_roles(self) -> None:
         """Line up each step's ops with those of the steps before, as a diff lines up two texts."""
         steps = defaultdict[Place, list[Piece]](list)
-        roles = self._roles
         for piece in self.pieces:
             if piece.place and piece.uses:
                 steps[piece.place].append(piece)
         templates = defaultdict[int, list[tuple[Hashable, int]]](list)
         known: dict[Hashable, list[int]] = {}
         for place, pieces in sorted(steps.items(), key=lambda item: -len(item[1])):
-            looks = tuple(map(self._look, pieces))
-            if (key := (place.phase, looks)) not in known:
-                known[key] = _align(templates[place.phase], looks, roles)
+            signatures = tuple(map(self._signature, pieces))
+            if (key := (place.phase, signatures)) not in known:
+                known[key] = _align(templates[place.phase], signatures, self._roles)
             for piece, role in zip(pieces, known[key], strict=True):
                 piece.role = role
+
+    def _assign_other_roles(self) -> None:
+        """Leaves in steps are alike if their users are. What is outside the steps stands alone."""
         leaves: dict[Hashable, int] = {}
         scalars = defaultdict[int, list[Piece]](list)
         for piece in self.pieces:
             if piece.place and not piece.uses and self.users[piece]:
                 user, use = self.users[piece][0]
-                piece.role = leaves.setdefault((user.role, use.slot, _stem(piece)), next(roles))
+                key = user.role, use.slot, _stem(piece)
+                piece.role = leaves.setdefault(key, next(self._roles))
                 if piece.tensor.ndim == 0:
                     scalars[piece.role].append(piece)
             elif piece.role < 0:
-                piece.role = next(roles)
+                piece.role = next(self._roles)
         for alike in scalars.values():
             varies = len({piece.tensor.value.tobytes() for piece in alike}) > 1
             for piece in alike:
                 piece.varies = varies or piece.tensor.op is not None
 
-    def _look(self, piece: Piece) -> Hashable:
+    def _signature(self, piece: Piece) -> Hashable:
         node, loop = piece.tensor, piece.loop
-        # A parameter that only one step reads may be a learned initial state.
-        weights = tuple([id(x) for x in node.inputs if x in self._shared])
         call = node.call and (node.call.kind, node.call.label)
-        return node.op, _stem(piece), weights, call, loop and (loop.name, loop.reverse)
+        return signature(node, self._shared), _stem(piece), call, loop and (loop.name, loop.reverse)
 
     def _find_lanes(self) -> None:
-        edges = defaultdict[int, set[int]](set)
+        edges = set[tuple[int, int]]()
         for piece in self.pieces:
             for use in piece.uses if piece.place else ():
                 source = use.source
-                if source.place and piece.place and source.place.phase == piece.place.phase:
-                    edges[source.role].add(piece.role)
-                    if source.place != piece.place and source.uses:
-                        self.lanes.setdefault((piece.role, use.slot), source.role)
-                        lag = piece.place.position - source.place.position
-                        self.lags.setdefault((piece.role, use.slot), lag)
-                        if source.place > piece.place:
-                            self.backwards.add(source.role)
+                if not (source.place and piece.place and source.place.phase == piece.place.phase):
+                    continue
+                edges.add((source.role, piece.role))
+                if source.place != piece.place and source.uses:
+                    self.lanes.setdefault((piece.role, use.slot), source.role)
+                    lag = piece.place.position - source.place.position
+                    self.lags.setdefault((piece.role, use.slot), lag)
+                    if source.place > piece.place:
+                        self.backwards.add(source.role)
         self._lanes_of_lone_steps(edges)
-        self.cells = cycles(edges)
+        self.cells = cycles(nx.DiGraph(edges))
+
+    def _find_starts(self) -> None:
+        """An initial state is what the first step reads where later steps read a state."""
         positions = defaultdict[int, list[int]](list)
         for place in {piece.place for piece in self.pieces if piece.place}:
             positions[place.phase].append(place.position)
@@ -141,7 +151,7 @@ class Fold:
         self.users[twin].append((user, use))
         return twin
 
-    def _lanes_of_lone_steps(self, edges: dict[int, set[int]]) -> None:
+    def _lanes_of_lone_steps(self, edges: set[tuple[int, int]]) -> None:
         """A single step hands nothing on, but its initial state bears the name of its result."""
         if self.lanes:
             return
@@ -150,7 +160,7 @@ class Fold:
             for user, use in self.users[piece] if not piece.uses else ():
                 if user.place and piece.name and (state := made.get((user.place, piece.name))):
                     self.lanes[user.role, use.slot] = state.role
-                    edges[state.role].add(user.role)
+                    edges.add((state.role, user.role))
 
     def _merge_copies(self) -> None:
         """Each op makes its own tensor of a NumPy array, so x·W_f and x·W_i seem to read two x."""
@@ -204,51 +214,37 @@ def _stem(piece: Piece) -> str | None:
 
 
 def _align(
-    template: list[tuple[Hashable, int]], looks: Sequence[Hashable], roles: "count[int]"
+    template: list[tuple[Hashable, int]], signatures: Sequence[Hashable], roles: "count[int]"
 ) -> list[int]:
-    """The role of each look. Those that the template lacks are inserted in it with new roles."""
-    matcher = SequenceMatcher(None, [look for look, _ in template], looks, autojunk=False)
+    """The role of each signature. Those that the template lacks join it, with new roles."""
+    matcher = SequenceMatcher(None, [each for each, _ in template], signatures, autojunk=False)
     merged, found = [], []
     for change, i, i_end, j, j_end in matcher.get_opcodes():
-        new = [] if change == "equal" else [(look, next(roles)) for look in looks[j:j_end]]
+        new = [] if change == "equal" else [(each, next(roles)) for each in signatures[j:j_end]]
         merged += template[i:i_end] + new
         found += template[i:i_end] if change == "equal" else new
     template[:] = merged
     return [role for _, role in found]
 
 
-def reachable(starts: Iterable[int], edges: Mapping[int, Iterable[int]]) -> set[int]:
+def reachable(starts: Iterable[int], graph: nx.DiGraph) -> set[int]:
     """Everything at the end of a path of one edge or more."""
-    found, todo = set[int](), list(starts)
-    while todo:
-        new = set(edges.get(todo.pop(), ())) - found
-        found |= new
-        todo += new
-    return found
+    first = {role for start in starts for role in graph.adj.get(start, ())}
+    return set().union(*nx.bfs_layers(graph, list(first)))
 
 
 def components(roles: Sequence[int], edges: Iterable[tuple[int, int]]) -> list[list[int]]:
-    """The roles, in groups that no edge joins."""
-    links, parts, left = defaultdict[int, set[int]](set), [], set(roles)
-    for a, b in edges:
-        if a in left and b in left:
-            links[a].add(b)
-            links[b].add(a)
-    for role in roles:
-        if role in left:
-            left -= (found := reachable([role], links) | {role})
-            parts.append([each for each in roles if each in found])
-    return parts
+    """The roles, in their own order, in groups that no edge joins."""
+    order, graph = {role: i for i, role in enumerate(roles)}, nx.empty_graph(roles)
+    graph.add_edges_from((a, b) for a, b in edges if a in order and b in order)
+    groups = (sorted(group, key=order.__getitem__) for group in nx.connected_components(graph))
+    return sorted(groups, key=lambda group: order[group[0]])
 
 
-def cycles(edges: Mapping[int, set[int]]) -> dict[int, int]:
+def cycles(graph: nx.DiGraph) -> dict[int, int]:
     """For each role on a cycle, the first role of all that it both reaches and is reached by."""
-    reverse = defaultdict[int, set[int]](set)
-    for source, targets in edges.items():
-        for target in targets:
-            reverse[target].add(source)
     cells: dict[int, int] = {}
-    for role in sorted(edges):
-        if role not in cells and any(source >= role for source in reverse[role]):
-            cells |= dict.fromkeys(reachable([role], edges) & reachable([role], reverse), role)
+    for roles in nx.strongly_connected_components(graph):
+        if graph.has_edge(first := min(roles), first) or len(roles) > 1:
+            cells |= dict.fromkeys(roles, first)
     return cells

@@ -12,7 +12,7 @@ from .formulas import BLANK, SUM, Term
 from .names import Naming
 
 
-class Phrasing:
+class Equations:
     def __init__(self, naming: Naming) -> None:
         self.naming, self.grouping, self.fold = naming, naming.grouping, naming.fold
 
@@ -38,7 +38,7 @@ class Phrasing:
         if piece.op == "sum" and 1 < len(piece.uses) == piece.tensor.inputs[0].size:
             return Term(self._listed(piece.uses, piece, group, " + "), SUM)
         operands = [self._steps(uses, piece, group) for uses in slots.values()]
-        if self.grouping.view != "ops" or len(operands) > 2:
+        if not self.grouping.view.every_op or len(operands) > 2:
             if piece.op == "add" and operands[0].text == "0":  # where a running total started
                 del operands[0]
             elif piece.op in ("sum", "mean") and piece.tensor.inputs[0].size == 1:

@@ -16,8 +16,8 @@ from .weight_names import name_weights
 
 
 class Naming:
-    def __init__(self, grouping: Grouping, folded: bool) -> None:
-        self.grouping, self.fold, self.folded = grouping, grouping.fold, folded
+    def __init__(self, grouping: Grouping) -> None:
+        self.grouping, self.fold, self.view = grouping, grouping.fold, grouping.view
         self.root = self.fold.pieces[-1]
         self.losses = self._loss_roles()
         self.referred: set[int] = set()  # the roles that some formula mentions
@@ -28,7 +28,7 @@ class Naming:
         self._spare = chain("uvadegkmnpqrs", (f"u_{i}" for i in count(1)))
         self._states = self._name_states()
         self._name_the_usual()
-        if grouping.view != "ops":
+        if not self.view.every_op:
             self._name_operands()
         elif not self.fold.has_steps:
             self._number_operands()
@@ -52,7 +52,7 @@ class Naming:
         if state is not None and base == self._states.get(state):
             place = self.fold.would_stand(piece)
         index: int | str = "" if place is None or base[-1].isdigit() else place.position + 1
-        if self.folded and place and index != "":
+        if self.view.folds and place and index != "":
             if viewer and viewer.phase == place.phase:
                 index = f"t{place.position - viewer.position:+}".removesuffix("+0")
             elif state is None and viewer is None:
@@ -101,7 +101,7 @@ class Naming:
     def _joined(self, group: Group) -> list[Group]:
         """The two boxes that a group adds or multiplies, if that is all that it does."""
         head, of = group.head, self.grouping.of
-        if group.form != "formula" or len(group.members) > 1 or self.grouping.view == "ops":
+        if group.form != "formula" or len(group.members) > 1 or self.view.every_op:
             return []
         sources = list({of[use.source] for use in head.uses if use.source in of})
         return (
@@ -116,7 +116,7 @@ class Naming:
         if self.base(head) or group.form != "formula" or len(group.members) > 2:
             return False
         uses = [use for piece in group.members for use in piece.uses]
-        if self.grouping.view == "ops":  # one op on things that have names
+        if self.view.every_op:  # one op on things that have names
             boxes = [use.source for use in uses if use.source in self.grouping.of]
             return 0 < len(uses) <= 2 and not head.gathers and all(map(self.base, boxes))
         if any(use.source in self.fold.weights for use in uses):
@@ -131,7 +131,7 @@ class Naming:
             return True
         if group.form != "formula" or not head.uses:
             return False
-        brief = self.grouping.view == "cells" and head.place and self.base(head)
+        brief = self.view.closes_cells and head.place and self.base(head)
         return not brief or (head.op == "concatenate" and len(group.members) == 1)
 
     def is_target(self, piece: Piece, user: Piece) -> bool:
@@ -214,7 +214,7 @@ class Naming:
                 target = users and "x" in self._taken and self.is_target(head, users[0])
                 wish = "W" if self._is_matrix(head) else "x"
                 self._given[head.role] = "target" if target else self._free(wish)
-            elif grouping.view != "ops" and group.form == "formula" and not head.gathers:
+            elif not self.view.every_op and group.form == "formula" and not head.gathers:
                 feeds = {grouping.of[user].head.role for user in users if user in grouping.of}
                 if feeds <= self.losses and not self.is_circle(group):
                     self._name_output(head)

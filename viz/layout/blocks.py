@@ -95,24 +95,9 @@ def arrange(
             str(role), group=lane_of.get(role), **_size(width, max(height, 52 * bool(lanes)))
         )
     ends = {lane[-1] for lane in lanes}
-    siblings = defaultdict[frozenset[int], list[int]](list)
-    for role in roles:
-        if role not in ends and sizes[role][0] > sizes[role][1]:
-            siblings[frozenset(a for a, b in edges if b == role)].append(role)
-    for sources, alike in siblings.items():  # gates that read the same things form a column
-        if (sources or lanes) and len(alike) > 1:
-            with graph.subgraph(graph_attr={"rank": "same"}) as column:
-                for role in alike:
-                    column.node(str(role))
-    along = set()
-    for i, lane in enumerate(lanes):
-        path = [f"in{i}", *map(str, lane), f"out{i}"]
-        for end, rank in ((path[0], "source"), (path[-1], "sink")):
-            with graph.subgraph(graph_attr={"rank": rank}) as side:
-                side.node(end, group=str(i), **_size(1, 1))
-        for pair in pairwise(path):
-            graph.edge(*pair, weight="100")
-            along.add(pair)
+    wide = [role for role in roles if role not in ends and sizes[role][0] > sizes[role][1]]
+    _add_columns(graph, wide, edges, has_lanes=bool(lanes))
+    along = _add_lanes(graph, lanes)
     graph.edges((f"in{i}", str(role)) for i, role in entries if role != lanes[i][0])
     main = {} if lanes else _main_inputs(roles, edges)
     for a, b in edges:
@@ -126,6 +111,34 @@ def arrange(
         level = centres[lane[-1]][1]
         centres |= {r: (centres[r][0], level) for r in lane if abs(centres[r][1] - level) < GRID}
     return Block({role: (snap(x), snap(y)) for role, (x, y) in centres.items()}, sizes)
+
+
+def _add_columns(
+    graph: graphviz.Digraph, roles: list[int], edges: list[tuple[int, int]], has_lanes: bool
+) -> None:
+    """Gates that read the same things form a column."""
+    siblings = defaultdict[frozenset[int], list[int]](list)
+    for role in roles:
+        siblings[frozenset(a for a, b in edges if b == role)].append(role)
+    for sources, alike in siblings.items():
+        if (sources or has_lanes) and len(alike) > 1:
+            with graph.subgraph(graph_attr={"rank": "same"}) as column:
+                for role in alike:
+                    column.node(str(role))
+
+
+def _add_lanes(graph: graphviz.Digraph, lanes: Sequence[Sequence[int]]) -> set[tuple[str, str]]:
+    """Stretch each lane from one side to the other. Returns the edges that this takes."""
+    along = set()
+    for i, lane in enumerate(lanes):
+        path = [f"in{i}", *map(str, lane), f"out{i}"]
+        for end, rank in ((path[0], "source"), (path[-1], "sink")):
+            with graph.subgraph(graph_attr={"rank": rank}) as side:
+                side.node(end, group=str(i), **_size(1, 1))
+        for pair in pairwise(path):
+            graph.edge(*pair, weight="100")
+            along.add(pair)
+    return along
 
 
 def arrange_freely(scene: Scene, direction: str) -> None:
@@ -156,7 +169,10 @@ def arrange_freely(scene: Scene, direction: str) -> None:
                     column.edge(*ends[::-1], id=wire.id, minlen="2", dir="back")
         else:
             graph.edge(*ends, id=wire.id, weight="50" if main.get(b) == a else "1")
-    result = _run(graph)
+    _take_positions(scene, _run(graph))
+
+
+def _take_positions(scene: Scene, result: Any) -> None:
     placed = {each["name"]: each for each in result["objects"]}
     for box in scene.boxes:
         box.x, box.y = _point(placed[box.id]["pos"])

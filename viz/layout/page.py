@@ -10,7 +10,7 @@ from .. import text
 from ..scene.elements import Box, Caption, Line, Point, Scene, Tap, Wire
 from ..scene.lines import SMALL, line_up
 from .blocks import GRID, MODULE_MARGIN, arrange_freely, snap
-from .panels import Tiling
+from .panels import Panels
 from .router import Router
 from .wires import Wiring
 
@@ -20,7 +20,7 @@ RAIL_PITCH = 26
 
 def lay_out(scene: Scene) -> None:
     if any(frame.kind != "module" for frame in scene.frames):
-        Tiling(scene)
+        Panels(scene)
     else:
         upright = any(box.kind == "module" for box in scene.boxes)
         arrange_freely(scene, "BT" if upright else "LR")

@@ -28,7 +28,7 @@ class _Link(NamedTuple):
     other: Box
 
 
-class Tiling:
+class Panels:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.router = scene, Router()
         self.taken: list[Rectangle] = []
@@ -64,18 +64,11 @@ class Tiling:
         boxes = [box for box in everything if box.kind != "gap"]
         own = set(everything)
         wires = [wire for wire in self.scene.wires if wire.target in own]
-        folded = self.scene.view == "folded"
+        folded = self.scene.view.folds
         inner = [wire for wire in wires if wire.target.kind != "gap"]
         template = Template(boxes or everything, inner, gap=48 if folded else 32)
         step = template.block
-        handed = [w for w in wires if w.source in self.placed and w.carries in step.centres]
-        for wire in handed[:1]:  # a decoder goes level with the encoder that hands it its state
-            step.move(0, wire.source.y - step.centres[wire.carries or 0][1])
-        for wire in wires:
-            role = (
-                wire.carries if wire.in_cell and wire.carries in step.centres else wire.target.role
-            )
-            wire.lane = step.centres.get(role or 0, (0, 0))[1]
+        self._level_lanes(step, wires)
         left, top, right, bottom = step.bounds()
         margin = 48 if folded else 40 if template.has_detours() else 24
         left, right = snap(left - margin + 3), snap(right + margin - 3)
@@ -86,30 +79,48 @@ class Tiling:
         gap = FRAME_GAP * (4 if any(wire.cut and wire.source in own for wire in wires) else 1)
         for frame in frames:
             frame.left, frame.top, frame.height = x, top, bottom - top
-            title = text.width(frame.title, FRAME_TITLE)
-            frame.width = right - left if frame.kind == "step" else 2 * snap(title / 2 + 14)
-            self.router.block(x + 10 + title / 2, top + 14, title, 10)
-            self.router.keep_off(frame)
-            for role, (cx, cy) in step.centres.items() if frame.kind == "step" else ():
-                if role not in template.shared or any(box.role == role for box in frame.boxes):
-                    self.router.block(x + cx - left, cy, *step.sizes[role])
-            for box in frame.boxes:
-                if box.kind == "gap":
-                    box.x, box.y = x + frame.width / 2, levels[box.role]
-                else:
-                    cx, box.y = step.centres[box.role]
-                    box.x, (box.width, box.height) = x + cx - left, step.sizes[box.role]
+            self._fill_frame(frame, template, left, right, levels)
             x += frame.width + gap
         self.placed |= own
         if len(self.scene.headings) > 1:
-            heading, top = Line(self.scene.headings[phase], 13, "title"), top - 24
-            self.scene.captions.append(
-                Caption(f"heading{phase}", heading, frames[0].left + 4, top + 12)
-            )
-            width = text.width(*heading[:2])
-            self.router.block(frames[0].left + 4 + width / 2, top + 12, width, 12)
+            top -= 24
+            self._add_heading(phase, frames[0].left + 4, top + 12)
         self.taken.append((frames[0].left, top, x - gap, bottom))
         return self._place_starts([wire for wire in starts if wire.backwards], x) + 32
+
+    def _level_lanes(self, step: Block, wires: list[Wire]) -> None:
+        """Give each wire into these steps the height at which it enters."""
+        handed = [w for w in wires if w.source in self.placed and w.carries in step.centres]
+        for wire in handed[:1]:  # a decoder goes level with the encoder that hands it its state
+            step.move(0, wire.source.y - step.centres[wire.carries or 0][1])
+        for wire in wires:
+            on_lane = wire.in_cell and wire.carries in step.centres
+            role = wire.carries if on_lane else wire.target.role
+            wire.lane = step.centres.get(role or 0, (0, 0))[1]
+
+    def _fill_frame(
+        self, frame: Frame, template: Template, left: float, right: float, levels: dict[int, float]
+    ) -> None:
+        """Copy the template, which reaches from `left` to `right`, into one panel."""
+        step, x, title = template.block, frame.left, text.width(frame.title, FRAME_TITLE)
+        frame.width = right - left if frame.kind == "step" else 2 * snap(title / 2 + 14)
+        self.router.block(x + 10 + title / 2, frame.top + 14, title, 10)
+        self.router.keep_off(frame)
+        for role, (cx, cy) in step.centres.items() if frame.kind == "step" else ():
+            if role not in template.shared or any(box.role == role for box in frame.boxes):
+                self.router.block(x + cx - left, cy, *step.sizes[role])
+        for box in frame.boxes:
+            if box.kind == "gap":
+                box.x, box.y = x + frame.width / 2, levels[box.role]
+            else:
+                cx, box.y = step.centres[box.role]
+                box.x, (box.width, box.height) = x + cx - left, step.sizes[box.role]
+
+    def _add_heading(self, phase: int, x: float, y: float) -> None:
+        heading = Line(self.scene.headings[phase], 13, "title")
+        self.scene.captions.append(Caption(f"heading{phase}", heading, x, y))
+        width = text.width(heading.text, heading.size)
+        self.router.block(x + width / 2, y, width, 12)
 
     def _place_starts(self, wires: list[Wire], x: float) -> float:
         """Initial states stand on their lanes, in a column beside the steps."""

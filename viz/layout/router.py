@@ -166,12 +166,18 @@ class Router:
         self._visits += len(came_from)
         if end is None:
             return []
-        corners = [goals[end][1]]
-        while before := came_from[end]:
-            if before[1] != end[1]:
-                corners.append((before[0][0] * GRID, before[0][1] * GRID))
-            end = before
-        return [starts[end[0]], *reversed(corners)]
+        first, bends = _trace_back(came_from, end)
+        return [starts[first], *bends, goals[end][1]]
+
+
+def _trace_back(came_from: dict[State, State | None], end: State) -> tuple[Cell, list[Point]]:
+    """The cell where a way began, and the points where it bends."""
+    bends: list[Point] = []
+    while before := came_from[end]:
+        if before[1] != end[1]:
+            bends.append((before[0][0] * GRID, before[0][1] * GRID))
+        end = before
+    return end[0], bends[::-1]
 
 
 def _covered(centre: float, half: float) -> range:

@@ -4,13 +4,15 @@ Each cycle of roles is a cell, laid out along its state's lanes. The cells are s
 that they feed each other, and whatever is not in a cell goes below, between or above them.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations, pairwise
 from statistics import mean
 
+import networkx as nx
+
 from ..graph.roles import components, cycles, reachable
-from ..scene.elements import Box, Wire
+from ..scene.elements import Box, Point, Wire
 from .blocks import GRID, Block, Size, arrange, snap
 
 STAGGER = 32  # of two cells that read the same input, so that wires can pass beside each
@@ -33,11 +35,10 @@ class Template:
         for wire in wires:
             if wire.carries is not None and wire.carries in self.sizes and not wire.held:
                 self.readers[wire.carries][wire.target.role] = wire.backwards
-        self.after = defaultdict[int, set[int]](set)
-        for a, b in self.edges:
-            self.after[a].add(b)
-        carried = {role: self.after[role] | set(self.readers.get(role, ())) for role in self.sizes}
-        self.cell_of = cycles(carried)
+        self.after = nx.empty_graph(self.sizes, nx.DiGraph)  # within one step
+        self.after.add_edges_from(self.edges)
+        carried = [(state, role) for state, roles in self.readers.items() for role in roles]
+        self.cell_of = cycles(nx.DiGraph([*self.edges, *carried]))
         tiers = [self._lay_out(roles) for roles in self._tiers()]
         self.shared = {r for tier in tiers if len(tier) > 1 for b in tier for r in b.centres}
         self.block = self._stack(tiers, gap)
@@ -109,15 +110,10 @@ class Template:
 
     def _lane(self, state: int, free: set[int]) -> list[int]:
         """The shortest way from the old state to the new one, through roles that are `free`."""
-        paths = deque([role] for role in self.readers[state] if role in free)
-        while paths:
-            if (path := paths.popleft())[-1] == state:
-                return path
-            for a, b in reversed(self.edges):
-                if a == path[-1] and b in free:
-                    free.remove(b)
-                    paths.append([*path, b])
-        return [state]
+        ways = nx.DiGraph([("old", role) for role in self.readers[state] if role in free])
+        ways.add_edges_from((a, b) for a, b in reversed(self.edges) if b in free)
+        paths = nx.single_source_shortest_path(ways, "old") if "old" in ways else {}
+        return list(paths[state][1:]) if state in paths else [state]
 
     def _tuck_circles(self, block: Block, on_lanes: set[int]) -> None:
         """A circle stands in line with the gate that feeds it, or with the state that it feeds."""
@@ -137,7 +133,7 @@ class Template:
         for state in states:
             x, y = block.centres[state]
             over = [r for r, (cx, cy) in block.centres.items() if cx == x and cy < y]
-            if over and self.after[state].isdisjoint(block.centres):
+            if over and block.centres.keys().isdisjoint(self.after[state]):
                 clear = max(self.sizes[role][0] for role in over) / 2 + 16
                 block.centres[state] = x + snap(clear), y
 
@@ -161,19 +157,23 @@ class Template:
                 upper.move(-STAGGER, 0)
         fixed = {r: c for block in blocks for r, c in block.centres.items() if r in self.cell_of}
         for block in blocks:
-            links = [(a, b) for edge in self.edges for a, b in (edge, edge[::-1]) if b in fixed]
-            links = [(a, b) for a, b in links if a in block.centres and a not in fixed]
-            offsets = [fixed[b][0] - block.centres[a][0] for a, b in links]
-            column = [
-                b for a, b in links if b in self.after[a] and fixed[b][0] == fixed[links[0][1]][0]
-            ]
-            if len(column) > 1 and len({self.cell_of[b] for b in column}) == 1:
-                # One wire rises beside a column of gates, with a branch to each.
-                block.move(offsets[0] - max(self.sizes[b][0] for b in column) / 2 - 4 * GRID, 0)
-            elif len({self.cell_of[b] for _, b in links}) == 1:
-                left, _, right, _ = block.bounds()
-                slack = half + (48 if half > right else 0)
-                block.move(min(max(offsets[0], -slack - left), slack - right), 0)
-            elif offsets:
-                block.move(mean(offsets), 0)
+            block.move(self._pull(block, fixed, half), 0)
         return Block({r: c for block in blocks for r, c in block.centres.items()}, self.sizes)
+
+    def _pull(self, block: Block, fixed: dict[int, Point], half: float) -> float:
+        """How far sideways a block goes, towards the boxes of cells that it is wired to."""
+        links = [(a, b) for edge in self.edges for a, b in (edge, edge[::-1]) if b in fixed]
+        links = [(a, b) for a, b in links if a in block.centres and a not in fixed]
+        if not links:
+            return 0
+        offsets = [fixed[b][0] - block.centres[a][0] for a, b in links]
+        first_x = fixed[links[0][1]][0]
+        column = [b for a, b in links if b in self.after[a] and fixed[b][0] == first_x]
+        if len(column) > 1 and len({self.cell_of[b] for b in column}) == 1:
+            # One wire rises beside a column of gates, with a branch to each.
+            return offsets[0] - max(self.sizes[b][0] for b in column) / 2 - 4 * GRID
+        if len({self.cell_of[b] for _, b in links}) == 1:
+            left, _, right, _ = block.bounds()
+            slack = half + (48 if half > right else 0)
+            return min(max(offsets[0], -slack - left), slack - right)
+        return mean(offsets)

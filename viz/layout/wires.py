@@ -122,7 +122,7 @@ class Wiring:
         """A point on the lane, at the side of the step that a wire enters."""
         assert wire.target.column is not None
         frame = self.scene.frames[wire.target.column]
-        inset = 16 if self.scene.view == "folded" else 0
+        inset = 16 if self.scene.view.folds else 0
         x = frame.left + (frame.width - inset if wire.backwards else inset)
         return Box("door", "gap", x=x, y=wire.lane)
 

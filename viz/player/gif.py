@@ -1,4 +1,4 @@
-"""The player's story as a GIF: the same scene drawn again for each beat, above a caption."""
+"""The player's story as a GIF: the same scene drawn again for each slide, above a caption."""
 
 import io
 from collections.abc import Collection, Iterator, Mapping
@@ -12,12 +12,13 @@ from ..render.dot import to_dot
 from ..scene import style
 from ..scene.elements import Box, Line, Scene, Tap, Wire
 from ..scene.lines import GAP
-from .story import Beat, Story
+from ..views import UNROLLED
+from .story import Slide, Story
 
 WIDTH = 1200  # pixels, unless that would make the text too small
 ZOOMS = 0.8, 1.6  # pixels to a point, least and most
 CAPTION_HEIGHT = 76
-MOST_BEATS, MOST_PIXELS = 300, 500e6
+MOST_SLIDES, MOST_PIXELS = 300, 500e6
 MILLISECONDS = {"folded": 2200, "unrolled": 1600, "forward": 350, "backward": 1100, "done": 4000}
 
 
@@ -25,52 +26,52 @@ def to_gif(story: Story, folded: Scene | None, title: str) -> bytes:
     scene = story.scene
     zoom = min(max(WIDTH / scene.width, ZOOMS[0]), ZOOMS[1])
     size = max(round(scene.width * zoom), 760), round(scene.height * zoom)
-    if len(story.beats) > MOST_BEATS or len(story.beats) * size[0] * size[1] > MOST_PIXELS:
+    if len(story.slides) > MOST_SLIDES or len(story.slides) * size[0] * size[1] > MOST_PIXELS:
         raise ValueError(
-            f"A GIF of {len(story.beats):,} frames of {size[0]:,}×{size[1]:,} pixels is too large. "
-            'Save it as .html, or animate view="cells" or fewer steps, as in steps=range(4).'
+            f"A GIF of {len(story.slides):,} frames of {size[0]:,}×{size[1]:,} pixels is too "
+            'large. Save it as .html, or animate view="cells" or fewer steps, as in steps=range(4).'
         )
 
-    def frame(shown: Scene, beat: Beat) -> Image.Image:
+    def frame(shown: Scene, slide: Slide) -> Image.Image:
         canvas = Image.new("RGB", (size[0], size[1] + CAPTION_HEIGHT), "white")
         picture = _image(shown, min(size[0] / shown.width, size[1] / shown.height, ZOOMS[1]))
         canvas.paste(picture, ((size[0] - picture.width) // 2, (size[1] - picture.height) // 2))
-        canvas.paste(_image(_caption(beat, size[0], title), 1), (0, size[1]))
+        canvas.paste(_image(_caption(slide, size[0], title), 1), (0, size[1]))
         return canvas
 
-    palette = _palette(frame(scene, story.beats[-1]))
+    palette = _palette(frame(scene, story.slides[-1]))
     frames, durations = [], []
-    for shown, beat, milliseconds in _scenes(story, folded):
-        frames.append(frame(shown, beat).quantize(palette=palette, dither=Image.Dither.NONE))
+    for shown, slide, milliseconds in _scenes(story, folded):
+        frames.append(frame(shown, slide).quantize(palette=palette, dither=Image.Dither.NONE))
         durations.append(milliseconds)
     file = io.BytesIO()
     frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
     return file.getvalue()
 
 
-def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Beat, int]]:
+def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Slide, int]]:
     scene = story.scene
-    pending = {box for beat in story.beats if beat.stage == "forward" for box in beat.boxes}
+    pending = {box for slide in story.slides if slide.stage == "forward" for box in slide.boxes}
     graded, sums = set[Box | Wire | Tap](), dict[Box, str]()
-    for beat in story.beats:
-        if beat.stage == "forward":
-            pending -= set(beat.boxes)
+    for slide in story.slides:
+        if slide.stage == "forward":
+            pending -= set(slide.boxes)
         else:
-            graded.update(beat.boxes, beat.wires, beat.taps)
-        sums |= beat.sums
-        shown = scene if beat.stage == "done" else _so_far(scene, beat, pending, graded, sums)
-        if beat.stage == "folded" and folded:
+            graded.update(slide.boxes, slide.wires, slide.taps)
+        sums |= slide.sums
+        shown = scene if slide.stage == "done" else _so_far(scene, slide, pending, graded, sums)
+        if slide.stage == "folded" and folded:
             shown = replace(
-                _so_far(folded, beat, (), (), {}), captions=[], legend=None, scale=_Plain()
+                _so_far(folded, slide, (), (), {}), captions=[], legend=None, scale=_Plain()
             )
-        elif beat.stage == "unrolled" and folded:
-            yield from ((_fanned(shown, part), beat, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
-        yield shown, beat, MILLISECONDS[beat.stage]
+        elif slide.stage == "unrolled" and folded:
+            yield from ((_fanned(shown, part), slide, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
+        yield shown, slide, MILLISECONDS[slide.stage]
 
 
 def _so_far(
     scene: Scene,
-    beat: Beat,
+    slide: Slide,
     pending: Collection[Box],
     graded: Collection[Box | Wire | Tap],
     sums: Mapping[Box, str],
@@ -87,9 +88,9 @@ def _so_far(
         return line
 
     def box(box: Box) -> Box:
-        waits = box in pending and beat.stage == "forward" and box.kind != "gap"
+        waits = box in pending and slide.stage == "forward" and box.kind != "gap"
         lines, kind = [line(each, box) for each in box.lines], "op" if waits else box.kind
-        return replace(box, lines=lines, kind=kind, marked=box in beat.boxes)
+        return replace(box, lines=lines, kind=kind, marked=box in slide.boxes)
 
     def taps(taps: list[Tap]) -> list[Tap]:
         return [tap if tap in graded else replace(tap, norm=None, label="") for tap in taps]
@@ -116,23 +117,23 @@ def _fanned(scene: Scene, part: float) -> Scene:
     )
 
 
-def _caption(beat: Beat, width: int, title: str) -> Scene:
-    """The beat's title, above its remark or else what it does with the gradient."""
+def _caption(slide: Slide, width: int, title: str) -> Scene:
+    """The slide's title, above its remark or else what it does with the gradient."""
     rows = [
-        row for name, rows in beat.sections.items() if name != "Incoming gradient" for row in rows
+        row for name, rows in slide.sections.items() if name != "Incoming gradient" for row in rows
     ]
     working = [row.formula for row in rows if row.formula]
     while len(working) > 1 and text.width(GAP.join(working) * 2, 7.5) > width:
         working.pop()
-    lead = {"forward": "Forward:  ", "backward": "Backward:  "}.get(beat.stage, "")
-    detail = beat.remark or (2 * GAP).join(working) or text.literal(title) or " "
+    lead = {"forward": "Forward:  ", "backward": "Backward:  "}.get(slide.stage, "")
+    detail = slide.remark or (2 * GAP).join(working) or text.literal(title) or " "
     lines = [
         Line(label, min(size, 0.96 * width / text.width(label, 1)), part)
-        for label, size, part in ((lead + beat.title, 20, "title"), (detail, 16, "value"))
+        for label, size, part in ((lead + slide.title, 20, "title"), (detail, 16, "value"))
     ]
     box = Box("caption", "weight", lines=lines, x=width / 2, y=CAPTION_HEIGHT / 2)
     box.width, box.height = width - 16, CAPTION_HEIGHT - 10
-    return Scene("caption", boxes=[box], width=width, height=CAPTION_HEIGHT)
+    return Scene(UNROLLED, boxes=[box], width=width, height=CAPTION_HEIGHT)
 
 
 def _image(scene: Scene, zoom: float) -> Image.Image:

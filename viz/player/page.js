@@ -1,17 +1,17 @@
-// Every number and sentence comes from Python. This script shows one beat of them at a time.
+// Every number and sentence comes from Python. This script shows one slide of them at a time.
 
 const $ = (id) => document.getElementById(id);
 const bytes = (base64) => Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
 const zipped = new Blob([bytes($("data").textContent)]).stream();
 const json = new Response(zipped.pipeThrough(new DecompressionStream("deflate")));
-const { beats, looks, columns, arrays } = await json.json();
+const { slides, looks, columns, arrays } = await json.json();
 const stage = $("stage");
 const picture = $("unrolled").firstElementChild;
 const parts = new Map(
   [...picture.querySelectorAll("g:is(.box, .wire, .tap, .frame)")].map((g) => [g.dataset.id, g]),
 );
 const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
-let at = 0; // the beat on show
+let at = 0; // the slide on show
 let timer = null;
 let chosen = null; // the id of what was clicked
 
@@ -116,7 +116,7 @@ function largeMap(index) {
 }
 
 function fillPanel() {
-  const { title, remark = "", sections = {} } = beats[at];
+  const { title, remark = "", sections = {} } = slides[at];
   const section = (name, className, body) => make("section", className, make("h3", "", name), ...body);
   let top = [make("h2", "", ...typeset(title)), make("p", "remark", ...typeset(remark))];
   let body = Object.entries(sections).map(([name, rows]) => section(name, "", rows.map(row)));
@@ -142,10 +142,10 @@ function choose(id) {
 
 // The graph
 
-const firstBeat = { forward: new Map(), backward: new Map() };
+const firstSlide = { forward: new Map(), backward: new Map() };
 const weights = new Map(); // each shared weight's id → its gradient before the first share
-beats.forEach(({ stage, boxes = [], wires = [], taps = [], sums = {} }, i) => {
-  const first = firstBeat[stage === "forward" ? stage : "backward"];
+slides.forEach(({ stage, boxes = [], wires = [], taps = [], sums = {} }, i) => {
+  const first = firstSlide[stage === "forward" ? stage : "backward"];
   for (const id of [...boxes, ...wires, ...taps]) if (!first.has(id)) first.set(id, i);
   for (const [id, total] of Object.entries(sums)) weights.set(id, total.replace(/ .*/, " 0"));
 });
@@ -162,24 +162,24 @@ function cropToCell(svg) {
 }
 
 function show(index) {
-  const before = beats[at].stage;
-  at = clamp(index, 0, beats.length - 1);
-  const { stage: now, boxes = [], wires = [], arrivals = [], taps = [], sums = {} } = beats[at];
+  const before = slides[at].stage;
+  at = clamp(index, 0, slides.length - 1);
+  const { stage: now, boxes = [], wires = [], arrivals = [], taps = [], sums = {} } = slides[at];
   const lit = now === "done" ? [] : [...boxes, ...wires, ...arrivals, ...taps, ...Object.keys(sums)];
   for (const [id, part] of parts) {
     const summing = weights.has(id) && now === "backward";
-    part.classList.toggle("valued", at >= (firstBeat.forward.get(id) ?? 0));
-    part.classList.toggle("graded", summing || at >= (firstBeat.backward.get(id) ?? beats.length - 1));
+    part.classList.toggle("valued", at >= (firstSlide.forward.get(id) ?? 0));
+    part.classList.toggle("graded", summing || at >= (firstSlide.backward.get(id) ?? slides.length - 1));
     part.classList.toggle("active", lit.includes(id));
   }
-  const totals = Object.assign({}, ...beats.slice(0, at + 1).map((beat) => beat.sums));
+  const totals = Object.assign({}, ...slides.slice(0, at + 1).map((slide) => slide.sums));
   for (const [id, zero] of weights) {
     parts.get(id).querySelector(".gradient").textContent = totals[id] ?? zero;
   }
   document.body.dataset.stage = now;
   for (const tab of tabs) tab.setAttribute("aria-current", tab.dataset.stage === now);
   $("scrubber").value = at;
-  $("position").value = `${at + 1} / ${beats.length}`;
+  $("position").value = `${at + 1} / ${slides.length}`;
   choose();
   aim(true);
   if (before === "folded" && now === "unrolled") fanOut();
@@ -204,7 +204,7 @@ function fanOut() {
 // The camera. It shows everything if that is legible, and otherwise follows the active box.
 
 const camera = { x: 0, y: 0, scale: 1, chosenScale: null };
-const current = () => (beats[at].stage === "folded" ? $("folded") : $("unrolled")).firstElementChild;
+const current = () => (slides[at].stage === "folded" ? $("folded") : $("unrolled")).firstElementChild;
 const em = () => parseFloat(getComputedStyle(document.body).fontSize);
 
 function fittingScale() {
@@ -229,7 +229,7 @@ function place(glide) {
 }
 
 function aim(glide) {
-  const box = parts.get(beats[at].boxes?.[0])?.getBBox(), fitting = fittingScale();
+  const box = parts.get(slides[at].boxes?.[0])?.getBBox(), fitting = fittingScale();
   const { width, height } = current().viewBox.baseVal;
   const tooSmall = fitting < em() / 21 && (box || fitting < em() / 110) && current() === picture;
   const close = clamp(stage.clientHeight / height, em() / 16, em() / 13);
@@ -271,9 +271,9 @@ function pause() {
 }
 
 function advance() {
-  show(at === beats.length - 1 ? 0 : at + 1);
-  if (at === beats.length - 1) return pause();
-  timer = setTimeout(advance, (beats[at].stage === "forward" ? 700 : 2000) / $("speed").value);
+  show(at === slides.length - 1 ? 0 : at + 1);
+  if (at === slides.length - 1) return pause();
+  timer = setTimeout(advance, (slides[at].stage === "forward" ? 700 : 2000) / $("speed").value);
   $("play").textContent = "Pause";
 }
 
@@ -284,7 +284,7 @@ function go(index) {
 
 const tabs = [...document.querySelectorAll("nav button")];
 for (const tab of tabs) {
-  const first = beats.findIndex((beat) => beat.stage === tab.dataset.stage);
+  const first = slides.findIndex((slide) => slide.stage === tab.dataset.stage);
   tab.hidden = first < 0;
   tab.onclick = () => go(first);
 }
@@ -307,12 +307,12 @@ const keys = {
   "+": buttons["zoom-in"], "=": buttons["zoom-in"], "-": buttons["zoom-out"], 0: fit,
   "[": () => pace(-1), "]": () => pace(1),
   f: () => $("full").hidden || buttons.full(),
-  i: () => choose(beats[at].boxes?.[0]),
+  i: () => choose(slides[at].boxes?.[0]),
   Escape: () => choose(),
 };
 for (const [id, action] of Object.entries(buttons)) $(id).onclick = action;
 $("full").hidden = !document.fullscreenEnabled;
-$("scrubber").max = beats.length - 1;
+$("scrubber").max = slides.length - 1;
 $("scrubber").oninput = () => go(+$("scrubber").value);
 
 onkeydown = (event) => {

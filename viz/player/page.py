@@ -5,22 +5,26 @@ import html
 import json
 import os
 import zlib
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Literal, get_args
+
+from numpy.typing import ArrayLike
 
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.sequences.inferring import steps_of
 
-from ..figure import Figure, draw
+from ..figure import Figure, draw, require_result
+from ..labels.tokens import Tokens
+from ..scene.frames import Positions
+from ..views import VIEWS, ViewName
 from .heat_maps import HeatMaps
-from .story import Beat, Story
+from .story import Slide, Story
 
-VIEWS = ("auto", "ops", "unrolled", "cells")
+PlayedView = Literal["auto", "ops", "unrolled", "cells"]
 MOST_STEPS = 24  # past this, "auto" plays only the ends
 ENDS = (0, 1, 2, -3, -2, -1)
 COMFORTABLE_BOXES, MOST_BOXES = 320, 1500
@@ -29,50 +33,47 @@ GIF_WIDTH = 1500  # points. A GIF cannot pan, so past this "auto" has a box for 
 
 def animate(
     y: Tensor,
-    view: str = "auto",
-    steps: Iterable[int] | slice | None = None,
+    view: PlayedView = "auto",
+    steps: Positions | None = None,
     *,
-    inputs: Sequence[Any] | None = None,
-    targets: Sequence[Any] | None = None,
+    inputs: Tokens | None = None,
+    targets: Tokens | None = None,
     title: str | None = None,
-    seed: Any = None,
+    seed: ArrayLike | None = None,
 ) -> "Player":
     """Play y's graph: its loop unrolls, values flow forward, and gradients flow back.
 
-    The arguments are those of `draw`. No `.grad` is read or changed.
+    `view` is what the folded cell opens into, and the other arguments are those of `draw`.
+    No `.grad` is read or changed. A notebook shows the player; `.save("y.html")` writes it.
     """
-    if not isinstance(y, Tensor):
-        raise TypeError(
-            "animate takes the Tensor that a computation ends in, such as its loss, not a "
-            f"{type(y).__name__}. If a model returned (outputs, state), animate one of those."
-        )
-    if view not in VIEWS:
+    require_result(y, "animate")
+    if view not in get_args(PlayedView):
         raise ValueError(
             f"The player cannot play the view {view!r}. It opens the folded view by itself, "
-            f"into one of {', '.join(map(repr, VIEWS))}."
+            f"into one of {', '.join(map(repr, get_args(PlayedView)))}."
         )
     return Player(y, view, steps, title or "", inputs=inputs, targets=targets, seed=seed)
 
 
 class Player:
-    """A notebook shows it inline, and `save` writes a web page or a GIF."""
+    """What `animate` returns. A notebook shows it inline, and `save` writes a web page or a GIF."""
 
-    def __init__(self, y: Tensor, view: str, steps: Any, title: str, **labels: Any) -> None:
-        self.title, self._y, self._view = title, y, view
+    def __init__(self, y: Tensor, view: ViewName, steps: Any, title: str, **labels: Any) -> None:
+        self.title, self._y, self._view = title, y, VIEWS[view]
         self._steps = list(steps) if hasattr(steps, "__next__") else steps
         self._labels = labels
-        self.figure = self._detailed() if view == "auto" else self._draw(view, self._steps)
+        self.figure = self._detailed() if self._view.chooses else self._draw(view, self._steps)
         if (count := len(self.figure.scene.boxes)) > MOST_BOXES:
             raise ValueError(
                 f"This player would have {count:,} boxes; the limit is {MOST_BOXES:,}. Use "
                 'view="auto" with no `steps`, or fewer steps, as in steps=range(4).'
             )
         self.story = Story(y, self.figure.scene)
-        self.folded = self._folded() if self.story.beats[0].stage == "folded" else None
-        if self.folded is None and self.story.beats[0].stage == "folded":
-            del self.story.beats[0]
+        self.folded = self._folded() if self.story.slides[0].stage == "folded" else None
+        if self.folded is None and self.story.slides[0].stage == "folded":
+            del self.story.slides[0]
 
-    def _draw(self, view: str, steps: Any = None) -> Figure:
+    def _draw(self, view: ViewName, steps: Any = None) -> Figure:
         return draw(self._y, view, steps, **self._labels)
 
     def _detailed(self) -> Figure:
@@ -128,7 +129,7 @@ class Player:
         from .gif import to_gif
 
         story = self.story
-        if self._view == "auto" and self.folded and story.scene.width > GIF_WIDTH:
+        if self._view.chooses and self.folded and story.scene.width > GIF_WIDTH:
             many = self._steps is None and len(story.scene.frames) > len(ENDS)
             story = Story(self._y, self._draw("cells", ENDS if many else self._steps).scene)
         return to_gif(story, self.folded.scene if self.folded else None, self.title)
@@ -159,7 +160,7 @@ class Player:
             if frame.kind != "module"
         ]
         return {
-            "beats": [_beat(beat, heat) for beat in self.story.beats],
+            "slides": [_slide(slide, heat) for slide in self.story.slides],
             "looks": {key: look for key, look in looks.items() if look[1]},
             "columns": columns,
             "arrays": heat.packed(),
@@ -174,24 +175,24 @@ class Player:
         )
 
     def __repr__(self) -> str:
-        return f"<Player: {self.figure.scene.view} view, {len(self.story.beats)} beats>"
+        return f"<Player: {self.figure.scene.view.name} view, {len(self.story.slides)} slides>"
 
 
-def _beat(beat: Beat, heat: HeatMaps) -> dict[str, Any]:
+def _slide(slide: Slide, heat: HeatMaps) -> dict[str, Any]:
     sections = {
         title: [[row.formula, *([s, c, heat.add(a)] for s, c, a in row.terms)] for row in rows]
-        for title, rows in beat.sections.items()
+        for title, rows in slide.sections.items()
         if rows
     }
     parts = {
-        "stage": beat.stage,
-        "title": beat.title,
-        "remark": beat.remark,
+        "stage": slide.stage,
+        "title": slide.title,
+        "remark": slide.remark,
         "sections": sections,
-        "boxes": [box.id for box in beat.boxes],
-        "wires": [w.id for w in beat.wires if beat.stage == "forward" or w.gradient is not None],
-        "arrivals": [wire.id for wire in beat.arrivals],
-        "taps": [tap.id for tap in beat.taps],
-        "sums": {box.id: total for box, total in beat.sums.items()},
+        "boxes": [box.id for box in slide.boxes],
+        "wires": [w.id for w in slide.wires if slide.stage == "forward" or w.gradient is not None],
+        "arrivals": [wire.id for wire in slide.arrivals],
+        "taps": [tap.id for tap in slide.taps],
+        "sums": {box.id: total for box, total in slide.sums.items()},
     }
     return {key: part for key, part in parts.items() if part}

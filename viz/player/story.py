@@ -1,12 +1,12 @@
-"""What the player shows, as a list of beats: open the loop, go forward, then come back."""
+"""What the player shows, as a list of slides: open the loop, go forward, then come back."""
 
-import heapq
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 
 from tinygrad_rnn.core.tensor import Array, Tensor
@@ -39,7 +39,7 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Beat:
+class Slide:
     stage: str  # "folded", "unrolled", "forward", "backward" or "done"
     title: str
     remark: str = ""
@@ -65,7 +65,7 @@ class Story:
         if scene.seed is not None:
             with setting(watcher=None):
                 backpropagate(y, scene.seed, observe=self._passed)
-        self.beats = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
+        self.slides = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
 
     def _passed(self, edge: Edge) -> None:
         if edge.node in self._boxes_with:
@@ -75,17 +75,12 @@ class Story:
         """Each box after its sources and, where that leaves a choice, the earlier step first."""
         boxes = self.scene.boxes
         keys = {box: (-1 if box.column is None else box.column, i) for i, box in enumerate(boxes)}
-        waiting = {box: len(self.into[box]) for box in boxes}
-        ready, order = sorted(keys[box] for box in boxes if not waiting[box]), []
-        while waiting:
-            box = boxes[heapq.heappop(ready)[1]] if ready else next(iter(waiting))
-            order.append(box)
-            del waiting[box]
-            for user in (wire.target for wire in self.out_of[box] if wire.target in waiting):
-                waiting[user] -= 1
-                if not waiting[user]:
-                    heapq.heappush(ready, keys[user])
-        return order
+        graph = nx.empty_graph(boxes, nx.DiGraph)
+        graph.add_edges_from((wire.source, wire.target) for wire in self.scene.wires)
+        parts = nx.condensation(graph)  # closed cells that feed each other form a cycle
+        members = {i: sorted(part, key=keys.__getitem__) for i, part in parts.nodes("members")}
+        order = nx.lexicographical_topological_sort(parts, lambda i: keys[members[i][0]])
+        return [box for i in order for box in members[i]]
 
     def _turns(self) -> list[list[Box]]:
         """One box at a time, but the dots of one run of hidden steps together."""
@@ -101,26 +96,26 @@ class Story:
     def _derivative(self, of: Term) -> str:
         return f"∂{self.loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
 
-    def _opening(self) -> Iterator[Beat]:
+    def _opening(self) -> Iterator[Slide]:
         steps = sum(len(frame.positions) for frame in self.scene.frames)
         if not steps:
             remark = "Each box is computed from the boxes that point to it."
-            yield Beat("unrolled", "The graph", remark)
+            yield Slide("unrolled", "The graph", remark)
             return
         remark = "The same equations run at every step. ■ hands a state on to the next one."
-        yield Beat("folded", "One cell, with a loop", remark)
+        yield Slide("folded", "One cell, with a loop", remark)
         remark = "The loop becomes a chain, with a copy of the cell for each step."
         remark += " All the copies share the weights below." * bool(self.scene.rails)
-        yield Beat("unrolled", f"Unrolled over {steps:,} step{'s' * (steps > 1)}", remark)
+        yield Slide("unrolled", f"Unrolled over {steps:,} step{'s' * (steps > 1)}", remark)
 
-    def _forward(self) -> Iterator[Beat]:
+    def _forward(self) -> Iterator[Slide]:
         for boxes in self._turns():
             box, wires = boxes[0], [wire for each in boxes for wire in self.into[each]]
             if not wires and not box.formula:
                 continue
-            beat = Beat("forward", self.names.title(box), boxes=boxes, wires=wires)
+            slide = Slide("forward", self.names.title(box), boxes=boxes, wires=wires)
             if box.value is None:
-                beat.remark = "What is left out of the picture runs in the same way."
+                slide.remark = "What is left out of the picture runs in the same way."
             else:
                 sources = [*dict.fromkeys(w.source for w in wires)]
                 sources += [rail.box for rail, _ in self._taps_of(box)]
@@ -129,11 +124,11 @@ class Story:
                     for x in sources
                     if x.value is not None
                 ]
-                beat.sections["Reads"] = [Row("", given)] * bool(given)
-                beat.sections["Computes"] = [
+                slide.sections["Reads"] = [Row("", given)] * bool(given)
+                slide.sections["Computes"] = [
                     Row("", [Shown("", self.names.term(box).text, box.value)])
                 ]
-            yield beat
+            yield slide
 
     def _taps_of(self, box: Box) -> list[tuple[Rail, Tap]]:
         members = set(box.members)
@@ -145,23 +140,23 @@ class Story:
             and (box.kind == "gap" or any(node in members for node, _ in tap.uses))
         ]
 
-    def _backward(self) -> Iterator[Beat]:
+    def _backward(self) -> Iterator[Slide]:
         turns = [boxes for boxes in self._turns() if any(map(self._is_reached, boxes))]
         # A step's share is whole once the earliest box that uses the weight has had its turn.
         whole_at = {tap: boxes[0] for boxes in turns[::-1] for _, tap in self._taps_of(boxes[0])}
         for boxes in reversed(turns):
             box = boxes[0]
-            beat = Beat("backward", self.names.title(box), boxes=boxes)
-            beat.wires = [wire for each in boxes for wire in self.into[each]]
-            beat.arrivals = [w for b in boxes for w in self.out_of[b] if w.gradient is not None]
+            slide = Slide("backward", self.names.title(box), boxes=boxes)
+            slide.wires = [wire for each in boxes for wire in self.into[each]]
+            slide.arrivals = [w for b in boxes for w in self.out_of[b] if w.gradient is not None]
             taps = [(r, t) for r, t in self._taps_of(box) if whole_at[t] is box and t.label]
             if box.gradient is None:
-                beat.remark = "The gradient passes through what is left out in the same way."
+                slide.remark = "The gradient passes through what is left out in the same way."
             else:
-                beat.remark = self._remark(box, beat.arrivals)
-                beat.sections["Incoming gradient"] = self._incoming(box, beat.arrivals)
-            self._pass_on(beat, box, taps)
-            yield beat
+                slide.remark = self._remark(box, slide.arrivals)
+                slide.sections["Incoming gradient"] = self._incoming(box, slide.arrivals)
+            self._pass_on(slide, box, taps)
+            yield slide
 
     def _is_reached(self, box: Box) -> bool:
         return box.gradient is not None or any(w.gradient is not None for w in self.out_of[box])
@@ -212,7 +207,7 @@ class Story:
         others = [Row("", [part._replace(sign="") for part in parts])] * bool(parts)
         return [*others, Row(formula, [Shown("", "", box.gradient)])]
 
-    def _pass_on(self, beat: Beat, box: Box, taps: list[tuple[Rail, Tap]]) -> None:
+    def _pass_on(self, slide: Slide, box: Box, taps: list[tuple[Rail, Tap]]) -> None:
         """The working: a row for each inner gradient, each wire and each shared weight."""
         inner, leaving = [], dict[tuple[Tensor, int], Link]()
         whole = all(self._boxes_with[node] == 1 for node in box.members[:1])  # not one step of it
@@ -223,14 +218,14 @@ class Story:
                 inner.append(Row(f"{link.defines} = {link.formula}", terms))
             else:
                 leaving[link.edges[0].node, link.edges[0].slot] = link
-        if not working and box.kind != "gap" and any(w.gradient is not None for w in beat.wires):
+        if not working and box.kind != "gap" and any(w.gradient is not None for w in slide.wires):
             inner.append(Row('Each op inside applies its own rule. view="ops" plays them all.'))
 
         def row(to: Term, uses: list[tuple[Tensor, int]], terms: Sequence[Shown]) -> Row:
             found = " + ".join(leaving[use].formula for use in uses if use in leaving)
             return Row(f"{self._derivative(to)} += {found or 'its share'}", terms)
 
-        for wire in beat.wires:
+        for wire in slide.wires:
             if wire.gradient is not None:
                 own = [leaving[use] for use in wire.uses if use in leaving and whole]
                 terms = [Shown("", "", wire.gradient)]
@@ -240,9 +235,9 @@ class Story:
                     shares = [Shown("+" * bool(i), own[i].formula, p) for i, p in enumerate(parts)]
                     terms = _equation(shares, "", wire.gradient)
                 inner.append(row(self.names.term(wire.source), wire.uses, terms))
-        beat.sections["Local rule, and its result"] = inner
-        beat.sections["Shared weights"] = [
-            row(Term(rail.box.name), tap.uses, self._add_share(beat, rail, tap))
+        slide.sections["Local rule, and its result"] = inner
+        slide.sections["Shared weights"] = [
+            row(Term(rail.box.name), tap.uses, self._add_share(slide, rail, tap))
             for rail, tap in taps
         ]
 
@@ -254,31 +249,31 @@ class Story:
         found = list(links(box.tensor, {n: self._edges[n] for n in ops}, self.names.at(box)))
         return found if sum(bool(link.defines) for link in found) <= MOST_INNER else []
 
-    def _add_share(self, beat: Beat, rail: Rail, tap: Tap) -> list[Shown]:
+    def _add_share(self, slide: Slide, rail: Rail, tap: Tap) -> list[Shown]:
         total = rail.box.gradient
         assert tap.share is not None and total is not None
-        beat.taps.append(tap)
-        share = Shown("+", self.names.where(beat.boxes[0]) or "here", tap.share)
+        slide.taps.append(tap)
+        share = Shown("+", self.names.where(slide.boxes[0]) or "here", tap.share)
         before = self._sums.get(rail.id, np.zeros_like(total))
         if before is None or before.shape != tap.share.shape:  # a rail for several weights
-            self._sums[rail.id], beat.sums[rail.box] = None, "‖∇‖ …"
+            self._sums[rail.id], slide.sums[rail.box] = None, "‖∇‖ …"
             return [share._replace(sign="")]
         with np.errstate(all="ignore"):
             after = self._sums[rail.id] = before + tap.share
-        beat.sums[rail.box] = text.gradient(after)
+        slide.sums[rail.box] = text.gradient(after)
         return [Shown("", "before", before), share, Shown("=", "so far", after)]
 
-    def _ending(self) -> Beat:
-        beat = Beat("done", "Every gradient is known")
+    def _ending(self) -> Slide:
+        slide = Slide("done", "Every gradient is known")
         if self.scene.seed is None:
-            return Beat("done", "No backward pass", "Nothing here has requires_grad=True.")
-        rows = beat.sections["Gradients"] = []
+            return Slide("done", "No backward pass", "Nothing here has requires_grad=True.")
+        rows = slide.sections["Gradients"] = []
         for rail in self.scene.rails:
             if (total := rail.box.gradient) is None:
                 continue
-            beat.remark = "A shared weight's gradient is the sum of every step's share."
-            beat.taps += rail.taps
-            beat.sums[rail.box] = text.gradient(total)
+            slide.remark = "A shared weight's gradient is the sum of every step's share."
+            slide.taps += rail.taps
+            slide.sums[rail.box] = text.gradient(total)
             parts = [
                 Shown("+", "" if t.column is None else self.scene.frames[t.column].title, t.share)
                 for t in rail.taps
@@ -291,7 +286,7 @@ class Story:
                 rows.append(
                     Row(self._derivative(self.names.term(box)), [Shown("", "", box.gradient)])
                 )
-        return beat
+        return slide
 
 
 def _sum(edges: Sequence[Edge]) -> Array:

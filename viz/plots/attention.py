@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.engine.nested import map_leaves
 
 from .style import COLOURS, GREY, MOST_TOKENS, Plot, figure, visible
 
-Tokens = Iterable[Any] | None
+Tokens = Iterable[object] | None
+Weights = ArrayLike | Sequence["Weights"]  # tensors, arrays, or lists of them
 MOST_PANELS = 400
 
 
 def attention_map(
-    weights: Any,
+    weights: Weights,
     queries: Tokens = None,
     keys: Tokens = None,
     *,
@@ -32,15 +35,11 @@ def attention_map(
 
     `weights` is (queries, keys), (heads, queries, keys) or (layers, heads, queries, keys).
     In self-attention, one list of tokens serves for both queries and keys. `titles` names the
-    panels, if they are not heads.
+    panels, if they are not heads. With `ax`, the maps go into Matplotlib axes of your own.
     """
     maps = _weights(weights, 4)
     (layers, heads, Q, K), (rows, columns) = maps.shape, _labels(maps.shape, queries, keys)
-    if layers * heads > MOST_PANELS:
-        raise ValueError(
-            f"These weights {maps.shape} would make {layers * heads} maps, and the limit is "
-            f"{MOST_PANELS}. If they have a batch axis, pick one example: weights[0]."
-        )
+    _require_few_maps(maps.shape)
     across = heads if layers > 1 else -(-heads // -(-heads // 4))  # one layer's heads wrap
     down = -(-layers * heads // across)
     width = min(0.22 * K + 1.2, 9 / across, 6)  # of one map, in inches
@@ -52,10 +51,7 @@ def attention_map(
     lefts, tops = np.arange(across) * (K + gap_x), np.arange(down) * (Q + gap_y)
     for n, values in enumerate(maps.reshape(-1, Q, K)):
         x, y = lefts[n % across], tops[n // across]
-        options = {"extent": (x, x + K, y + Q, y), "aspect": "auto", "vmin": 0, "vmax": top}
-        sharp = "none" if max(Q, K) <= 500 else "antialiased"
-        image = ax.imshow(values, "Blues", interpolation=sharp, **options)  # type: ignore[arg-type]
-        ax.add_patch(Rectangle((x, y), K, Q, fill=False, color="#c7ccd4", lw=0.6, clip_on=False))
+        image = _draw_map(ax, values, x, y, top)
         if heads > 1 and (layers == 1 or n < heads):
             name = titles[n] if titles else f"head {n}"
             _note(ax, name, (x + K / 2, y), (0, 3), ha="center", va="bottom")
@@ -63,9 +59,7 @@ def attention_map(
             place = (x + K, y + Q / 2)
             _note(ax, f"layer {n // heads}", place, (3, 0), va="center", rotation=-90)
     if layers * heads == 1 and max(Q, K) <= 8:
-        for (i, j), value in np.ndenumerate(maps[0, 0]):
-            ink = "white" if value > 0.6 * top else "black"
-            ax.text(j + 0.5, i + 0.5, f"{value:.2f}", ha="center", va="center", color=ink, size=7)
+        _write_values(ax, maps[0, 0], top)
 
     ax.set(xlim=(0, lefts[-1] + K), ylim=(tops[-1] + Q, 0), xlabel="key", ylabel="query")
     upright = columns is not None and max(map(len, columns)) > max(2, 9 * width / K)
@@ -77,8 +71,31 @@ def attention_map(
     return ax.figure  # type: ignore[return-value]
 
 
+def _require_few_maps(shape: tuple[int, ...]) -> None:
+    if (count := shape[0] * shape[1]) > MOST_PANELS:
+        raise ValueError(
+            f"These weights {shape} would make {count} maps, and the limit is {MOST_PANELS}. If "
+            "they have a batch axis, pick one example: weights[0]."
+        )
+
+
+def _draw_map(ax: Axes, values: Array, x: float, y: float, top: float) -> AxesImage:
+    Q, K = values.shape
+    sharp, extent = "none" if max(Q, K) <= 500 else "antialiased", (x, x + K, y + Q, y)
+    ax.add_patch(Rectangle((x, y), K, Q, fill=False, color="#c7ccd4", lw=0.6, clip_on=False))
+    return ax.imshow(
+        values, "Blues", aspect="auto", interpolation=sharp, vmin=0, vmax=top, extent=extent
+    )
+
+
+def _write_values(ax: Axes, values: Array, top: float) -> None:
+    for (i, j), value in np.ndenumerate(values):
+        ink = "white" if value > 0.6 * top else "black"
+        ax.text(j + 0.5, i + 0.5, f"{value:.2f}", ha="center", va="center", color=ink, size=7)
+
+
 def attention_lines(
-    weights: Any,
+    weights: Weights,
     queries: Tokens = None,
     keys: Tokens = None,
     *,
@@ -104,34 +121,41 @@ def attention_lines(
     if ax is not None and count > 1:
         raise ValueError(f"One `ax` holds one head, not {count}. Pick one: weights[0].")
     axes = [ax] if ax else list(figure(-(-count // across), across, size, squeeze=False)[1].flat)
-    left, right = np.arange(Q) + (lines - Q) / 2, np.arange(K) + (lines - K) / 2
-    shown = list(range(Q)) if focus is None else [focus % Q]
     for ax in axes:
         ax.set(xlim=(-1, 2.2), ylim=(lines - 0.5, -0.5))
         ax.set_axis_off()
     for n, (ax, values) in enumerate(zip(axes, np.nan_to_num(panels), strict=False)):
-        strength = values[shown].clip(0, 1).ravel()
-        ends = [[(0, left[i]), (1, right[j])] for i in shown for j in range(K)]
-        style = {"colors": COLOURS[1], "linewidths": 0.6 + 3 * strength, "alpha": strength**0.7}
-        ax.add_collection(LineCollection(ends, **style))
-        for i, y in enumerate(left):
-            ink, bold = "black" if i in shown else GREY, "bold" if shown == [i] else "normal"
-            word = rows[i] if rows else str(i)
-            _note(ax, word, (0, y), (-4, 0), ha="right", va="center", color=ink, weight=bold)
-        for j, y in enumerate(right):
-            word = columns[j] if columns else str(j)
-            if focus is not None and values[focus, j] >= 0.05:
-                word += f" ({values[focus, j]:.2f})"
-            _note(ax, word, (1, y), (4, 0), va="center")
+        _draw_lines(ax, values, rows, columns, focus)
         ax.set_title(f"head {n}" if count > 1 else "", size=10)
     return axes[0].figure  # type: ignore[return-value]
 
 
-def as_numbers(x: Any) -> Array:
+def _draw_lines(
+    ax: Axes, values: Array, rows: list[str] | None, columns: list[str] | None, focus: int | None
+) -> None:
+    Q, K = values.shape
+    left, right = (np.arange(count) + (max(Q, K) - count) / 2 for count in (Q, K))
+    shown = list(range(Q)) if focus is None else [focus % Q]
+    strength = values[shown].clip(0, 1).ravel()
+    ends = [[(0, left[i]), (1, right[j])] for i in shown for j in range(K)]
+    style = {"colors": COLOURS[1], "linewidths": 0.6 + 3 * strength, "alpha": strength**0.7}
+    ax.add_collection(LineCollection(ends, **style))
+    for i, y in enumerate(left):
+        ink, bold = "black" if i in shown else GREY, "bold" if shown == [i] else "normal"
+        word = rows[i] if rows else str(i)
+        _note(ax, word, (0, y), (-4, 0), ha="right", va="center", color=ink, weight=bold)
+    for j, y in enumerate(right):
+        word = columns[j] if columns else str(j)
+        if focus is not None and values[focus, j] >= 0.05:
+            word += f" ({values[focus, j]:.2f})"
+        _note(ax, word, (1, y), (4, 0), va="center")
+
+
+def as_numbers(x: Weights) -> Array:
     return np.asarray(map_leaves(lambda a: a.value if isinstance(a, Tensor) else a, x), float)
 
 
-def _weights(weights: Any, ndim: int) -> Array:
+def _weights(weights: Weights | None, ndim: int) -> Array:
     """The weights with exactly `ndim` axes: leading axes of size 1 come and go as needed."""
     if weights is None:
         raise ValueError("Windowed and linear layers return no weights. Pass `layer.weights`.")

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
@@ -28,7 +29,7 @@ def gradient_norms(y: Tensor, name: str = "h", loop: str | int | None = None) ->
 
 
 def gradient_flow(
-    losses: Tensor | Sequence[Tensor] | Mapping[str, Any],
+    losses: Tensor | Iterable[Tensor] | Mapping[str, Tensor | ArrayLike],
     name: str = "h",
     loop: str | int | None = None,
     *,
@@ -38,6 +39,8 @@ def gradient_flow(
     """Plot ‖∂L/∂h_t‖ by step on a log scale: one line for each loss, and for each of its loops.
 
     A dict labels its lines. In place of a loss it may hold norms that were measured already.
+    `name` is what the cell calls its state, and `loop` picks one loop by its name or number.
+    With `ax`, the lines go into Matplotlib axes of your own. No `.grad` is read or changed.
     """
     if isinstance(losses, Tensor):
         losses = {"": losses}
@@ -57,19 +60,7 @@ def gradient_flow(
     ax.set_title(title or "The gradient that reaches each step")
     _number_steps(ax)
     ax.grid(axis="y")
-    drawn: list[Line2D] = []
-    for _, steps, norms in lines:
-        usable = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
-        drawn += ax.plot(steps, usable, marker="o" if len(steps) <= 30 else "", markersize=4)
-    _mark_edge(ax, drawn, [steps[norms == 0] for _, steps, norms in lines], "v", top=False)
-    _mark_edge(ax, drawn, [steps[~np.isfinite(norms)] for _, steps, norms in lines], "X", top=True)
-    every = np.concatenate([norms for _, _, norms in lines])
-    if not (np.isfinite(every) & (every > 0)).any():
-        ax.set_ylim(0.1, 10)
-    notes = ["▼ exactly 0"] * bool((every == 0).any())
-    notes += ["✖ NaN or infinity"] * (not np.isfinite(every).all())
-    if notes:
-        ax.set_xlabel(f"{ax.get_xlabel()}   ({', '.join(notes)})")
+    drawn = _draw_lines(ax, lines)
     if len(lines) > 1 or lines[0][0]:
         ax.legend(drawn, [label for label, _, _ in lines])
     return cast(Plot, ax.figure)
@@ -77,7 +68,7 @@ def gradient_flow(
 
 def gates(
     y: Tensor,
-    tokens: Iterable[Any] | None = None,
+    tokens: Iterable[object] | None = None,
     names: Sequence[str] | None = None,
     loop: str | int | None = None,
     *,
@@ -86,7 +77,8 @@ def gates(
 ) -> Plot:
     """Heat maps of the gates and states behind y: a column for each step, a row for each unit.
 
-    `names` defaults to everything that the cell named. `example` picks one sequence of a batch.
+    `tokens` labels the steps, and `names` defaults to everything that the cell named. `loop` picks
+    one loop by its name or number, and `example` one sequence of a batch.
     """
     if not isinstance(y, Tensor):
         raise TypeError(
@@ -110,20 +102,7 @@ def gates(
         for k, node in enumerate(history):
             column = k if len(history) == count else step_of[node].position
             values[:, column] = _example(node, example)
-        if history[0].op is tr.ops.sigmoid:
-            colours = {"cmap": "Blues", "vmin": 0, "vmax": 1}
-        else:
-            reach = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
-            colours = {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
-        extent = (0.5, count + 0.5, len(values) + 0.5, 0.5)
-        image = ax.imshow(values, aspect="auto", interpolation="nearest", extent=extent, **colours)
-        ax.set_facecolor("black")  # it shows through NaN
-        ax.set_ylabel(
-            _symbol(history[0].name or ""), rotation=0, fontsize=13, ha="right", va="center"
-        )
-        ax.set_yticks(sorted({1, len(values)}))
-        ax.tick_params(axis="y", labelsize=8)
-        plot.colorbar(image, ax=ax, pad=0.01, aspect=8).ax.tick_params(labelsize=8)
+        _draw_units(ax, values, history[0])
     axes[0, 0].set_title(title or "Gates and states: a row for each unit")
     if labels:
         words = max(map(len, labels)) > 2
@@ -156,6 +135,39 @@ def _lines(label: str, y: Any, name: str, loop: str | int | None) -> list[tuple[
         full = f"{label} {each.name}{' (backward)' * each.reverse}".strip()
         lines.append((full, steps, _norms(y, nodes)))
     return lines
+
+
+def _draw_lines(ax: Axes, lines: list[tuple[str, Array, Array]]) -> list[Line2D]:
+    drawn: list[Line2D] = []
+    for _, steps, norms in lines:
+        usable = np.where((norms > 0) & np.isfinite(norms), norms, np.nan)
+        drawn += ax.plot(steps, usable, marker="o" if len(steps) <= 30 else "", markersize=4)
+    _mark_edge(ax, drawn, [steps[norms == 0] for _, steps, norms in lines], "v", top=False)
+    _mark_edge(ax, drawn, [steps[~np.isfinite(norms)] for _, steps, norms in lines], "X", top=True)
+    every = np.concatenate([norms for _, _, norms in lines])
+    if not (np.isfinite(every) & (every > 0)).any():
+        ax.set_ylim(0.1, 10)
+    notes = ["▼ exactly 0"] * bool((every == 0).any())
+    notes += ["✖ NaN or infinity"] * (not np.isfinite(every).all())
+    if notes:
+        ax.set_xlabel(f"{ax.get_xlabel()}   ({', '.join(notes)})")
+    return drawn
+
+
+def _draw_units(ax: Axes, values: Array, first: Tensor) -> None:
+    """The heat map of one gate or state, whose first step is `first`."""
+    reach = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+    colours, low, high = ("Blues", 0, 1) if first.op is tr.ops.sigmoid else ("RdBu", -reach, reach)
+    units, steps = values.shape
+    extent = (0.5, steps + 0.5, units + 0.5, 0.5)
+    image = ax.imshow(
+        values, colours, aspect="auto", interpolation="nearest", vmin=low, vmax=high, extent=extent
+    )
+    ax.set_facecolor("black")  # it shows through NaN
+    ax.set_ylabel(_symbol(first.name or ""), rotation=0, fontsize=13, ha="right", va="center")
+    ax.set_yticks(sorted({1, units}))
+    ax.tick_params(axis="y", labelsize=8)
+    ax.figure.colorbar(image, ax=ax, pad=0.01, aspect=8).ax.tick_params(labelsize=8)
 
 
 def _number_steps(ax: Axes) -> None:

@@ -13,19 +13,22 @@ import numpy as np
 
 from tinygrad_rnn.core.tensor import Array
 
-from .attention import as_numbers
+from .attention import Weights, as_numbers
 
 RED, BLUE = "230, 110, 20", "40, 130, 220"  # light enough for black text at full strength
 
 
 @dataclass
 class ShadedText:
+    """What `shaded_text` returns. A notebook shows it inline."""
+
     html: str  # a fragment that needs no style sheet
 
     def _repr_html_(self) -> str:
         return self.html
 
     def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a web page."""
         path = Path(path)
         if path.suffix.lower() != ".html":
             raise ValueError(f"Shaded text is HTML. Save it as {path.with_suffix('.html')}.")
@@ -36,9 +39,9 @@ class ShadedText:
 
 
 def shaded_text(
-    tokens: Iterable[Any],
-    weights: Any,
-    sentence_weights: Any = None,
+    tokens: Iterable[object],
+    weights: Weights,
+    sentence_weights: Weights | None = None,
     *,
     separator: str | None = None,
 ) -> ShadedText:
@@ -52,7 +55,12 @@ def shaded_text(
         values = as_numbers(weights).reshape(-1)
         spans = _spans(tokens, values, _parts(values), separator)
         return ShadedText(f'<span style="line-height:1.8">{spans}</span>')
-    sentences, shares = list(tokens), as_numbers(sentence_weights).reshape(-1)
+    return _shaded_sentences(list(tokens), weights, as_numbers(sentence_weights).ravel(), separator)
+
+
+def _shaded_sentences(
+    sentences: list[Any], weights: Any, shares: Array, separator: str | None
+) -> ShadedText:
     if not len(sentences) == len(weights) == len(shares):
         raise ValueError(
             f"There are {len(sentences)} sentences, {len(weights)} lists of word weights and "

@@ -29,7 +29,7 @@ def to_svg(scene: Scene) -> str:
     body = re.sub(
         r'<g id="([^"]*)" class="(?:node |edge |cluster )?', r'<g data-id="\1" class="', body
     )
-    name = html.escape(scene.title or f"Computation graph, {scene.view} view")
+    name = html.escape(scene.title or f"Computation graph, {scene.view.name} view")
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{name}" '
         f'width="{scene.width}pt" height="{scene.height}pt" '

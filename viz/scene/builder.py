@@ -9,17 +9,17 @@ from .. import text
 from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece, Pieces, Use
 from ..graph.places import Place
-from ..labels.equations import Phrasing
+from ..labels.equations import Equations
 from ..labels.names import Naming
 from .elements import Box, Scene, Wire
 from .gradients import Measurement, Meter, is_broken, joined
-from .legibility import LEGIBLE_BOXES
+from .limits import LEGIBLE_BOXES
 from .lines import label_box
 from .rails import Rails
 from .style import MODULE_FILLS, Scale
 
 
-class Stage:
+class SceneBuilder:
     def __init__(
         self,
         scene: Scene,
@@ -29,8 +29,8 @@ class Stage:
         marks: Mapping[Tensor, str],
     ) -> None:
         self.grouping, self.fold, self.marks = grouping, grouping.fold, marks
-        self.scene, self.column = scene, column
-        self.naming = Naming(grouping, folded=scene.view == "folded")
+        self.scene, self.pieces, self.column = scene, pieces, column
+        self.naming = Naming(grouping)
         self.measurement = Measurement(pieces.at)
         self.rails = Rails(grouping, self.naming, self.measurement)
         self.groups = defaultdict[Box, list[Group]](list)  # several in the folded view
@@ -39,6 +39,8 @@ class Stage:
         self._box_of: dict[Group, Box] = {}
         self._wires: dict[tuple[Box, Box, bool], tuple[Wire, Meter]] = {}
         self._gathered: list[tuple[Meter, Piece, Use]] = []
+        self._fills: dict[str, str] = {}
+        self._names_outside = Counter(piece.name for piece in self.fold.pieces if not piece.place)
 
     def add_boxes(self, shorten: bool) -> None:
         """With `shorten`, the middle of a long graph without steps is left out."""
@@ -57,8 +59,7 @@ class Stage:
                 if first is not None and self.scene.frames[first].whole_phases:
                     continue
             if column is None or self.scene.frames[column].kind == "step":
-                folded = self.scene.view == "folded"
-                key = (group.role, column) if folded else group
+                key = (group.role, column) if self.scene.view.folds else group
                 self._box_of[group] = box = self._box(key, "op", group.role, column)
                 self.groups[box].append(group)
 
@@ -120,8 +121,8 @@ class Stage:
             wire.uses.append((use.node, use.slot))
             self.measurement.watch(meter, piece, use)
 
-    def measure(self, y: Tensor, seed: Array | None) -> None:
-        self.scene.seed = seed
+    def measure(self, y: Tensor) -> None:
+        seed = self.scene.seed
         outputs = [piece for group in self._box_of for piece in self.grouping.outputs(group)]
         wholes = {piece: Meter() for piece in outputs if piece.gathers}
         for whole, meter in wholes.items():
@@ -156,53 +157,53 @@ class Stage:
         return piece.of(sum(parts[1:], parts[0])) if parts else None
 
     def label(self, tokens: Mapping[Group, str]) -> None:
-        phrasing, fills = Phrasing(self.naming), dict[str, str]()
-        counts = Counter(piece.name for piece in self.fold.pieces if not piece.place)
+        equations = Equations(self.naming)
         for box in self.scene.boxes:
             if box.kind == "gap":
                 label_box(box, self.scene.view)
-                continue
-            groups = self.groups[box]
-            group = groups[len(groups) // 2]
-            outputs = self.grouping.outputs(group)
-            members = (piece for each in groups for piece in each.members)
-            tensors = {
-                tensor
-                for piece in members
-                for tensor in (piece.tensor, *piece.skipped, *piece.twins)
-            }
-            box.members = sorted(tensors, key=lambda tensor: tensor.order)
-            box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
-            notes = [self.marks[tensor] for tensor in box.members if tensor in self.marks]
-            box.kind, box.marked = self.naming.kind(group), bool(notes)
-            box.round = self.naming.is_circle(group) and not any(notes)
-            box.formula = phrasing.formula(group)
-            names = [phrasing.name(piece) for piece in outputs]
-            box.name = ", ".join(dict.fromkeys(filter(None, names)))
-            if len(set(names)) < len(names) and group.form == "start":
-                names = [self.naming.state_name(piece) for piece in outputs]
-            if box.kind == "module":
-                box.fill = fills.setdefault(
-                    group.title, MODULE_FILLS[len(fills) % len(MODULE_FILLS)]
-                )
-                result = outputs[0]
-                unused = not result.place and result.role not in self.naming.referred
-                if unused and (not result.name or counts[result.name] > 1):
-                    box.name = ""
-            every = [piece for each in groups for piece in self.grouping.outputs(each)]
-            gradients = [
-                joined(self._gradient(piece) for piece in every if piece.role == output.role)
-                for output in outputs
-            ]
-            box.gradient = gradients[0]
-            box.alarm = is_broken([*map(self.fold.value, every), *gradients])
-            label_box(
-                box,
-                self.grouping.view,
-                group.title,
-                group.detail,
-                token=tokens.get(group, "") if len(groups) == 1 else "",
-                states=list(zip(names, gradients, strict=True)),
-                notes=[note for note in notes if note],
-                pooled=len(groups) > 1,
-            )
+            else:
+                self._label(box, equations, tokens)
+
+    def _label(self, box: Box, equations: Equations, tokens: Mapping[Group, str]) -> None:
+        groups = self.groups[box]
+        group = groups[len(groups) // 2]
+        outputs = self.grouping.outputs(group)
+        members = (piece for each in groups for piece in each.members)
+        tensors = {x for piece in members for x in (piece.tensor, *piece.skipped, *piece.twins)}
+        box.members = sorted(tensors, key=lambda tensor: tensor.order)
+        box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
+        notes = [self.marks[tensor] for tensor in box.members if tensor in self.marks]
+        box.kind, box.marked = self.naming.kind(group), bool(notes)
+        box.round = self.naming.is_circle(group) and not any(notes)
+        box.formula = equations.formula(group)
+        names = [equations.name(piece) for piece in outputs]
+        box.name = ", ".join(dict.fromkeys(filter(None, names)))
+        if len(set(names)) < len(names) and group.form == "start":
+            names = [self.naming.state_name(piece) for piece in outputs]
+        if box.kind == "module":
+            self._style_module(box, group.title, outputs[0])
+        every = [piece for each in groups for piece in self.grouping.outputs(each)]
+        gradients = [
+            joined(self._gradient(piece) for piece in every if piece.role == output.role)
+            for output in outputs
+        ]
+        box.gradient = gradients[0]
+        box.alarm = is_broken([*map(self.fold.value, every), *gradients])
+        label_box(
+            box,
+            self.scene.view,
+            group.title,
+            group.detail,
+            token=tokens.get(group, "") if len(groups) == 1 else "",
+            states=list(zip(names, gradients, strict=True)),
+            notes=[note for note in notes if note],
+            pooled=len(groups) > 1,
+        )
+
+    def _style_module(self, box: Box, title: str, result: Piece) -> None:
+        """A colour for each class, and no name that only repeats and is never referred to."""
+        next_fill = MODULE_FILLS[len(self._fills) % len(MODULE_FILLS)]
+        box.fill = self._fills.setdefault(title, next_fill)
+        unused = not result.place and result.role not in self.naming.referred
+        if unused and (not result.name or self._names_outside[result.name] > 1):
+            box.name = ""

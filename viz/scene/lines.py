@@ -9,6 +9,7 @@ from tinygrad_rnn.core.tensor import Array
 
 from .. import text
 from ..labels import formulas
+from ..views import View
 from .elements import Box, Line
 
 TITLE, HEADING, FORMULA, SMALL = 17.0, 13.5, 11.5, 10.0
@@ -20,7 +21,7 @@ _NO_INDEX = dict.fromkeys(map(ord, "₀₁₂₃₄₅₆₇₈₉"))  # h₉ an
 
 def label_box(
     box: Box,
-    view: str,
+    view: View,
     heading: str = "",
     detail: str = "",
     token: str = "",
@@ -71,19 +72,19 @@ def _titles(box: Box, heading: str, detail: str) -> list[Line]:
 
 
 def _numbers(
-    box: Box, view: str, states: Sequence[tuple[str, Array | None]], pooled: bool
+    box: Box, view: View, states: Sequence[tuple[str, Array | None]], pooled: bool
 ) -> list[Line]:
     slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
     if len(states) > 1 and slopes:
         return [Line(f"{name}  {slope}", SMALL, "gradient") for name, slope in slopes]
     assert box.value is not None
     value = text.value(box.value)
-    if pooled or box.value.size > (1 if view == "cells" else 3):
+    if pooled or box.value.size > view.most_values:
         value = text.shape(box.value) if box.value.ndim else ""
         if not np.isfinite(box.value).all():
             value += " has NaN" if np.isnan(box.value).any() else " has ∞"
-    narrow = box.kind == "op" or (view == "ops" and not box.name) or 1 < box.value.size <= 3
-    if value and slopes and not (narrow and view != "cells"):
+    narrow = box.kind == "op" or (view.every_op and not box.name) or 1 < box.value.size <= 3
+    if value and slopes and not (narrow and not view.closes_cells):
         return [Line(value + GAP + slopes[0][1], SMALL, "numbers")]
     lines = [Line(value, SMALL, "value")] if value else []
     return lines + [Line(slope, SMALL, "gradient") for _, slope in slopes]

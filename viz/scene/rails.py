@@ -14,7 +14,6 @@ from .elements import Box, Rail, Tap
 from .gradients import Measurement, Meter, in_terms_of, is_broken, joined
 from .lines import label_rail
 
-MAX_RAILS = (24, 16)  # past this, a module's weights share a rail; fewer in the cells view
 MOST_RAILS = 32  # past this, the last rail takes all the rest
 
 
@@ -32,7 +31,7 @@ class Rails:
 
     def _share_rails(self) -> dict[Piece, Piece | ModuleCall]:
         """A rail for each weight or, if that is too many, for each module at some depth."""
-        modules, limit = self.grouping.modules, MAX_RAILS[self.grouping.view == "cells"]
+        modules, limit = self.grouping.modules, self.grouping.view.most_rails
         rail_of: dict[Piece, Piece | ModuleCall] = {weight: weight for weight in self._owners}
         chains = {}
         for weight, user in self._owners.items():

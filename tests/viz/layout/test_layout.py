@@ -272,7 +272,7 @@ def test_a_fused_loop_is_one_box():
     [(nn.RNNCell, 8, "unrolled"), (nn.LSTMCell, 4, "unrolled"), (nn.LSTMCell, 5, "cells")],
 )
 def test_auto_picks_a_view_that_fits(cell, steps, view):
-    assert viz.draw(char_loss(cell, steps)).scene.view == view
+    assert viz.draw(char_loss(cell, steps)).scene.view.name == view
 
 
 def test_a_long_lstm_is_bounded_and_says_what_it_left_out():

@@ -52,8 +52,8 @@ def position(page):
 
 
 def go_to(page, player, stage, name):
-    beats = player.story.beats
-    at = next(i for i, b in enumerate(beats) if b.stage == stage and b.boxes[0].name == name)
+    slides = player.story.slides
+    at = next(i for i, b in enumerate(slides) if b.stage == stage and b.boxes[0].name == name)
     page.fill("#scrubber", str(at))
 
 
@@ -72,8 +72,8 @@ def shown(page, section):
     return numbers(page.locator("#panel section", has_text=section).locator(".summary"))
 
 
-def test_buttons_keys_tabs_and_scrubber_all_move_through_the_same_beats(page, play):
-    last = len(play(GRAPHS["recurrence"]()).story.beats) - 1
+def test_buttons_keys_tabs_and_scrubber_all_move_through_the_same_slides(page, play):
+    last = len(play(GRAPHS["recurrence"]()).story.slides) - 1
     assert page.is_visible("#folded svg") and page.is_hidden("#unrolled svg")
     page.click("#next")
     assert page.is_hidden("#folded svg") and page.is_visible("#unrolled svg")
@@ -97,25 +97,25 @@ def own_clock(page):
 
 
 def test_play_pause_and_speed(page, play, own_clock):
-    last = len(play(GRAPHS["rnn"]()).story.beats) - 1
+    last = len(play(GRAPHS["rnn"]()).story.slides) - 1
     page.clock.pause_at(1e6)
 
-    def beats_played(milliseconds):
+    def slides_played(milliseconds):
         page.keyboard.press("Home")
         page.click("#play")
         page.clock.run_for(milliseconds)
         return position(page)
 
-    slow = beats_played(4000)
+    slow = slides_played(4000)
     assert page.inner_text("#play") == "Pause"
     page.keyboard.press(" ")
     page.clock.run_for(60_000)
     assert (position(page), page.inner_text("#play")) == (slow, "Play")
     page.keyboard.press("]")
     assert page.input_value("#speed") == "2"
-    assert 1 < slow < beats_played(4000) < last
+    assert 1 < slow < slides_played(4000) < last
     page.select_option("#speed", "8")
-    assert (beats_played(60_000), page.inner_text("#play")) == (last, "Play")
+    assert (slides_played(60_000), page.inner_text("#play")) == (last, "Play")
 
 
 def test_values_and_gradients_appear_in_their_turn_and_go_again(page, play):
@@ -217,13 +217,13 @@ def test_the_active_box_is_always_in_sight_and_the_panel_never_overflows(page, p
     faults = page.evaluate(
         """() => {
           const $ = (selector) => document.querySelector(selector), faults = [];
-          for (let beat = 1; beat <= $("#scrubber").max; beat++) {
+          for (let slide = 1; slide <= $("#scrubber").max; slide++) {
             $("#next").click();
             const box = $(".box.active:not(.weight)")?.getBoundingClientRect();
             const room = $("#stage").getBoundingClientRect();
             const outside = box && (box.left < room.left || box.right > room.right
               || box.top < room.top || box.bottom > room.bottom);
-            if (outside || $("#panel").scrollWidth > $("#panel").clientWidth) faults.push(beat);
+            if (outside || $("#panel").scrollWidth > $("#panel").clientWidth) faults.push(slide);
           }
           return faults;
         }"""

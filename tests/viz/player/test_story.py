@@ -14,13 +14,13 @@ from tinygrad_rnn.viz import text
 from tinygrad_rnn.viz.scene import style
 
 
-def backward_beat(player, name):
-    beats = [beat for beat in player.story.beats if beat.stage == "backward"]
-    return next(beat for beat in beats if beat.boxes[0].name == name)
+def backward_slide(player, name):
+    slides = [slide for slide in player.story.slides if slide.stage == "backward"]
+    return next(slide for slide in slides if slide.boxes[0].name == name)
 
 
-def formulas(beat):
-    return [text.plain(row.formula) for rows in beat.sections.values() for row in rows]
+def formulas(slide):
+    return [text.plain(row.formula) for rows in slide.sections.values() for row in rows]
 
 
 def assert_equation_holds(terms):
@@ -42,15 +42,15 @@ def assert_equation_holds(terms):
 def test_every_equation_holds_and_every_running_sum_ends_at_the_gradient(name, view):
     y = GRAPHS[name]()
     story = viz.animate(y, view).story
-    rows = [row for beat in story.beats for rows in beat.sections.values() for row in rows]
+    rows = [row for slide in story.slides for rows in slide.sections.values() for row in rows]
     equations = [row.terms for row in rows if row.terms and row.terms[-1].sign == "="]
     assert equations
     for terms in equations:
         assert_equation_holds(terms)
 
     sums = {}
-    for beat in story.beats[:-1]:
-        sums |= dict(zip(beat.sums, beat.sections.get("Shared weights", ()), strict=True))
+    for slide in story.slides[:-1]:
+        sums |= dict(zip(slide.sums, slide.sections.get("Shared weights", ()), strict=True))
     assert len(sums) == len(story.scene.rails)
     for box, row in sums.items():
         expected = tr.grad(y, box.members)[0].data
@@ -59,22 +59,22 @@ def test_every_equation_holds_and_every_running_sum_ends_at_the_gradient(name, v
 
 def test_a_box_has_its_backward_turn_after_everything_that_used_it():
     story = viz.animate(GRAPHS["bidirectional"]()).story
-    beats = [beat for beat in story.beats if beat.stage == "backward"]
-    turn = {box: i for i, beat in enumerate(beats) for box in beat.boxes}
+    slides = [slide for slide in story.slides if slide.stage == "backward"]
+    turn = {box: i for i, slide in enumerate(slides) for box in slide.boxes}
     wires = [wire for wire in story.scene.wires if wire.gradient is not None]
     assert wires and all(turn[wire.target] < turn[wire.source] for wire in wires)
 
 
 def test_the_rules_are_written_as_on_a_blackboard():
     player = viz.animate(GRAPHS["lstm"]())
-    assert formulas(backward_beat(player, "f₂")) == [
+    assert formulas(backward_slide(player, "f₂")) == [
         "g = ∂L/∂f₂",
         "δ = g ⊙ f₂ ⊙ (1 − f₂)",
         "∂L/∂([h₁, x₂]) += δ·W_fᵀ",
         "∂L/∂W_f += [h₁, x₂]ᵀ·δ",
         "∂L/∂b_f += δ",
     ]
-    assert "softmax(y₂) − one-hot target" in backward_beat(player, "L₂").remark
+    assert "softmax(y₂) − one-hot target" in backward_slide(player, "L₂").remark
 
 
 @pytest.mark.parametrize(
@@ -86,24 +86,24 @@ def test_the_rules_are_written_as_on_a_blackboard():
 )
 def test_a_users_own_op_is_played_by_its_own_rule(rule, written):
     cube = tr.op("cube", lambda x: x**3, rule)
-    beat = backward_beat(viz.animate(cube(tr.Tensor(2.0, True, name="x")).named("y")), "y")
-    (row,) = beat.sections["Local rule, and its result"]
+    slide = backward_slide(viz.animate(cube(tr.Tensor(2.0, True, name="x")).named("y")), "y")
+    (row,) = slide.sections["Local rule, and its result"]
     assert row.formula == written
     assert [term.array for term in row.terms] == [1, 12, 12]
 
 
 def test_the_backward_pass_stops_at_a_cut():
     player = viz.animate(GRAPHS["recurrence_cut"]())
-    beats = [beat for beat in player.story.beats if beat.stage == "backward"]
-    assert [beat.boxes[0].name for beat in beats] == ["h₃", "h₂"]
-    assert "cut" in beats[-1].remark
-    assert list(beats[-1].sums.values()) == ["∇ 2.5"]
+    slides = [slide for slide in player.story.slides if slide.stage == "backward"]
+    assert [slide.boxes[0].name for slide in slides] == ["h₃", "h₂"]
+    assert "cut" in slides[-1].remark
+    assert list(slides[-1].sums.values()) == ["∇ 2.5"]
 
 
 def test_a_constant_is_only_played_forward():
-    beats = viz.animate(GRAPHS["no_gradient"]()).story.beats
-    assert [beat.stage for beat in beats].count("backward") == 0
-    assert "requires_grad" in beats[-1].remark
+    slides = viz.animate(GRAPHS["no_gradient"]()).story.slides
+    assert [slide.stage for slide in slides].count("backward") == 0
+    assert "requires_grad" in slides[-1].remark
 
 
 def test_it_changes_no_gradient_and_is_the_same_after_an_update():
@@ -138,7 +138,7 @@ def test_a_long_graph_plays_its_ends_unless_steps_are_chosen():
 def test_the_gif_unrolls_and_then_fills_in_the_gradients(tmp_path):
     player = viz.animate(GRAPHS["recurrence"]())
     with Image.open(player.save(tmp_path / "slides" / "loop.gif")) as gif:
-        assert gif.info["loop"] == 0 and gif.n_frames > len(player.story.beats)
+        assert gif.info["loop"] == 0 and gif.n_frames > len(player.story.slides)
         frames = []
         for number in range(gif.n_frames):
             gif.seek(number)
@@ -150,7 +150,7 @@ def test_the_gif_unrolls_and_then_fills_in_the_gradients(tmp_path):
         is_mark = (np.asarray(frame) == list(bytes.fromhex(style.MARK[1:]))).all(-1)
         return np.count_nonzero((red > blue + 120) & ~is_mark)
 
-    unrolled = frames[-len(player.story.beats) + 1]
+    unrolled = frames[-len(player.story.slides) + 1]
     assert gradient_pixels(frames[0]) == 0
     assert gradient_pixels(frames[-1]) > 2 * gradient_pixels(unrolled) > 0  # at first, the legend
 

@@ -1,0 +1,120 @@
+"""The panels of a picture: which steps they stand for, and what they are called."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import groupby, takewhile
+from operator import index
+
+from tinygrad_rnn.engine.context import ModuleCall
+
+from .. import text
+from ..graph.groups import Group
+from ..graph.pieces import Piece, Pieces
+from ..graph.places import Place
+from .elements import Box, Frame
+
+Positions = Iterable[int] | slice
+LEGIBLE_PHASES = 3
+
+
+def spans(pieces: Iterable[Piece]) -> list[range]:
+    """The positions of each phase that the result depends on."""
+    positions = defaultdict[int, set[int]](set)
+    for piece in pieces:
+        if piece.place:
+            positions[piece.place.phase].add(piece.place.position)
+    found = [positions[phase] for phase in range(max(positions, default=-1) + 1)]
+    return [range(min(at), max(at) + 1) if at else range(0) for at in found]
+
+
+def asked_steps(steps: Positions, phases: list[range]) -> list[set[int]]:
+    if not phases:
+        raise ValueError(
+            "This graph has no time steps, so `steps` has nothing to choose from. Leave it out, "
+            "or mark the loop with `for x in tr.steps(xs)`."
+        )
+    try:
+        if isinstance(steps, slice):
+            chosen = [set(range(span.stop)[steps]) for span in phases]
+        else:
+            longest = max(span.stop for span in phases)
+            if isinstance(steps, range) and steps.step > 0:
+                steps = range(steps.start, min(steps.stop, longest), steps.step)
+            asked = [index(step) for step in steps]
+            chosen = [{t + span.stop if t < 0 else t for t in asked} for span in phases]
+    except TypeError:
+        raise TypeError(
+            f"`steps` is a range of positions from 0, such as range(4) or [0, 1, 9], not {steps!r}."
+        ) from None
+    chosen = [{t for t in at if t in span} for at, span in zip(chosen, phases, strict=True)]
+    if not any(chosen):
+        have = " and ".join(f"range({span.start}, {span.stop})" for span in phases)
+        raise ValueError(f"`steps` picks no step of this graph. Its positions are {have}.")
+    return chosen
+
+
+def columns(phases: list[range], shown: list[set[int]], folded: bool) -> list[Frame]:
+    """A frame for each step that is shown, and one for each run of steps that are not."""
+    frames: list[Frame] = []
+    for phase, (span, chosen) in enumerate(zip(phases, shown, strict=True)):
+        if frames and not chosen and len(phases) > LEGIBLE_PHASES:
+            if not frames[-1].whole_phases:
+                frames.append(Frame(f"frame{len(frames)}", "gap", "", frames[-1].phase))
+            gap = frames[-1]
+            gap.whole_phases = range(gap.phase + 1, phase + 1)
+            gap.title = f"+ {len(gap.whole_phases)} more"
+            continue
+        for is_shown, run in groupby(span, key=chosen.__contains__):
+            at = list(run)
+            for first, last in (
+                [(t, t) for t in at] if is_shown and not folded else [(at[0], at[-1])]
+            ):
+                title = f"t = {first + 1}" + (f" … {last + 1}" if last > first else "")
+                kind, positions = "step" if is_shown else "gap", range(first, last + 1)
+                frames.append(Frame(f"frame{len(frames)}", kind, title, phase, positions))
+    return frames
+
+
+def column_of(frames: list[Frame], phases: list[range]) -> dict[Place, int]:
+    places = {Place(f.phase, t): i for i, f in enumerate(frames) for t in f.positions}
+    for i, frame in enumerate(frames):
+        places |= {Place(phase, t): i for phase in frame.whole_phases for t in phases[phase]}
+    return places
+
+
+def phase_headings(pieces: Pieces, count: int) -> list[str]:
+    """What the names of a phase's loops have in common, such as "encoder"."""
+    names = defaultdict[int, set[tuple[str, ...]]](set)
+    for piece in pieces.all:
+        if piece.place and piece.loop and not piece.part and piece.uses:
+            call, parts = piece.tensor.call, tuple(piece.loop.name.split("."))
+            if call and call.path == piece.loop.name:
+                parts = ([call, *_outers(call)][-1].kind, *parts)
+            names[piece.place.phase].add(parts)
+    shared = [
+        min(names[i], key=lambda parts: (-len(parts), parts), default=("",)) for i in range(count)
+    ]
+    if len(set(shared)) < count:  # one model, run several times
+        return [f"sequence {i + 1}" for i in range(count)]
+    fork = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*shared, strict=False))))
+    return [text.literal(parts[min(fork, len(parts) - 1)]) for parts in shared]
+
+
+def module_frames(groups: Mapping[Box, list[Group]]) -> list[Frame]:
+    """A panel behind each block: an open module whose parts are all closed."""
+    members = defaultdict[ModuleCall, list[Box]](list)
+    for box, (group, *_) in groups.items():
+        call = group.call.outer if group.call else group.head.tensor.call
+        if call and group.head.uses:
+            members[call].append(box)
+    around = {outer for boxes in members for outer in _outers(boxes)}
+    frames: list[Frame] = []
+    for call, boxes in members.items():
+        if call not in around and len(members) > 1 and len(boxes) > 2:
+            title = text.literal(call.path or call.kind)
+            frames.append(Frame(f"frame{len(frames)}", "module", title, boxes=boxes))
+    return frames
+
+
+def _outers(call: ModuleCall) -> list[ModuleCall]:
+    return [call.outer, *_outers(call.outer)] if call.outer else []

@@ -1,0 +1,26 @@
+"""The views of a graph. Each is one record, which the stages of drawing read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ViewName = Literal["auto", "ops", "unrolled", "cells", "folded"]
+
+
+@dataclass(frozen=True)
+class View:
+    name: ViewName
+    chooses: bool = False  # it picks a legible view and steps, and may leave things out
+    every_op: bool = False  # each op has a box, where other views collapse ops into formulas
+    closes_cells: bool = False  # a cell is one box, and the boxes in a step are brief
+    folds: bool = False  # one panel stands for all the steps
+    module_height: int = 1  # the tallest module that is one box. Linear's height is 0
+    most_rails: int = 24  # past this, a module's weights share a rail
+    most_values: int = 3  # a box with more numbers shows only its shape
+
+
+AUTO = View("auto", chooses=True)
+OPS = View("ops", every_op=True)
+UNROLLED = View("unrolled")
+CELLS = View("cells", closes_cells=True, module_height=2, most_rails=16, most_values=1)
+FOLDED = View("folded", folds=True)
+VIEWS = {view.name: view for view in (AUTO, OPS, UNROLLED, CELLS, FOLDED)}
