@@ -522,6 +522,62 @@ def hierarchical():
     return nn.cross_entropy(model([[[1, 2, 3], [4, 2, 1]]]).logits, [1])
 
 
+@graph
+def outer_product_memory():
+    """Linear attention, with keys of unit length and a decay that softplus keeps positive."""
+    W_k, W_v, w = weight("W_k", 3, 4), weight("W_v", 3, 4), weight("w", 4)
+    S, ys = np.zeros((4, 4), np.float32), []
+    for x in tr.steps(data(3, 3)):
+        k = x @ W_k
+        k, v = (k / tr.norm(k)).named("k"), tr.silu(x @ W_v).named("v")
+        S = (tr.diag(tr.exp(-tr.softplus(w))) @ S + tr.einsum("i,j->ij", v, k)).named("S")
+        ys.append(tr.einsum("ij,j->i", S, k).named("y"))
+    return tr.logsumexp(tr.stack(ys))
+
+
+@graph
+def shift_register():
+    """A state that moves along by one place, under a triangular weight and an ordered gate."""
+    W, U = weight("W", 3, 4), weight("U", 4, 4)
+    L, h = tr.tril(U, -1).named("A"), np.zeros(4, np.float32)
+    for x in tr.steps(data(3, 3)):
+        f = tr.cumsum(tr.softmax(x @ W)).named("f")
+        h = tr.logaddexp(f * tr.roll(h, 1), tr.flip(h) @ L).named("h")
+    return tr.log1p(tr.norm(tr.expm1(h)))
+
+
+@graph
+def mixed_after_the_loop():
+    """The head treats each step apart. The running sum over time does not."""
+    hs, _ = nn.RNN(3, 4, rng=0)(data(2, 3, 3))
+    ys = tr.einsum("bth,hk->btk", tr.softplus(hs), weight("V", 4, 5)).named("y")
+    totals = tr.cumsum(ys, axis=1).named("c")
+    return tr.take_along_axis(totals, ids(2, 3, 1), -1).sum()
+
+
+@graph
+def flipped_both_ways():
+    xs, ahead, back = nn.Embedding(5, 3, rng=0)(range(4)), nn.RNN(3, 4, rng=0), nn.RNN(3, 4, rng=1)
+    hs = tr.concatenate([ahead(xs)[0], tr.flip(back(tr.flip(xs, 0))[0], 0)], -1)
+    return nn.cross_entropy(nn.Linear(8, 5, rng=0)(hs), ids(4))
+
+
+@graph
+def convolutions():
+    front = nn.Sequential(nn.Conv1d(3, 4, 3, padding="same", rng=0), tr.silu, nn.RMSNorm(4))
+    return nn.mse(nn.RNN(4, 4, rng=0)(front(data(1, 3, 3)))[0], data(1, 3, 4))
+
+
+@graph
+def convolutional_cell():
+    """A ConvRNN on 4×4 images."""
+    mix, norm = nn.Conv2d(3, 2, 3, padding="same", rng=0), nn.RMSNorm(2)
+    h = np.zeros((4, 4, 2), np.float32)
+    for x in tr.steps(data(3, 4, 4, 1)):
+        h = tr.tanh(norm(mix(tr.concatenate([h, x], -1)))).named("h")
+    return h.sum()
+
+
 if __name__ == "__main__":
     for case in sys.argv[2:] or GRAPHS:
         name, _, view = case.partition(":")

@@ -40,7 +40,7 @@ def make_scene(
         )
     if steps is None and not (view.chooses or view.folds):
         limits.refuse_early(nodes, view)
-    pieces = Pieces(nodes, view.every_op, keep=marks)
+    pieces = Pieces(nodes, gradient, view.every_op, keep=marks)
     fold, phases = Fold(pieces.all), frames.spans(pieces.all)
     grouping, shown = _what_to_show(fold, phases, view, steps, marks)
 

@@ -209,3 +209,21 @@ def test_pictures_share_a_page_and_are_never_cropped(browser):
     }).map(box => box.textContent)"""
     assert page.eval_on_selector_all("g.box", spilling) == []
     page.close()
+
+
+def test_importing_changes_nothing_and_the_engine_needs_no_networkx():
+    code = """
+import os, signal, sys, warnings
+import matplotlib, numpy as np
+import tinygrad_rnn as tr
+assert "networkx" not in sys.modules
+
+def state():
+    handler = signal.getsignal(signal.SIGINT)
+    return dict(os.environ), list(warnings.filters), repr(matplotlib.rcParams), np.geterr(), handler
+
+before = state()
+assert all(getattr(tr.viz, name).__doc__ for name in tr.viz.__all__)
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -165,7 +165,8 @@ roll    = Op("roll", np.roll, lambda g, out, x, shift, axis: np.roll(g, -shift, 
              kind="rearrangement", decomposition=decompositions.roll,
              notation="roll({0}, {shift})", doc="Entries moved round by `shift` places.")
 pad     = Op("pad", _pad, _pad_rule,
-             kind="rearrangement", decomposition=decompositions.pad, doc="x with a border.")
+             kind="rearrangement", decomposition=decompositions.pad,
+             notation="pad({0}, {widths}, {mode})", doc="x with a border.")
 tril    = Op("tril", np.tril, lambda g, out, x, k: np.tril(g, k),
              kind="rearrangement", decomposition=decompositions.tril, doc="The lower triangle.")
 triu    = Op("triu", np.triu, lambda g, out, x, k: np.triu(g, k),
@@ -175,11 +176,11 @@ diag    = Op("diag", np.diag, _diag_rule,
              doc="A matrix's diagonal, or the diagonal matrix of a vector.")
 take_along_axis = Op("take_along_axis", np.take_along_axis, _take_rule, None,
              kind="along_axis", decomposition=decompositions.take_along_axis,
-             symbol="take", notation="{0}[{1}]", doc="The entries that each row's ids name.")
+             doc="The entries that each row's ids name.")
 add_along_axis  = Op("add_along_axis", kernels.add_along_axis,
              lambda g, out, x, ids, axis, size: np.take_along_axis(g, ids, axis), None,
              kind="along_axis", decomposition=decompositions.add_along_axis,
-             symbol="scatter", doc="Zeros, with each entry added where its id points.")
+             doc="Zeros, with each entry added where its id points.")
 scatter = Op("scatter", kernels.scatter,
              joint=lambda g, out, *xs, indices, shape: [g[index] for index in indices],
              doc="Zeros, with each input added at its index.")

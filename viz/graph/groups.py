@@ -12,9 +12,8 @@ import networkx as nx
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall
 
-from ..labels import formulas
 from ..views import View
-from . import axes
+from . import patterns
 from .modules import Modules
 from .pieces import Piece, Use
 from .places import Place
@@ -55,6 +54,7 @@ class Grouping:
         self.before_state = reachable(fold.states, back)
         self.before_steps = reachable({p.role for p in fold.pieces if p.place}, back)
         self._units = self._find_units()
+        self._in_cells = {unit for p, unit in self._units.items() if p.role in fold.cells}
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
         self._gather(drawn, self._roles_with_boxes(drawn, keep))
         self.role_of: dict[int, int] = {}  # a piece's role → its group's
@@ -66,9 +66,11 @@ class Grouping:
         ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
         for piece in ops:
             source = piece.uses[0].source
-            if axes.hides_steps(piece.tensor):  # an op that runs a whole loop, and then its parts
+            if patterns.hides_steps(
+                piece.tensor.op
+            ):  # an op that runs a whole loop, and then its parts
                 units[piece] = "module", piece
-            elif len(piece.uses) == 1 and axes.hides_steps(source.tensor):
+            elif len(piece.uses) == 1 and patterns.hides_steps(source.tensor.op):
                 units[piece] = "module", source
             elif self.view.every_op:
                 continue
@@ -122,7 +124,7 @@ class Grouping:
     def _only_reshapes(self, piece: Piece) -> bool:
         source = piece.uses[0].source
         alone = len(self.fold.users[source]) == 1 and source.place == piece.place
-        return alone and piece.op in ("reshape", "transpose") and piece.role not in self.fold.cells
+        return alone and patterns.reshapes(piece.op) and piece.role not in self.fold.cells
 
     def _is_spelled_out(self, piece: Piece, keep: Collection[Tensor]) -> bool:
         fold, node = self.fold, piece.tensor
@@ -149,7 +151,8 @@ class Grouping:
         feeds_state = any(user.role in self.before_state for user in users)
         if self.view.closes_cells and users[0].place and fold.cells and not feeds_state:
             return True
-        if fold.has_steps and not users[0].place and users[0].op in ("add", "subtract"):
+        shifts = patterns.adds(users[0].op) or patterns.subtracts(users[0].op)
+        if fold.has_steps and not users[0].place and shifts:
             return True  # an offset, as in W − γI
         return node.dtype == bool or (node.ndim == 0 and not piece.varies)
 
@@ -178,7 +181,7 @@ class Grouping:
                 or any(other.place != piece.place for other in users)
                 or any(use.cut for _, use in fold.users[piece])
                 or (user in units and self._is_closed(user))
-                or (fold.reads_table(piece) and user.op in ("matmul", "concatenate", "add"))
+                or (fold.reads_table(piece) and (_takes_input(user) or patterns.adds(user.op)))
             ):
                 boxed.add(piece.role)
         self._split_formulas(drawn, shown, boxed)
@@ -199,7 +202,7 @@ class Grouping:
         call = self._units[piece][1]
         return (
             isinstance(call, ModuleCall)
-            and piece.role in self.fold.cells
+            and self._units[piece] in self._in_cells
             and self.modules.is_simple(call)
             and not self.modules.has_names(call)
         )
@@ -223,7 +226,9 @@ class Grouping:
             if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
                 boxed.update(x.role for x in inside if x.role in weighted)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
-            if unit or brief or (piece.op == "add" and len(piece.uses) > 2):  # a list elides itself
+            if (
+                unit or brief or (patterns.adds(piece.op) and len(piece.uses) > 2)
+            ):  # a list elides itself
                 size[piece.role] = max((size[role] for role in roles), default=0)
             else:
                 while sum(size[role] for role in roles) >= FORMULA_SIZE:
@@ -233,13 +238,13 @@ class Grouping:
                 weighted.add(piece.role)
 
     def _is_loss(self, piece: Piece) -> bool:
-        return piece.op not in ("matmul", "concatenate") and piece.role not in self.before_state
+        return not _takes_input(piece) and piece.role not in self.before_state
 
     def _is_gating(self, piece: Piece, operands: list[Piece]) -> bool:
         """Whether a piece is the product of two signals in a cell."""
         return (
             not self.view.closes_cells
-            and piece.op == "multiply"
+            and patterns.multiplies(piece.op)
             and piece.role in self.fold.cells
             and len(set(operands)) == 2
         )
@@ -280,6 +285,11 @@ class Grouping:
         uses = ((piece, use) for piece in group.members for use in (*piece.uses, *piece.also))
         return [(piece, use) for piece, use in uses if self.of.get(use.source) is not group]
 
+    def is_cut_off(self, group: Group, source: Piece) -> bool:
+        """Whether no gradient goes back to a source, which a group may read in several ways."""
+        uses = (use for user, use in self.fold.users[source] if self.of.get(user) is group)
+        return all(use.is_cut for use in uses)
+
     def outputs(self, group: Group) -> list[Piece]:
         """What a box reports on: a cell's states, or else the last thing that it computes."""
         if group.form == "memory":
@@ -306,9 +316,9 @@ def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
         return Group([], form, thing.kind, "" if same else detail, thing)
     if isinstance(thing, Loop):
         return Group([], form, thing.name, f"{thing.length} steps")
-    if isinstance(thing, Piece) and form == "module":
+    if isinstance(thing, Piece) and thing.tensor.op and form == "module":
         settings = map(repr, thing.tensor.args.values())
-        return Group([], form, formulas.operator(thing.tensor), ", ".join(settings))
+        return Group([], form, thing.tensor.op.symbol, ", ".join(settings))
     return Group([], form)
 
 
@@ -317,13 +327,19 @@ def _is_blank_state(piece: Piece) -> bool:
 
 
 def _has_weight(piece: Piece) -> bool:
-    return (piece.op == "matmul" or axes.is_lookup(piece.tensor)) and any(
+    return (patterns.is_product(piece.op) or patterns.is_lookup(piece.tensor)) and any(
         x.op is None and (x.requires_grad or x.is_parameter) for x in piece.tensor.inputs
     )
 
 
 def _starts_layer(piece: Piece) -> bool:
     """Whether an op takes a layer's output as a whole: the next layer, a join, or a loss."""
-    if piece.op == "subtract":
+    if patterns.subtracts(piece.op):
         return any(x.ndim and not x.requires_grad for x in piece.tensor.inputs)
-    return piece.op in ("matmul", "log_softmax", "concatenate", "power", *axes.REDUCTIONS)
+    is_loss = patterns.gives_log_probabilities(piece.op) or patterns.is_power(piece.op)
+    return is_loss or _takes_input(piece) or patterns.is_reduction(piece.op)
+
+
+def _takes_input(piece: Piece) -> bool:
+    """Whether an op is how a layer begins: x·W, or [h, x]."""
+    return patterns.is_product(piece.op) or patterns.concatenates(piece.op)

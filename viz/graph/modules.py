@@ -8,6 +8,7 @@ from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import ModuleCall
 
 from .pieces import Piece
+from .places import call_chain
 from .roles import Fold
 
 
@@ -29,7 +30,7 @@ class Modules:
 
     def __init__(self, fold: Fold, height: int, close_repeats: bool) -> None:
         self._height, self._close_repeats = height, close_repeats
-        self._chains: dict[ModuleCall | None, tuple[ModuleCall, ...]] = {None: ()}
+        self._chains: dict[ModuleCall | None, tuple[ModuleCall, ...]] = {}
         self._facts: dict[ModuleCall, _Facts] = {}
         for piece in fold.pieces:
             if piece.uses and not piece.gathers and piece not in fold.weights:
@@ -65,13 +66,9 @@ class Modules:
 
     def chain(self, piece: Piece) -> tuple[ModuleCall, ...]:
         """The calls that a piece was made in, outermost first."""
-        innermost = call = None if piece.gathers else piece.tensor.call
+        innermost = None if piece.gathers else piece.tensor.call
         if innermost not in self._chains:
-            calls = []
-            while call:
-                calls.append(call)
-                call = call.outer
-            self._chains[innermost] = tuple(reversed(calls))
+            self._chains[innermost] = call_chain(innermost)
         return self._chains[innermost]
 
     def _is_cell(self, call: ModuleCall) -> bool:

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array, Op, Tensor
+from tinygrad_rnn.engine.axes import moved
 from tinygrad_rnn.engine.context import Loop
 
-from . import axes
-from .axes import TimeAxis, op_name
+from . import patterns
 from .places import Place, Placement
+from .time_axis import TimeAxis, moves_steps
 
 Part = tuple[TimeAxis, int]  # one step of a sequence
 
@@ -33,6 +34,10 @@ class Use:
     cut: bool = False
     held: bool = False
 
+    @property
+    def is_cut(self) -> bool:
+        return self.cut or self.source.tensor.is_cut or self.node.is_cut
+
 
 @dataclass(eq=False, slots=True)
 class Piece:
@@ -47,13 +52,19 @@ class Piece:
     skipped: tuple[Tensor, ...] = ()  # tensors that it stands for too
     gathers: bool = False  # a sequence put together, for steps that each read all of it
     inner: Loop | None = None  # a loop that runs within its step
+    alone: Tensor | None = None  # its op on this step's slices, if the arguments differ there
     role: int = -1
     varies: bool = False  # a constant that is not the same in every step, and so is an input
 
     @property
-    def op(self) -> str:
-        """Its op's name; empty for a leaf, and for what is drawn as one."""
-        return "gather" if self.gathers else op_name(self.tensor) if self.uses else ""
+    def op(self) -> Op | None:
+        """None for a leaf, for what is drawn as one, and for a gathered sequence."""
+        return self.tensor.op if self.uses and not self.gathers else None
+
+    @property
+    def sums_steps(self) -> bool:
+        """Whether it is the sum of one number from each of several steps."""
+        return patterns.sums(self.op) and len(self.uses) == self.tensor.inputs[0].size > 1
 
     def of(self, array: Any) -> Array:
         """This piece's share of an array that is shaped like its tensor."""
@@ -63,8 +74,10 @@ class Piece:
 class Pieces:
     """`all` lists the pieces that the last node depends on, each after its sources."""
 
-    def __init__(self, nodes: Sequence[Tensor], every_op: bool, keep: Collection[Tensor]) -> None:
-        self.at = Placement(nodes)
+    def __init__(
+        self, nodes: Sequence[Tensor], seed: Array | None, every_op: bool, keep: Collection[Tensor]
+    ) -> None:
+        self.at = Placement(nodes, seed)
         self.masked = False  # whether some masking was left out
         self._every_op, self._keep = every_op, keep
         self._made: list[Piece] = []
@@ -107,7 +120,7 @@ class Pieces:
     def _twin(self, piece: Piece) -> Piece | None:
         """Each direction of a layer picks xₜ for itself, and both picks are drawn as one."""
         node = piece.tensor
-        if piece.part or not piece.place or op_name(node) != "getitem":
+        if piece.part or not piece.place or not patterns.indexes(node.op):
             return None
         if node not in self.at.inputs and (len(piece.uses) != 1 or piece.uses[0].source.place):
             return None
@@ -119,37 +132,29 @@ class Pieces:
         node, uses = piece.tensor, piece.uses
         if not uses or node in self._keep:
             return None
-        name, first = op_name(node), uses[0]
-        if node.is_cut or (name == "stop_gradient" and not self._every_op and not node.name):
-            first.cut = True
-            return first
-        if name == "where" and _is_mask(node.inputs[0]) and len(uses) == 3 and not node.name:
-            new, old = uses[1], uses[2]
-            if not old.source.uses and node.inputs[2].ndim == 0 and not node.saved[3]:
-                if piece.part or not self._every_op:
-                    self.masked = True
-                    return new
-            elif piece.place and new.source.place == piece.place != old.source.place:
-                old.held = True
-                new.source.also += (old,)
-                self.masked = True
-                return new
-        if len(uses) == 1 and name in (*axes.REARRANGEMENTS, "stack", "concatenate"):
-            moved = piece.part or first.part or (piece.place and name == "stack")
-            if moved or (name == "astype" and not self._every_op):
-                source = first.source
-                same_size = piece.of(node.value).size == source.of(source.tensor.value).size
-                if same_size and _keeps_order(piece, source):
-                    return first
-                if piece.part and name == "getitem" and source.op == "concatenate":
-                    value = piece.of(node.value)  # one direction's half of [hᶠ, hᵇ]
-                    halves = [
-                        u
-                        for u in source.uses
-                        if np.array_equal(u.source.of(u.source.tensor.value), value)
-                    ]
-                    return halves[0] if len(halves) == 1 else None
-        return None
+        stops = patterns.stops_gradient(node.op) and not self._every_op and not node.name
+        if node.is_cut or stops:
+            uses[0].cut = True
+            return uses[0]
+        if patterns.masks(node.op) and _is_mask(node.inputs[0]) and not node.name:
+            return self._unmasked(piece) if len(uses) == 3 else None
+        if patterns.casts(node.op) and not self._every_op:
+            return uses[0]
+        return _only_moved(piece) if len(uses) == 1 else None
+
+    def _unmasked(self, piece: Piece) -> Use | None:
+        """The new value, if `where` only zeroes the padding or holds the old state through it."""
+        node, (_, new, old) = piece.tensor, piece.uses
+        if not old.source.uses and node.inputs[2].ndim == 0 and not node.saved[3]:
+            if self._every_op and not piece.part:
+                return None
+        elif piece.place and new.source.place == piece.place != old.source.place:
+            old.held = True
+            new.source.also += (old,)
+        else:
+            return None
+        self.masked = True
+        return new
 
     def _piece_of(self, node: Tensor) -> Piece:
         piece = Piece(node, name=node.name, inner=self.at.inner.get(node))
@@ -172,12 +177,15 @@ class Pieces:
         if joined := self.at.joined.get(node):
             piece.uses = [Use(node, joined[label], self._whole[node.inputs[joined[label]]])]
             return piece
+        piece.alone = self.at.slicer.one_step(node, time, label)
         for slot, x in enumerate(node.inputs):
             if (read := self.at.reads[node].get(slot)) is None:
                 piece.uses.append(Use(node, slot, self._gathered(x), cut=x in self._cut))
             elif (t := label + read.shift) in read.time.entries:
                 part = read.time, t
-                piece.uses.append(Use(node, slot, self._entry(x, part, piece), part))
+                piece.uses.append(
+                    Use(node, slot, self._entry(x, part, piece), part, x in self._cut)
+                )
         return piece
 
     def _entry(self, x: Tensor, part: Part, user: Piece) -> Piece:
@@ -185,7 +193,7 @@ class Pieces:
         time, known = part[0], self.at.time.get(x)
         if known and known.axis == time.axis and np.array_equal(known.labels, time.labels):
             return self._steps[x, part[1]]
-        if x.is_parameter or not axes.is_raw(x):
+        if x.is_parameter or not patterns.is_raw(x):
             return self._gathered(x)
         self._made.append(Piece(x, user.place, user.loop, part, x.name))
         return self._made[-1]
@@ -194,7 +202,7 @@ class Pieces:
         if x not in self._whole:
             time = self.at.time[x]
             if (
-                op_name(x) == "transpose"
+                patterns.transposes(x.op)
                 and time.axis == x.ndim - 1
                 and x.inputs[0] in self.at.time
             ):
@@ -222,36 +230,39 @@ class Pieces:
         todo, merged = [self.root], set()
         while todo:
             total = todo.pop()
-            if total.op != "add":
-                if total.tensor.size == 1 and total.op in ("divide", "multiply", "negative"):
+            if not patterns.adds(total.op):
+                if total.tensor.size == 1 and patterns.scales(total.op):
                     todo += [use.source for use in total.uses if users[use.source] == 1]
                 continue
-            terms, inner, pending = [], [], total.uses[::-1]
-            while pending:
-                source = (use := pending.pop()).source
-                unnamed = not source.name and source.tensor not in self._keep
-                adds = source.op == "add" or (
-                    source.op == "sum" and len(source.uses) == source.tensor.inputs[0].size > 1
-                )
-                if adds and users[source] == 1 and unnamed and not use.cut:
-                    inner.append(source)
-                    pending += source.uses[::-1]
-                else:
-                    terms.append(use)
+            terms, inner = self._terms(total, users)
             places = {_first_place(use.source) for use in terms if use.source.uses} - {None}
             if len(places) > 1 and total.tensor.size == 1 and not _is_state(total, terms):
                 total.uses, total.place, total.loop = terms, None, None
                 total.skipped += tuple(piece.tensor for piece in inner)
                 merged.update(inner)
         self.all = [piece for piece in self.all if piece not in merged]
-        if merged and self.root.op in ("divide", "multiply") and not self.root.uses[0].source.place:
+        if merged and patterns.scales(self.root.op) and not self.root.uses[0].source.place:
             self.root.place = self.root.loop = None  # the total's mean, taken in the last step
+
+    def _terms(self, total: Piece, users: Counter[Piece]) -> tuple[list[Use], list[Piece]]:
+        """What a sum of sums adds up, and the partial sums on the way."""
+        terms, inner, pending = [], [], total.uses[::-1]
+        while pending:
+            source = (use := pending.pop()).source
+            unnamed = not source.name and source.tensor not in self._keep
+            adds = patterns.adds(source.op) or source.sums_steps
+            if adds and users[source] == 1 and unnamed and not use.cut:
+                inner.append(source)
+                pending += source.uses[::-1]
+            else:
+                terms.append(use)
+        return terms, inner
 
 
 def _first_place(term: Piece) -> Place | None:
     """A term's step or, for the mean loss of a chunk, the first step of that."""
     for _ in range(3):
-        if term.place is None and term.op in (*axes.REDUCTIONS, "divide"):
+        if term.place is None and (patterns.is_reduction(term.op) or patterns.scales(term.op)):
             term = term.uses[0].source
     return term.place
 
@@ -259,15 +270,40 @@ def _first_place(term: Piece) -> Place | None:
 def _is_state(total: Piece, terms: list[Use]) -> bool:
     """Whether a sum such as h = h + x has its own name in an earlier step, and so is no total."""
     return bool(total.name and total.place) and any(
-        use.source.name == total.name and use.source.op == "add" for use in terms
+        use.source.name == total.name and patterns.adds(use.source.op) for use in terms
     )
 
 
+def _only_moved(piece: Piece) -> Use | None:
+    """The use with the same numbers, if a piece only takes a step out or puts it in."""
+    node, (use,), op = piece.tensor, piece.uses, piece.tensor.op
+    if piece.part and moves_steps(node, piece.part[0].axis):
+        return use
+    stacks = patterns.joins(op) and not patterns.concatenates(op)
+    is_moved = piece.part or use.part or (piece.place and stacks)
+    if not (is_moved and (patterns.is_view(op) or patterns.joins(op))):
+        return None
+    value, source = _value(piece), use.source
+    if value.size == _value(source).size and _keeps_order(piece, source):
+        return use
+    if piece.part and patterns.indexes(op) and patterns.concatenates(source.op):
+        # One direction's half of [hᶠ, hᵇ].
+        halves = [half for half in source.uses if np.array_equal(_value(half.source), value)]
+        return halves[0] if len(halves) == 1 else None
+    return None
+
+
 def _keeps_order(piece: Piece, source: Piece) -> bool:
-    if piece.op not in ("transpose", "getitem") or axes.picked(piece.tensor):
+    if not (patterns.transposes(piece.op) or patterns.indexes(piece.op)):
         return True
-    entries = (each.of(each.tensor.value).tobytes() for each in (piece, source))
-    return not axes.is_lookup(piece.tensor) and len(set(entries)) == 1
+    if patterns.picked(piece.tensor):
+        return True
+    same = _value(piece).tobytes() == _value(source).tobytes()
+    return same and not patterns.is_lookup(piece.tensor)
+
+
+def _value(piece: Piece) -> Array:
+    return piece.of(piece.tensor.value)
 
 
 def _is_mask(x: Tensor) -> bool:
@@ -276,12 +312,12 @@ def _is_mask(x: Tensor) -> bool:
 
 def _labels_read(node: Tensor, time: TimeAxis, outside: bool) -> list[int] | None:
     """The steps of a sequence that a node reads, unless it needs them gathered first."""
-    if (pick := axes.picked(node)) and pick[0] == time.axis:
+    if (pick := patterns.picked(node)) and pick[0] == time.axis:
         return [int(time.labels[pick[1]])]
-    if op_name(node) == "getitem":
-        labels: list[int] = np.unique(axes.moved(node, time.axis, time.labels)).tolist()
+    if patterns.indexes(node.op):
+        labels: list[int] = np.unique(moved(node, time.axis, time.labels)).tolist()
         return labels if outside or len(labels) == 1 else None
-    return list(time.entries) if outside and op_name(node) in axes.REDUCTIONS else None
+    return list(time.entries) if outside and patterns.is_reduction(node.op) else None
 
 
 def _origins(nodes: Sequence[Tensor]) -> dict[Tensor, Tensor]:

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from networkx.utils import UnionFind
 
-from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall, Step
 from tinygrad_rnn.sequences.beats import signature
 from tinygrad_rnn.sequences.inferring import steps_of
 from tinygrad_rnn.sequences.timeline import enclosing
 
-from . import axes
-from .axes import TimeAxis, op_name
+from . import patterns
+from .slices import Slicer
+from .time_axis import TimeAxis, moved_axis
 
 
 class Place(NamedTuple):
@@ -40,7 +41,8 @@ class Neighbour(NamedTuple):
 
 
 class Placement:
-    def __init__(self, nodes: Sequence[Tensor]) -> None:
+    def __init__(self, nodes: Sequence[Tensor], seed: Array | None) -> None:
+        self.slicer = Slicer(nodes, seed)
         self.step: dict[Tensor, Step] = {}
         self.inner: dict[Tensor, Loop] = {}  # the loop within its step that a tensor was made in
         self.time: dict[Tensor, TimeAxis] = {}
@@ -54,6 +56,8 @@ class Placement:
         self._start: dict[Loop, Place] = {}
 
         self._take_outermost(steps_of(nodes))
+        calls = {node.call for node in self.step}
+        self._hosts = {outer for call in calls for outer in call_chain(call)}  # they hold steps
         if self.step:
             self._follow_sequences(nodes)
             self._adopt_repeats(nodes)
@@ -94,7 +98,7 @@ class Placement:
     def _follow_sequences(self, nodes: Sequence[Tensor]) -> None:
         picks = defaultdict[tuple[Tensor, int, Loop], list[tuple[Tensor, int]]](list)
         for node in nodes:
-            step, pick = self.step.get(node), axes.picked(node)
+            step, pick = self.step.get(node), patterns.picked(node)
             if step and pick and node.inputs[0] not in self.step:
                 picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
         first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
@@ -127,7 +131,7 @@ class Placement:
         offsets = {index - self.step[node].position for node, index in picks}
         if sequence.is_parameter or (len(picks) == 1 and loop.length > 1 and offsets != {0}):
             return
-        if sequence not in self._latest and axes.is_raw(sequence):
+        if sequence not in self._latest and patterns.is_raw(sequence):
             if len(offsets) == 1 or not sequence.requires_grad:  # or else it is a table of weights
                 self.inputs.update(node for node, _ in picks)
         elif offsets == {0} and sequence.shape[axis] == loop.length:
@@ -136,8 +140,8 @@ class Placement:
                     self._unite([known.loop, loop])
             else:
                 self._claim(sequence, TimeAxis(loop, axis, np.arange(loop.length)))
-        elif op_name(sequence) == "getitem" and (known := self.time.get(sequence.inputs[0])):
-            time = axes.output_axis(sequence, 0, known)  # as of xs[::-1], read from its start
+        elif sequence.inputs and (known := self.time.get(sequence.inputs[0])):
+            time = moved_axis(sequence, known)  # as of xs[::-1], read from its start
             if (
                 time
                 and time.axis == axis
@@ -150,34 +154,59 @@ class Placement:
         todo = [(sequence, time)]
         while todo:
             node, time = todo.pop()
-            if node in self.time or node in self._latest or node.op is None or axes.is_raw(node):
+            if (
+                node in self.time
+                or node in self._latest
+                or node.op is None
+                or patterns.is_raw(node)
+            ):
+                continue
+            if self._module_mixes(node, time):
                 continue
             if _is_along(node, time.axis):
                 ends = np.cumsum([x.shape[time.axis] for x in node.inputs])[:-1]
                 parts = enumerate(np.split(time.labels, ends))
                 reads = {slot: Read(TimeAxis(time.loop, time.axis, part)) for slot, part in parts}
-            elif axes.is_lookup(node) and node.inputs[0].op is None:
+            elif patterns.is_lookup(node) and node.inputs[0].op is None:
                 reads = {}
-            elif found := axes.input_axes(node, time.axis):
+            elif found := self.slicer.input_axes(node, time):
                 reads = {i: Read(time.on(axis)) for i, axis in enumerate(found) if axis is not None}
             else:
                 continue
             self.time[node], self.reads[node] = time, reads
             todo += [(node.inputs[slot], read.time) for slot, read in reads.items()]
 
+    def _module_mixes(self, result: Tensor, time: TimeAxis) -> bool:
+        """Whether the module that made a sequence mixed its steps, as a convolution does."""
+        module = next((call for call in call_chain(result.call) if call not in self._hosts), None)
+        todo, seen = [(result, time)], set[Tensor]()
+        while todo and module:
+            node, time = todo.pop()
+            if node in seen or node.op is None or module not in call_chain(node.call):
+                continue
+            seen.add(node)
+            if not (patterns.is_lookup(node) or _is_along(node, time.axis)):
+                if (axes := self.slicer.input_axes(node, time)) is None:
+                    return True
+                pairs = zip(node.inputs, axes, strict=True)
+                todo += [(x, time.on(axis)) for x, axis in pairs if axis is not None]
+        return False
+
+    def _join(self, node: Tensor, steps: list[Step]) -> None:
+        """A stack of one tensor from each step of a loop is a sequence."""
+        positions = [step.position for step in steps]
+        loop, axis = steps[0].loop, node.args["axis"] % node.ndim
+        if len(steps) == 1:
+            self.step[node] = steps[0]
+        elif len(set(positions)) == len(steps) and all(step.loop is loop for step in steps):
+            sizes = [x.shape[axis] if x.ndim == node.ndim else 1 for x in node.inputs]
+            self.time[node] = TimeAxis(loop, axis, np.repeat(positions, sizes))
+            self.joined[node] = {position: slot for slot, position in enumerate(positions)}
+
     def _pass_on(self, node: Tensor) -> None:
         """Give an op after a loop a time axis, if it treats each step apart."""
-        steps = [self.step[x] for x in node.inputs if x in self.step]
-        if op_name(node) in ("stack", "concatenate") and len(steps) == len(node.inputs):
-            positions = [step.position for step in steps]
-            loop, axis = steps[0].loop, node.args["axis"] % node.ndim
-            if len(set(positions)) == len(steps) and all(step.loop is loop for step in steps):
-                if len(steps) == 1:
-                    self.step[node] = steps[0]
-                    return
-                sizes = [x.shape[axis] if x.ndim == node.ndim else 1 for x in node.inputs]
-                self.time[node] = TimeAxis(loop, axis, np.repeat(positions, sizes))
-                self.joined[node] = {position: slot for slot, position in enumerate(positions)}
+        if patterns.joins(node.op) and all(x in self.step for x in node.inputs):
+            self._join(node, [self.step[x] for x in node.inputs])
             return
         group = self._group(self._latest[node])
         own = [
@@ -185,7 +214,7 @@ class Placement:
             for slot, x in enumerate(node.inputs)
             if x in self._latest and self._group(self._latest[x]) is group
         ]
-        alone = group.length == 1 and node.ndim and not axes.hides_steps(node)
+        alone = group.length == 1 and node.ndim and not patterns.hides_steps(node.op)
         if alone and all(node.inputs[slot] in self.step for slot in own):
             self.step[node] = self.step[node.inputs[own[0]]]
         if not all(node.inputs[slot] in self.time for slot in own):
@@ -193,15 +222,16 @@ class Placement:
         given = self.time[node.inputs[own[0]]]
         if _is_along(node, given.axis):
             self._shift(node, given)
-        elif time := axes.output_axis(node, own[0], given):
-            if op_name(node) in axes.REARRANGEMENTS:
+        elif time := moved_axis(node, given):
+            # A second flip undoes the first. Any other move in time, such as a roll, gets a box.
+            if patterns.is_view(node.op) or (np.diff(time.labels) == 1).all():
                 self.time[node], self.reads[node] = time, {0: Read(given)}
-            else:
-                self._line_up(node, time, own)
+        elif time := self.slicer.output_axis(node, own[0], given):
+            self._line_up(node, time, own)
 
     def _line_up(self, node: Tensor, time: TimeAxis, own: list[int]) -> None:
         reads = {}
-        for slot, axis in enumerate(axes.input_axes(node, time.axis) or ()):
+        for slot, axis in enumerate(self.slicer.input_axes(node, time) or ()):
             x = node.inputs[slot]
             known = self.time.get(x)
             if known and known.axis == axis and np.array_equal(known.labels, time.labels):
@@ -241,7 +271,7 @@ class Placement:
         self._adopt(loose[::-1], lambda node: self._steps_of_users(node, users[node]))
 
     def _steps_of_inputs(self, node: Tensor) -> list[Neighbour]:
-        found, pick = [], axes.picked(node)
+        found, pick = [], patterns.picked(node)
         for x in filter(self._latest.__contains__, node.inputs):
             step, time = self.step.get(x), self.time.get(x)
             if time and pick and pick[0] == time.axis:
@@ -326,5 +356,10 @@ class Placement:
             last, end = group, Place(start.phase, start.position + group.length)
 
 
+def call_chain(call: ModuleCall | None) -> tuple[ModuleCall, ...]:
+    """A call and those around it, outermost first."""
+    return (*call_chain(call.outer), call) if call else ()
+
+
 def _is_along(node: Tensor, axis: int) -> bool:
-    return op_name(node) == "concatenate" and node.args["axis"] % node.ndim == axis
+    return patterns.concatenates(node.op) and node.args["axis"] % node.ndim == axis

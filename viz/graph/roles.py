@@ -14,7 +14,7 @@ import networkx as nx
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.sequences.beats import signature
 
-from . import axes
+from . import patterns
 from .pieces import Piece, Use
 from .places import Place
 
@@ -56,7 +56,7 @@ class Fold:
 
     def reads_table(self, piece: Piece) -> bool:
         """Whether a piece signatures up rows of a weight, as an embedding does."""
-        picks = axes.is_lookup(piece.tensor) or (piece.place and axes.picked(piece.tensor))
+        picks = patterns.is_lookup(piece.tensor) or (piece.place and patterns.picked(piece.tensor))
         return bool(picks and piece.uses) and piece.uses[0].source in self.weights
 
     def would_stand(self, start: Piece) -> Place:
@@ -205,7 +205,7 @@ class Fold:
 
 
 def _is_view(node: Tensor) -> bool:
-    return axes.op_name(node) in axes.REARRANGEMENTS and not axes.is_lookup(node)
+    return patterns.is_view(node.op) and not patterns.is_lookup(node)
 
 
 def _stem(piece: Piece) -> str | None:

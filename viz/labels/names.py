@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from itertools import chain, count
 
 from .. import text
-from ..graph import axes
+from ..graph import patterns
 from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece
 from ..graph.places import Place
@@ -104,11 +104,8 @@ class Naming:
         if group.form != "formula" or len(group.members) > 1 or self.view.every_op:
             return []
         sources = list({of[use.source] for use in head.uses if use.source in of})
-        return (
-            sources
-            if head.op in ("add", "multiply") and len(sources) == len(head.uses) == 2
-            else []
-        )
+        combines = patterns.adds(head.op) or patterns.multiplies(head.op)
+        return sources if combines and len(sources) == len(head.uses) == 2 else []
 
     def is_inserted(self, group: Group) -> bool:
         """Whether other formulas repeat this group's, as they do [h, x] and f ⊙ C."""
@@ -123,7 +120,7 @@ class Naming:
             return False
         if any(user.gathers for user, _ in self.fold.users[head]):
             return False
-        return bool(uses) and (head.role in self.fold.cells or head.op == "concatenate")
+        return bool(uses) and (head.role in self.fold.cells or patterns.concatenates(head.op))
 
     def shows_formula(self, group: Group) -> bool:
         head = group.head
@@ -132,18 +129,18 @@ class Naming:
         if group.form != "formula" or not head.uses:
             return False
         brief = self.view.closes_cells and head.place and self.base(head)
-        return not brief or (head.op == "concatenate" and len(group.members) == 1)
+        return not brief or (patterns.concatenates(head.op) and len(group.members) == 1)
 
     def is_target(self, piece: Piece, user: Piece) -> bool:
         """Whether data is what a result is compared with, as in (y − target)²."""
-        compared = user.op == "subtract" and user.role not in self.grouping.before_steps
-        stepwise = user.op == "subtract" and user.role not in self.grouping.before_state
-        return (stepwise if user.place else compared) and not piece.tensor.requires_grad
+        early = self.grouping.before_state if user.place else self.grouping.before_steps
+        is_compared = patterns.subtracts(user.op) and user.role not in early
+        return is_compared and not piece.tensor.requires_grad
 
     def _is_matrix(self, piece: Piece) -> bool:
         """Whether a plain tensor is used as a layer's weights are: as in x·W."""
         uses = self.fold.users[piece]
-        right = any(user.op == "matmul" and use.slot == 1 for user, use in uses)
+        right = any(patterns.is_product(user.op) and use.slot == 1 for user, use in uses)
         return right and piece.tensor.requires_grad and piece.place is None
 
     def _loss_roles(self) -> set[int]:
@@ -157,7 +154,7 @@ class Naming:
             if piece.place and piece is not root:
                 if piece.role not in self.grouping.before_state and piece.role not in states:
                     roles.add(piece.role)
-            elif piece.op in ("add", "divide", "multiply", "stack", "sum", "mean"):
+            elif patterns.makes_total(piece.op):
                 sources = {use.source for use in piece.uses if use.source.uses} - seen
                 seen |= sources
                 todo += sources
@@ -202,7 +199,7 @@ class Naming:
             if self.base(head):
                 continue
             users = [user for user, _ in fold.users[head]]
-            lookup = any(axes.is_lookup(p.tensor) or fold.reads_table(p) for p in group.members)
+            lookup = any(patterns.is_lookup(p.tensor) or fold.reads_table(p) for p in group.members)
             enters = not head.uses or (lookup and group.role not in grouping.after_state)
             if head.role in self.losses:
                 self._given[head.role] = "L" if fold.has_steps else self._free("L")
@@ -247,13 +244,13 @@ class Naming:
             part = parts.pop() if len(parts) == 1 else ""
             if piece.gathers:
                 self._given[piece.role] = self._free(part.upper() * (len(part) == 1) + "HM")
-            elif piece.op == "concatenate" and part and piece.place:  # both directions' h
+            elif patterns.concatenates(piece.op) and part and piece.place:  # both directions' h
                 self._given[piece.role] = part
             elif {
                 self.grouping.role_of.get(user.role) for user, _ in self.fold.users[piece]
             } <= self.losses:
                 self._name_output(piece)
-            elif not self.fold.has_steps and any(p.op == "matmul" for p in group.members):
+            elif not self.fold.has_steps and any(patterns.is_product(p.op) for p in group.members):
                 self._given[piece.role] = f"h_{next(layers)}"
             else:
                 self._given[piece.role] = self._free(self._letter_of_weights(group))

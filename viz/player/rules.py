@@ -11,19 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_rnn.core.tensor import Array, Tensor
-from tinygrad_rnn.engine import ops
 from tinygrad_rnn.engine.backward import Edge
 from tinygrad_rnn.engine.context import setting
 from tinygrad_rnn.engine.ops import SparseGradient
 
 from .. import text
-from ..graph.axes import is_lookup
+from ..graph import patterns
 from ..labels import formulas
 from ..labels.formulas import ATOM, PRODUCT, SUM, Term
 
 LONGEST = 34  # letters in an operand; a longer one loses its innermost parts
 DEEPEST = 4  # ops in an operand
-_UNSEEN = ("astype", "reshape", "broadcast_to")  # they change no number
+
+
+class Scope(NamedTuple):
+    """What one box's formulas call tensors, and its ops on whole sequences as one step has them."""
+
+    names: Mapping[Tensor, Term]
+    slices: Mapping[Tensor, Tensor]
 
 
 class Link(NamedTuple):
@@ -35,9 +40,7 @@ class Link(NamedTuple):
     defines: str = ""  # the letter that it is known by, if it stays inside the box
 
 
-def links(
-    head: Tensor, edges: Mapping[Tensor, list[Edge]], names: Mapping[Tensor, Term]
-) -> Iterator[Link]:
+def links(head: Tensor, edges: Mapping[Tensor, list[Edge]], scope: Scope) -> Iterator[Link]:
     """Follow g from the head through the ops that are the keys of `edges`, last to first."""
     arrived = defaultdict[Tensor, list[tuple[Term, Edge, str]]](list)
     letters = ("δ" + ("′" * n if n < 3 else text.superscript(f"({n})")) for n in range(len(edges)))
@@ -53,22 +56,23 @@ def links(
                 yield Link(g, list(sources), given[0], defines=(letter := next(letters)))
                 g = letter
         for edge in edges[node]:
-            term, x = rule(edge, g, names), node.inputs[edge.slot]
+            term, x = rule(edge, g, scope), node.inputs[edge.slot]
             if x in edges:
                 arrived[x].append((term, edge, g))
             else:
                 yield Link(term.text, [edge], g)
 
 
-def rule(edge: Edge, g: str, names: Mapping[Tensor, Term]) -> Term:
+def rule(edge: Edge, g: str, scope: Scope) -> Term:
     """The rule that this edge applied, in terms of `g` and of the op's own operands."""
-    node = edge.node
+    node = scope.slices.get(edge.node, edge.node)
     assert node.op is not None
+    incoming = np.asarray(edge.incoming) if node is edge.node else np.ones_like(node.value)
     stand_ins = [
         Tensor(value, requires_grad=value.dtype.kind == "f") if hasattr(value, "dtype") else value
-        for value in _as_matrices(node, np.asarray(edge.incoming), *node.saved)
+        for value in _as_matrices(node, incoming, *node.saved)
     ]
-    terms = [Term(g), *(expression(x, names) for x in (node, *node.inputs))]
+    terms = [Term(g), *(expression(x, scope) for x in (edge.node, *edge.node.inputs))]
     known = {x: term for x, term in zip(stand_ins, terms, strict=True) if isinstance(x, Tensor)}
     try:
         with setting(recording=True, watcher=None), np.errstate(all="ignore"):
@@ -76,14 +80,20 @@ def rule(edge: Edge, g: str, names: Mapping[Tensor, Term]) -> Term:
     except Exception:  # a user's rule need only work on arrays
         share = None
     if isinstance(share, SparseGradient):
-        index = "target" if node.inputs[0].op is ops.log_softmax and is_lookup(node) else None
-        return Term(f"{g} at [{formulas.indices(node, index)}], 0 elsewhere", formulas.COMPARISON)
+        return Term(f"{_sparse(node, share, g)}, 0 elsewhere", formulas.COMPARISON)
     if not isinstance(share, Tensor):
         return Term(f"the rule of {text.literal(node.op.name)}, given {g}", formulas.COMPARISON)
-    term = _term(share, known, depth=12)
+    term = _term(share, Scope(known, {}), depth=12)
     if share.size > np.size(node.saved[edge.slot + 1]):  # the walk undoes broadcasting
         return Term(f"Σ {term.within(PRODUCT)}", SUM)
     return term
+
+
+def _sparse(node: Tensor, share: SparseGradient, g: str) -> str:
+    if not patterns.indexes(node.op):
+        return f"{g} at the entries that {formulas.operator(node)} took"
+    is_loss = patterns.gives_log_probabilities(node.inputs[0].op) and patterns.is_lookup(node)
+    return f"{g} at [{formulas.indices(share.index, 'target' if is_loss else None)}]"
 
 
 def slope(edge: Edge) -> Array | None:
@@ -98,12 +108,12 @@ def slope(edge: Edge) -> Array | None:
     return np.asarray(local) if alike else None
 
 
-def expression(x: Tensor, names: Mapping[Tensor, Term]) -> Term:
+def expression(x: Tensor, scope: Scope) -> Term:
     """A tensor's name, or as much of its formula as is easy to read."""
     for depth in range(DEEPEST, 1, -1):
-        if len(text.plain((term := _term(x, names, depth)).text)) <= LONGEST:
+        if len(text.plain((term := _term(x, scope, depth)).text)) <= LONGEST:
             return term
-    return _term(x, names, 1)
+    return _term(x, scope, 1)
 
 
 def _apply(node: Tensor, slot: int, *operands: Any) -> Any:
@@ -117,7 +127,7 @@ def _apply(node: Tensor, slot: int, *operands: Any) -> Any:
 
 def _as_matrices(node: Tensor, g: Array, *seen: Any) -> tuple[Any, ...]:
     """In a matrix product a vector stands for a row or a column, and the rule then says aᵀ·g."""
-    if node.op and node.op.name == "matmul" and node.ndim == 1:
+    if patterns.is_matmul(node.op) and node.ndim == 1:
         out, a, b = seen
         if a.ndim == 1:
             return g[None], out[None], a[None], b
@@ -125,27 +135,31 @@ def _as_matrices(node: Tensor, g: Array, *seen: Any) -> tuple[Any, ...]:
     return g, *seen
 
 
-def _term(node: Tensor, names: Mapping[Tensor, Term], depth: int) -> Term:
-    if node in names:
-        return names[node]
+def _term(node: Tensor, scope: Scope, depth: int) -> Term:
+    if node in scope.names:
+        return scope.names[node]
     if node.op is None:
         if node.name:
             return Term(text.symbol(node.name))
         if node.size == 1:
             return formulas.constant(node.value)
         return Term("mask" if node.dtype == bool else "const")
-    first, last, name = node.inputs[0], node.inputs[-1], node.op.name
+    first, last, op = node.inputs[0], node.inputs[-1], node.op
     # The power rule adds a comparison to guard against 0⁻¹. Where it is false, it adds nothing.
-    idle = name == "add" and last.dtype == bool and not last.value.any()
-    if name in _UNSEEN or idle or (name == "getitem" and first.size == 1):
-        return _term(first, names, depth)
+    idle = patterns.adds(op) and last.dtype == bool and not last.value.any()
+    if patterns.changes_no_number(op) or idle or (patterns.indexes(op) and first.size == 1):
+        return _term(first, scope, depth)
     if not depth:
         return Term("…")
-    operands = [_term(x, names, depth - 1) for x in node.inputs]
-    if name == "multiply" and first is last:
+    operands = [_term(x, scope, depth - 1) for x in node.inputs]
+    if patterns.multiplies(op) and first is last:
         return Term(operands[0].within(ATOM) + "²", formulas.POWER)
-    if name == "exp" and operands[0].binding == ATOM and operands[0].text.startswith("log soft"):
+    if (
+        patterns.is_exp(op)
+        and operands[0].binding == ATOM
+        and operands[0].text.startswith("log soft")
+    ):
         return Term(operands[0].text.removeprefix("log "))
-    if name in ("power", "multiply") and operands[1].text == "1":
+    if (patterns.is_power(op) or patterns.multiplies(op)) and operands[1].text == "1":
         return operands[0]
-    return formulas.written(node, operands)
+    return formulas.written(scope.slices.get(node, node), operands)

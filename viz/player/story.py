@@ -17,7 +17,7 @@ from tinygrad_rnn.sequences.timeline import dense_share
 from .. import text
 from ..labels.formulas import ATOM, Term
 from ..scene.elements import Box, Rail, Scene, Tap, Wire
-from .names import Names, is_one
+from .names import Names, is_one, reads_sequence
 from .rules import Link, links, slope
 
 MOST_TERMS = 6  # side by side in one row
@@ -228,13 +228,8 @@ class Story:
         for wire in slide.wires:
             if wire.gradient is not None:
                 own = [leaving[use] for use in wire.uses if use in leaving and whole]
-                terms = [Shown("", "", wire.gradient)]
-                if len(own) == 1:
-                    terms = _product(own[0], "", wire.gradient)
-                elif own and _add_up(parts := [_sum(link.edges) for link in own], wire.gradient):
-                    shares = [Shown("+" * bool(i), own[i].formula, p) for i, p in enumerate(parts)]
-                    terms = _equation(shares, "", wire.gradient)
-                inner.append(row(self.names.term(wire.source), wire.uses, terms))
+                line = row(self.names.term(wire.source), wire.uses, _shares(own, wire.gradient))
+                inner.append(_for_one_step(line, wire))
         slide.sections["Local rule, and its result"] = inner
         slide.sections["Shared weights"] = [
             row(Term(rail.box.name), tap.uses, self._add_share(slide, rail, tap))
@@ -287,6 +282,25 @@ class Story:
                     Row(self._derivative(self.names.term(box)), [Shown("", "", box.gradient)])
                 )
         return slide
+
+
+def _shares(own: list[Link], total: Array) -> list[Shown]:
+    """How the rules along one wire make its gradient."""
+    if len(own) == 1:
+        return _product(own[0], "", total)
+    if _add_up(parts := [_sum(link.edges) for link in own], total):
+        shares = [Shown("+" * bool(i), own[i].formula, part) for i, part in enumerate(parts)]
+        return _equation(shares, "", total)
+    return [Shown("", "", total)]
+
+
+def _for_one_step(row: Row, wire: Wire) -> Row:
+    """A rule that speaks of a whole sequence, as […], gives one step only a part of its result."""
+    left, _, rule = row.formula.partition(" += ")
+    whole = (reads_sequence(wire, node.inputs[slot]) for node, slot in wire.uses if node.op)
+    return (
+        row._replace(formula=f"{left} += its part of {rule}") if "[" in rule and any(whole) else row
+    )
 
 
 def _sum(edges: Sequence[Edge]) -> Array:

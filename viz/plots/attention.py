@@ -56,8 +56,7 @@ def attention_map(
             name = titles[n] if titles else f"head {n}"
             _note(ax, name, (x + K / 2, y), (0, 3), ha="center", va="bottom")
         if layers > 1 and n % across == across - 1:
-            place = (x + K, y + Q / 2)
-            _note(ax, f"layer {n // heads}", place, (3, 0), va="center", rotation=-90)
+            _note(ax, f"layer {n // heads}", (x + K, y + Q / 2), (3, 0), va="center", rotation=-90)
     if layers * heads == 1 and max(Q, K) <= 8:
         _write_values(ax, maps[0, 0], top)
 

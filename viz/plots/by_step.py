@@ -19,6 +19,7 @@ from tinygrad_rnn.engine.context import Loop
 from tinygrad_rnn.sequences.inferring import steps_of
 
 from .. import text
+from ..graph import patterns
 from ..text import norm
 from .style import COLOURS, MOST_TOKENS, Plot, figure, visible
 
@@ -157,7 +158,8 @@ def _draw_lines(ax: Axes, lines: list[tuple[str, Array, Array]]) -> list[Line2D]
 def _draw_units(ax: Axes, values: Array, first: Tensor) -> None:
     """The heat map of one gate or state, whose first step is `first`."""
     reach = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
-    colours, low, high = ("Blues", 0, 1) if first.op is tr.ops.sigmoid else ("RdBu", -reach, reach)
+    is_gate = patterns.is_gate(first.op)
+    colours, low, high = ("Blues", 0, 1) if is_gate else ("RdBu", -reach, reach)
     units, steps = values.shape
     extent = (0.5, steps + 0.5, units + 0.5, 0.5)
     image = ax.imshow(
@@ -193,8 +195,9 @@ def _norms(y: Tensor, nodes: Sequence[Tensor]) -> Array:
 
 def _cell_names(step_of: Mapping[Tensor, Any]) -> list[str]:
     """What the steps computed and named, leaving out their inputs and whatever has another size."""
-    made = [n for n in step_of if n.name and n.op and n.op.name != "getitem" and n.requires_grad]
-    shapes = [node.shape for node in made if node.op in (tr.ops.sigmoid, tr.ops.tanh)]
+    made = [n for n in step_of if n.name and n.op and n.requires_grad]
+    made = [node for node in made if not patterns.indexes(node.op)]
+    shapes = [node.shape for node in made if patterns.squashes(node.op)]
     return list(dict.fromkeys(str(n.name) for n in made if not shapes or n.shape == shapes[0]))
 
 

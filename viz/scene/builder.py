@@ -112,7 +112,7 @@ class SceneBuilder:
             self._wires[key] = wire, Meter()
             self.scene.wires.append(wire)
         wire, meter = self._wires[key]
-        wire.cut |= use.cut or use.source.tensor.is_cut or use.node.is_cut
+        wire.cut |= use.is_cut and self.grouping.is_cut_off(self.grouping.of[piece], use.source)
         wire.held &= use.held
         wire.in_cell |= state in fold.cells
         if piece.gathers:
@@ -171,6 +171,7 @@ class SceneBuilder:
         members = (piece for each in groups for piece in each.members)
         tensors = {x for piece in members for x in (piece.tensor, *piece.skipped, *piece.twins)}
         box.members = sorted(tensors, key=lambda tensor: tensor.order)
+        box.slices = {p.tensor: p.alone for p in group.members if p.alone is not None}
         box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
         notes = [self.marks[tensor] for tensor in box.members if tensor in self.marks]
         box.kind, box.marked = self.naming.kind(group), bool(notes)

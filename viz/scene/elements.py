@@ -34,6 +34,7 @@ class Box:
     lines: list[Line] = field(default_factory=list)
     tensor: Tensor | None = None
     members: list[Tensor] = field(default_factory=list)  # everything inside, oldest first
+    slices: dict[Tensor, Tensor] = field(default_factory=dict)  # members, run on this step alone
     value: Array | None = None  # of a whole sequence, only this step's slice
     gradient: Array | None = None
     column: int | None = None  # which of the scene's step frames it stands in

@@ -10,7 +10,7 @@ from tinygrad_rnn.engine.context import ModuleCall
 from .. import text
 from ..graph.groups import Group
 from ..graph.pieces import Piece, Pieces
-from ..graph.places import Place
+from ..graph.places import Place, call_chain
 from .elements import Box, Frame
 
 Positions = Iterable[int] | slice
@@ -89,7 +89,7 @@ def phase_headings(pieces: Pieces, count: int) -> list[str]:
         if piece.place and piece.loop and not piece.part and piece.uses:
             call, parts = piece.tensor.call, tuple(piece.loop.name.split("."))
             if call and call.path == piece.loop.name:
-                parts = ([call, *_outers(call)][-1].kind, *parts)
+                parts = (call_chain(call)[0].kind, *parts)
             names[piece.place.phase].add(parts)
     shared = [
         min(names[i], key=lambda parts: (-len(parts), parts), default=("",)) for i in range(count)
@@ -107,14 +107,10 @@ def module_frames(groups: Mapping[Box, list[Group]]) -> list[Frame]:
         call = group.call.outer if group.call else group.head.tensor.call
         if call and group.head.uses:
             members[call].append(box)
-    around = {outer for boxes in members for outer in _outers(boxes)}
+    around = {outer for call in members for outer in call_chain(call.outer)}
     frames: list[Frame] = []
     for call, boxes in members.items():
         if call not in around and len(members) > 1 and len(boxes) > 2:
             title = text.literal(call.path or call.kind)
             frames.append(Frame(f"frame{len(frames)}", "module", title, boxes=boxes))
     return frames
-
-
-def _outers(call: ModuleCall) -> list[ModuleCall]:
-    return [call.outer, *_outers(call.outer)] if call.outer else []

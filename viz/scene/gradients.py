@@ -10,9 +10,9 @@ from tinygrad_rnn.engine.backward import Edge, backpropagate
 from tinygrad_rnn.engine.context import setting
 from tinygrad_rnn.sequences.timeline import dense_share
 
-from ..graph import axes
 from ..graph.pieces import Piece, Use
 from ..graph.places import Placement
+from ..graph.slices import replay
 
 
 class Meter:
@@ -81,15 +81,12 @@ class Measurement:
         assert node.op is not None
         at = [i for label in labels for i in time.entries[label]]
         values, seed = list(node.saved[1:]), np.take(edge.incoming, at, time.axis)
-        if node.args:  # indices and shapes fit only the whole, so zero the other steps instead
+        if node.args or not node.op.kind:  # it may fit only the whole, so zero the other steps
             seed = time.only(edge.incoming, labels)
         else:
-            for slot, axis in enumerate(axes.input_axes(node, time.axis) or ()):
+            for slot, axis in enumerate(self._at.slicer.input_axes(node, time) or ()):
                 values[slot] = values[slot] if axis is None else values[slot].take(at, axis)
-        with setting(recording=True):
-            values[edge.slot] = shared = Tensor(values[edge.slot], requires_grad=True)
-            again = node.op(*values, **node.args)
-        return np.asarray(backpropagate(again, seed, [shared])[shared])
+        return replay(node, values, node.args, seed, [edge.slot])[1][edge.slot]
 
 
 def in_terms_of(weight: Tensor, view: Tensor, share: Array) -> Array:
