@@ -1,5 +1,7 @@
 """`draw`, and the figure that it returns."""
 
+from __future__ import annotations
+
 import base64
 import html
 import math
@@ -38,7 +40,7 @@ def draw(
     mark: Tensor | Mapping[Tensor, str] | None = None,
     title: str | None = None,
     seed: ArrayLike | None = None,
-) -> "Figure":
+) -> Figure:
     """A picture of how y was computed, and of the gradient that flows back from it.
 
     view: "ops" (every op), "unrolled" (a panel per step), "cells" (a box per step and layer),

@@ -211,7 +211,7 @@ def test_pictures_share_a_page_and_are_never_cropped(browser):
     page.close()
 
 
-def test_importing_changes_nothing_and_the_engine_needs_no_networkx():
+def test_importing_changes_nothing_and_loads_no_more_than_it_needs():
     code = """
 import os, signal, sys, warnings
 import matplotlib, numpy as np
@@ -225,5 +225,7 @@ def state():
 before = state()
 assert all(getattr(tr.viz, name).__doc__ for name in tr.viz.__all__)
 assert state() == before
+tr.viz.draw(tr.nn.RNN(1, 1)(np.ones((3, 1)))[0])
+assert not {"pandas", "scipy"} & sys.modules.keys()  # networkx can load them, which is slow
 """
     subprocess.run([sys.executable, "-c", code], check=True)

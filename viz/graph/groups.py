@@ -7,8 +7,6 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-import networkx as nx
-
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall
 
@@ -17,7 +15,7 @@ from . import patterns
 from .modules import Modules
 from .pieces import Piece, Use
 from .places import Place
-from .roles import Fold, reachable
+from .roles import Fold, directed, reachable
 
 FORMULA_SIZE = 7  # ops in one box
 
@@ -48,7 +46,7 @@ class Grouping:
         self.modules = Modules(fold, view.module_height, close_repeats)
         self.functions: dict[Piece, ModuleCall] = {}  # modules in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
-        flow = nx.DiGraph({(u.source.role, p.role) for p in fold.pieces for u in p.uses})
+        flow = directed({(u.source.role, p.role) for p in fold.pieces for u in p.uses})
         back = flow.reverse(copy=False)
         self.after_state = reachable(fold.states, flow)
         self.before_state = reachable(fold.states, back)

@@ -4,26 +4,56 @@ What holds for a class of ops is read from the declaration. The rest is about pa
 ops, as a running total is about `add`, and an op of a user's is never one of those.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_rnn.core.tensor import Op, Tensor
+from tinygrad_rnn.core.tensor import Kind, Op, Tensor
 from tinygrad_rnn.engine import ops
 
-# Classes of ops. None stands for a leaf.
+OpTest = Callable[[Op | None], bool]  # None stands for a leaf
 
 
-def is_product(op: Op | None) -> bool:
-    return op is not None and op.kind == "product"
+def _of_kind(kind: Kind) -> OpTest:
+    return lambda op: op is not None and op.kind == kind
 
 
-def is_reduction(op: Op | None) -> bool:
-    return op is not None and op.kind == "reduction"
+def _one_of(*these: Op) -> OpTest:
+    return frozenset(these).__contains__
 
 
-def is_rearrangement(op: Op | None) -> bool:
-    return op is not None and op.kind == "rearrangement"
+is_product = _of_kind("product")
+is_reduction = _of_kind("reduction")
+is_rearrangement = _of_kind("rearrangement")
+
+adds = _one_of(ops.add)
+subtracts = _one_of(ops.subtract)
+multiplies = _one_of(ops.multiply)
+scales = _one_of(ops.multiply, ops.divide, ops.negative)
+sums = _one_of(ops.sum)
+sums_or_averages = _one_of(ops.sum, ops.mean)
+makes_total = _one_of(ops.add, ops.divide, ops.multiply, ops.stack, ops.sum, ops.mean)  # of losses
+is_matmul = _one_of(ops.matmul)
+is_power = _one_of(ops.power)
+is_exp = _one_of(ops.exp)
+gives_log_probabilities = _one_of(ops.log_softmax)
+is_gate = _one_of(ops.sigmoid)
+squashes = _one_of(ops.sigmoid, ops.tanh)
+
+# A view is only another way to look at a tensor, so a picture may see through it. Other
+# rearrangements, such as roll and tril, are part of a model's equations.
+is_view = _one_of(ops.reshape, ops.transpose, ops.getitem, ops.astype)
+reshapes = _one_of(ops.reshape, ops.transpose)
+transposes = _one_of(ops.transpose)
+indexes = _one_of(ops.getitem)
+casts = _one_of(ops.astype)
+broadcasts = _one_of(ops.broadcast_to)
+changes_no_number = _one_of(ops.astype, ops.reshape, ops.broadcast_to)
+concatenates = _one_of(ops.concatenate)
+joins = _one_of(ops.concatenate, ops.stack)
+masks = _one_of(ops.where)
+stops_gradient = _one_of(ops.stop_gradient)
 
 
 def hides_steps(op: Op | None) -> bool:
@@ -32,116 +62,12 @@ def hides_steps(op: Op | None) -> bool:
 
 def named_axes(node: Tensor) -> tuple[int, ...] | None:
     """The axes that the op was told to work along, counted from 0; None if it was not told."""
-    named, rank = node.args.get("axis", ""), max(x.ndim for x in (node, *node.inputs))
-    axes = np.arange(rank) if named is None else np.ravel(named)
-    return tuple(sorted(i % (rank or 1) for i in axes.tolist())) if axes.dtype.kind == "i" else None
-
-
-# Arithmetic
-
-
-def adds(op: Op | None) -> bool:
-    return op is ops.add
-
-
-def subtracts(op: Op | None) -> bool:
-    return op is ops.subtract
-
-
-def multiplies(op: Op | None) -> bool:
-    return op is ops.multiply
-
-
-def scales(op: Op | None) -> bool:
-    return op in (ops.multiply, ops.divide, ops.negative)
-
-
-def sums(op: Op | None) -> bool:
-    return op is ops.sum
-
-
-def sums_or_averages(op: Op | None) -> bool:
-    return op in (ops.sum, ops.mean)
-
-
-def makes_total(op: Op | None) -> bool:
-    """Whether an op can lie between the steps' losses and their total."""
-    return op in (ops.add, ops.divide, ops.multiply, ops.stack, ops.sum, ops.mean)
-
-
-def is_matmul(op: Op | None) -> bool:
-    return op is ops.matmul
-
-
-def is_power(op: Op | None) -> bool:
-    return op is ops.power
-
-
-def gives_log_probabilities(op: Op | None) -> bool:
-    return op is ops.log_softmax
-
-
-def is_exp(op: Op | None) -> bool:
-    return op is ops.exp
-
-
-def is_gate(op: Op | None) -> bool:
-    return op is ops.sigmoid
-
-
-def squashes(op: Op | None) -> bool:
-    return op in (ops.sigmoid, ops.tanh)
-
-
-# Handing numbers on
-
-
-def is_view(op: Op | None) -> bool:
-    """Whether an op is only another way to look at a tensor, which a picture may see through.
-
-    Other rearrangements, such as roll and tril, are part of a model's equations.
-    """
-    return op in (ops.reshape, ops.transpose, ops.getitem, ops.astype)
-
-
-def reshapes(op: Op | None) -> bool:
-    return op in (ops.reshape, ops.transpose)
-
-
-def transposes(op: Op | None) -> bool:
-    return op is ops.transpose
-
-
-def broadcasts(op: Op | None) -> bool:
-    return op is ops.broadcast_to
-
-
-def casts(op: Op | None) -> bool:
-    return op is ops.astype
-
-
-def changes_no_number(op: Op | None) -> bool:
-    return op in (ops.astype, ops.reshape, ops.broadcast_to)
-
-
-def concatenates(op: Op | None) -> bool:
-    return op is ops.concatenate
-
-
-def joins(op: Op | None) -> bool:
-    return op in (ops.concatenate, ops.stack)
-
-
-def masks(op: Op | None) -> bool:
-    return op is ops.where
-
-
-def stops_gradient(op: Op | None) -> bool:
-    return op is ops.stop_gradient
-
-
-def indexes(op: Op | None) -> bool:
-    return op is ops.getitem
+    if (named := node.args.get("axis", "")) is None:
+        return tuple(range(node.inputs[0].ndim))
+    axes = named if isinstance(named, (tuple, list)) else [named]
+    if not all(isinstance(i, (int, np.integer)) for i in axes):
+        return None
+    return tuple(sorted(int(i) % max(node.ndim, node.inputs[0].ndim, 1) for i in axes))
 
 
 def index_parts(index: Any) -> tuple[Any, ...]:

@@ -65,7 +65,7 @@ class Placement:
             self._keep_modules_whole(nodes)
 
     def place(self, loop: Loop, position: int) -> Place:
-        phase, offset = self._start[self._group(loop)]
+        phase, offset = self._start[loop]
         return Place(phase, offset + position)
 
     def _take_outermost(self, found: dict[Tensor, Step]) -> None:
@@ -354,6 +354,7 @@ class Placement:
             )
             self._start[group] = start = end if goes_on else Place(end.phase + 1, 0)
             last, end = group, Place(start.phase, start.position + group.length)
+        self._start = {loop: self._start[self._group(loop)] for loop in self._rank}
 
 
 def call_chain(call: ModuleCall | None) -> tuple[ModuleCall, ...]:

@@ -120,7 +120,7 @@ class Fold:
                     if source.place > piece.place:
                         self.backwards.add(source.role)
         self._lanes_of_lone_steps(edges)
-        self.cells = cycles(nx.DiGraph(edges))
+        self.cells = cycles(directed(edges))
 
     def _find_starts(self) -> None:
         """An initial state is what the first step reads where later steps read a state."""
@@ -225,6 +225,10 @@ def _align(
         found += template[i:i_end] if change == "equal" else new
     template[:] = merged
     return [role for _, role in found]
+
+
+def directed(edges: Iterable[tuple[Hashable, Hashable]]) -> nx.DiGraph:
+    return nx.from_edgelist(edges, nx.DiGraph)  # DiGraph(edges) would import pandas, slowly
 
 
 def reachable(starts: Iterable[int], graph: nx.DiGraph) -> set[int]:

@@ -48,9 +48,11 @@ def constant(value: Any) -> Term:
 def operator(node: Tensor) -> str:
     """The op's symbol. A product is only element-wise if both sides have elements."""
     assert node.op is not None
-    if patterns.multiplies(node.op) and any(x.size == 1 for x in node.inputs):
-        return "×"
-    return text.literal(node.op.symbol)
+    return "×" if _has_scalar(node) else text.literal(node.op.symbol)
+
+
+def _has_scalar(node: Tensor) -> bool:
+    return patterns.multiplies(node.op) and any(x.size == 1 for x in node.inputs)
 
 
 def listing(terms: Sequence[str], separator: str = ", ") -> str:
@@ -65,19 +67,20 @@ def written(
     `index` stands for an array of indices. With `over_list`, the op's axis is a list of steps.
     """
     assert node.op is not None
-    symbol, notation = operator(node), node.op.notation
+    notation = node.op.notation or ""
     if patterns.transposes(node.op) and not _swaps_last_axes(node):
         notation = "transpose({0}, {axes})"
-    if notation and (match := _INFIX.fullmatch(notation)) and len(node.inputs) == 2:
-        term = _between(text.literal(match[1] or match[2]), operands)
-    elif not notation and len(node.inputs) == 2 and not any(map(str.isalpha, symbol)):
-        term = _between(symbol, operands, is_scalar=symbol != node.op.symbol)
-    elif not (notation and (filled := _filled(notation, node, operands, index))):
-        arguments = listing([operand.text for operand in operands])
-        term, notation = Term(f"{symbol}({arguments})", LOOSE if symbol in _SIGNS else ATOM), None
-    else:
+    symbol, infix = operator(node), _INFIX.fullmatch(notation)
+    if infix and len(node.inputs) == 2:
+        term = _between(text.literal(infix[1] or infix[2]), operands)
+    elif notation and (filled := _filled(notation, node, operands, index)):
         term = filled
-    if not (rest := ", ".join(_unsaid(node, notation or "", over_list))):
+    elif len(node.inputs) == 2 and not any(map(str.isalpha, symbol)):
+        term, notation = _between(symbol, operands, is_scalar=_has_scalar(node)), ""
+    else:
+        arguments = listing([operand.text for operand in operands])
+        term, notation = Term(f"{symbol}({arguments})", LOOSE if symbol in _SIGNS else ATOM), ""
+    if not (rest := node.args and ", ".join(_unsaid(node, notation, over_list))):
         return term
     if term.binding == ATOM and term.text.endswith(")"):
         return Term(f"{term.text[:-1]}, {rest})")
@@ -141,7 +144,7 @@ def _unsaid(node: Tensor, notation: str, over_list: bool) -> list[str]:
     assert node.op is not None
     found = [
         f"{key}={_argument(node.args[key])}"
-        for key, default in (_defaults(node.op).items() if node.args else ())
+        for key, default in _defaults(node.op).items()
         if key in node.args
         and f"{{{key}" not in notation
         and not np.array_equal(node.args[key], default)

@@ -11,7 +11,7 @@ from statistics import mean
 
 import networkx as nx
 
-from ..graph.roles import components, cycles, reachable
+from ..graph.roles import components, cycles, directed, reachable
 from ..scene.elements import Box, Point, Wire
 from .blocks import GRID, Block, Size, arrange, snap
 
@@ -38,7 +38,7 @@ class Template:
         self.after = nx.empty_graph(self.sizes, nx.DiGraph)  # within one step
         self.after.add_edges_from(self.edges)
         carried = [(state, role) for state, roles in self.readers.items() for role in roles]
-        self.cell_of = cycles(nx.DiGraph([*self.edges, *carried]))
+        self.cell_of = cycles(directed([*self.edges, *carried]))
         tiers = [self._lay_out(roles) for roles in self._tiers()]
         self.shared = {r for tier in tiers if len(tier) > 1 for b in tier for r in b.centres}
         self.block = self._stack(tiers, gap)
@@ -110,7 +110,7 @@ class Template:
 
     def _lane(self, state: int, free: set[int]) -> list[int]:
         """The shortest way from the old state to the new one, through roles that are `free`."""
-        ways = nx.DiGraph([("old", role) for role in self.readers[state] if role in free])
+        ways = directed([("old", role) for role in self.readers[state] if role in free])
         ways.add_edges_from((a, b) for a, b in reversed(self.edges) if b in free)
         paths = nx.single_source_shortest_path(ways, "old") if "old" in ways else {}
         return list(paths[state][1:]) if state in paths else [state]

@@ -1,5 +1,7 @@
 """`animate`, and the player that it returns. story.py decides what is shown when."""
 
+from __future__ import annotations
+
 import base64
 import html
 import json
@@ -40,7 +42,7 @@ def animate(
     targets: Tokens | None = None,
     title: str | None = None,
     seed: ArrayLike | None = None,
-) -> "Player":
+) -> Player:
     """Play y's graph: its loop unrolls, values flow forward, and gradients flow back.
 
     `view` is what the folded cell opens into, and the other arguments are those of `draw`.

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
@@ -30,7 +29,7 @@ def gradient_norms(y: Tensor, name: str = "h", loop: str | int | None = None) ->
 
 
 def gradient_flow(
-    losses: Tensor | Iterable[Tensor] | Mapping[str, Tensor | ArrayLike],
+    losses: Tensor | Sequence[Tensor] | Mapping[str, Tensor | Sequence[float] | Array],
     name: str = "h",
     loop: str | int | None = None,
     *,
