@@ -10,11 +10,11 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.engine.backward import backpropagate
 from tinygrad_rnn.engine.context import Loop
+from tinygrad_rnn.sequences import timeline
 from tinygrad_rnn.sequences.inferring import steps_of
 
 from .. import text
@@ -25,7 +25,7 @@ from .style import COLOURS, MOST_TOKENS, Plot, figure, visible
 
 def gradient_norms(y: Tensor, name: str = "h", loop: str | int | None = None) -> Array:
     """‖∂y/∂h_t‖ for each step's tensor called `name`, first step first."""
-    return _norms(y, tr.history(y, name, loop))
+    return _norms(y, timeline.history(y, name, loop))
 
 
 def gradient_flow(
@@ -87,7 +87,7 @@ def gates(
         )
     step_of = steps_of(ancestors(y))
     names = [names] if isinstance(names, str) else names or _cell_names(step_of)
-    histories = [tr.history(y, name, loop) for name in names or ["h"]]
+    histories = [timeline.history(y, name, loop) for name in names or ["h"]]
     labels = None if tokens is None else [visible(str(token)) for token in tokens]
     count = max(len(history) for history in histories)
     if labels is not None and len(labels) != count:
