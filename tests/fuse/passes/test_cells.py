@@ -128,6 +128,23 @@ def test_states_that_swap_shift_and_are_picked_by_a_list():
     check_cell(cell, tensor(2, 5, D), (tensor(2, D), tensor(2, D, seed=1), tensor(2, 4)))
 
 
+def test_a_part_that_nothing_reads():
+    def cell(x, h):
+        return (tr.tanh(tr.concatenate([h + x, x[:, :2]], -1)[:, :D]),) * 2
+
+    check_cell(cell, tensor(2, 4, D), tensor(2, D))
+
+
+def test_a_part_that_only_a_rule_reads():
+    first = tr.op("first", lambda x: x[:, :1], lambda g, out, x: g * x)
+
+    def cell(x, h):
+        return (tr.tanh(h + first(tr.concatenate([h, x * x], -1))),) * 2
+
+    forward = check_cell(cell, tensor(2, 4, D), tensor(2, D)).source.split("def backward")[0]
+    assert "if wants_d_x" not in forward  # which it would skip, and leave the part unwritten
+
+
 def test_a_step_that_mixes_its_batch():
     W = tensor(D, D)
 

@@ -216,4 +216,4 @@ def _combined(target: str, value: str, combine: str | None) -> str:
 
 
 def _under(head: str, lines: list[str]) -> list[str]:
-    return [head, *(line and "    " + line for line in lines)]
+    return [head, *(line and "    " + line for line in lines)] if lines else []

@@ -79,7 +79,7 @@ def _hoist(statements: list[Statement]) -> None:
     for_others = leading_to([s for s in step if s.target.buffer.home and not is_input[s]])
     early = leading_to([s for s in step if s.is_product and s not in recurrent])
     for s in step:
-        if s not in for_state and s not in for_others:
+        if s not in for_state and s not in for_others and any(is_input.values()):
             s.phase = "inputs"
         elif s in early:
             s.phase = "before"
