@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor, as_tensor
 from .. import contraction, errors, ops
-from .shapes import ravel, reshape, squeeze
+from .shapes import ravel, reshape, squeeze, transpose
 
 
 def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
@@ -50,11 +50,12 @@ def einsum(subscripts: str, *operands: ArrayLike, optimize: Any = None) -> Tenso
 
 def _one_axis_each(x: Tensor, term: str, sizes: Mapping[str, int]) -> tuple[Tensor, str]:
     """Take the diagonal of a repeated letter, and drop an axis of size 1 that broadcasts."""
-    if len(letters := "".join(dict.fromkeys(term))) < len(term):
-        places = np.ix_(*(np.arange(x.shape[term.index(c)]) for c in letters))
-        x = x[tuple(places[letters.index(c)] for c in term)]
-    ones = tuple(i for i, c in enumerate(letters) if x.shape[i] != sizes[c])
-    return squeeze(x, ones) if ones else x, _without(letters, ones)
+    for letter in [c for c in dict.fromkeys(term) if term.count(c) > 1]:
+        x = transpose(x, np.argsort([c == letter for c in term], kind="stable").tolist())
+        x = x[(..., *[np.arange(x.shape[-1])] * term.count(letter))]
+        term = term.replace(letter, "") + letter
+    ones = tuple(i for i, c in enumerate(term) if x.shape[i] != sizes[c])
+    return squeeze(x, ones) if ones else x, _without(term, ones)
 
 
 def _summed(x: Tensor, term: str, keeping: Container[str]) -> tuple[Tensor, str]:
