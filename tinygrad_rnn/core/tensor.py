@@ -8,6 +8,7 @@ and copies numbers, `errors` checks input and words messages, and `now` is this 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from numpy import ndarray
@@ -140,8 +141,9 @@ class Op:
         out = object.__new__(Tensor)
         out._begin(value, False)
         if now.recording:  # False under no_grad
-            for slot, x in enumerate(inputs):
-                if x.requires_grad and (self.joint or self.rules[slot]):
+            with_rules = compress(inputs, self.rules) if None in self.rules else inputs
+            for x in with_rules:
+                if x.requires_grad:
                     out.requires_grad = True  # a gradient must pass through it to reach x
                     break
             else:  # a constant

@@ -4,7 +4,7 @@ On the graph of an unrolled loop, this is backpropagation through time. `y.backw
 ledger with ∂y/∂y = 1, walks over `ancestors(y)`, and hands the result to `fill_grads`.
 """
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -16,7 +16,6 @@ from .ops import SparseGradient
 from .tensor import Array, Tensor, as_tensor
 
 Shape = tuple[int, ...]
-Shares = Iterable[tuple[int, Any]]  # an input's place among a node's inputs, and its gradient
 
 
 def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: "Ledger") -> dict[Tensor, Any]:
@@ -27,21 +26,8 @@ def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: "Ledger") -> di
         if g is not None and node in wanted:
             gradients[node] = g
         if g is not None and node.op is not None:
-            for slot, share in ledger.shares(node, g):
-                ledger.add(node.inputs[slot], share)
+            ledger.pass_back(node, g)
     return gradients
-
-
-def chain_rule(node: Tensor, g: Any, saved: Sequence[Any], needed: Container[Tensor]) -> Shares:
-    """From g = ∂L/∂node, the share of ∂L/∂x that comes through this node, for each input x."""
-    op: Any = node.op
-    joint = list(op.joint(g, *saved, **node.args)) if op.joint else None
-    shares = []
-    for slot, x in enumerate(node.inputs):
-        if x in needed and (joint or op.rules)[slot] is not None:
-            share = joint[slot] if joint else op.rules[slot](g, *saved, **node.args)
-            shares.append((slot, unbroadcast(share, g, node, slot)))
-    return shares
 
 
 class Ledger:
@@ -53,18 +39,30 @@ class Ledger:
     def collect(self, node: Tensor) -> Any:
         return self.totals.pop(node, None)
 
-    def shares(self, node: Tensor, g: Any) -> Shares:
-        return chain_rule(node, g, node.saved, self.needed)
+    def pass_back(self, node: Tensor, g: Any) -> None:
+        self.chain_rule(node, g, node.saved, self.needed)
 
-    def add(self, x: Tensor, share: Any) -> None:
-        """A tensor that is used twice gets the sum of both shares."""
+    def chain_rule(self, node: Tensor, g: Any, saved: Any, needed: Container[Tensor]) -> None:
+        """From g = ∂L/∂node, pay each input x the share of ∂L/∂x that comes through this node."""
+        op: Any = node.op
+        joint = list(op.joint(g, *saved, **node.args)) if op.joint else None
+        for slot, x in enumerate(node.inputs):
+            if x in needed and (joint or op.rules)[slot] is not None:
+                share = joint[slot] if joint else op.rules[slot](g, *saved, **node.args)
+                self.pay(node, slot, g, share)
+
+    def pay(self, node: Tensor, slot: int, g: Any, share: Any) -> None:
+        """Add a share to an input's total. So a tensor that is used twice gets the sum of both."""
         if type(share) is SparseGradient:
-            self.add_sparse(x, share)
-        else:
-            self.totals[x] = self.totals[x] + share if x in self.totals else share
+            return self.pay_sparse(node, slot, share)
+        x, was = node.inputs[slot], node.saved[slot + 1]
+        if type(share) is not type(g) or share.shape != was.shape or share.dtype is not was.dtype:
+            share = unbroadcast(share, g, node, slot)
+        self.totals[x] = self.totals[x] + share if x in self.totals else share
 
-    def add_sparse(self, x: Tensor, share: SparseGradient) -> None:
-        self.add(x, kernels.scatter(share.values, indices=[share.index], shape=x.shape))
+    def pay_sparse(self, node: Tensor, slot: int, share: SparseGradient) -> None:
+        dense = kernels.scatter(share.values, indices=[share.index], shape=node.inputs[slot].shape)
+        self.pay(node, slot, dense, dense)
 
 
 def ancestors(y: Tensor, constants: bool = True) -> list[Tensor]:
@@ -81,8 +79,6 @@ def ancestors(y: Tensor, constants: bool = True) -> list[Tensor]:
 def unbroadcast(share: Any, g: Any, node: Tensor, slot: int) -> Any:
     """Give a share its input's shape and dtype. An entry that was copied sums over its copies."""
     if type(share) is not type(g):  # a rule may answer with a number, an array or a tensor
-        if type(share) is SparseGradient:
-            return share
         share = as_tensor(errors.require_share(share, node, slot))
         share = share if isinstance(g, Tensor) else share._array
     x = node.saved[slot + 1]

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from ...core.ops import SparseGradient
 from ...core.tensor import Array, Tensor
-from ...core.walk import Ledger, Shares, chain_rule, unbroadcast
+from ...core.walk import Ledger, unbroadcast
 from .. import kernels, ops
 from ..context import now
 from .zeros import has_nan, share_of_active_entries
@@ -30,15 +31,16 @@ class SparseLedger(Ledger):
         super().__init__(y, seed, nodes)
         self.waiting = defaultdict[Tensor, list[Any]](list)
 
-    def add_sparse(self, x: Tensor, share: SparseGradient) -> None:
-        self.waiting[x].append(share)
+    def pay_sparse(self, node: Tensor, slot: int, share: SparseGradient) -> None:
+        self.waiting[x := node.inputs[slot]].append(share)
         if len(self.waiting[x]) * share.values.size >= x.size:  # now as large as x itself
             self.settle(x, self.waiting.pop(x))
 
     def settle(self, x: Tensor, shares: list[Any]) -> None:
         values, indices = zip(*shares, strict=True)
         scatter = ops.scatter if isinstance(values[0], Tensor) else kernels.scatter
-        self.add(x, scatter(*values, indices=indices, shape=x.shape))
+        share = scatter(*values, indices=indices, shape=x.shape)
+        self.totals[x] = self.totals[x] + share if x in self.totals else share
 
     def collect(self, node: Tensor) -> Any:
         if node in self.waiting:
@@ -46,7 +48,7 @@ class SparseLedger(Ledger):
             if node.op is None:
                 return self.totals.pop(node)  # a new array, which the leaf may keep
         g = self.totals.pop(node, None)
-        if type(g) is np.ndarray:
+        if type(g) is ndarray:
             g.setflags(False)  # type: ignore[call-arg]  # other nodes may hold the same array
         return g
 
@@ -58,19 +60,22 @@ class QuickLedger(SparseLedger):
         super().__init__(y, seed, nodes)
         self.by_columns: dict[Tensor, Array] = {}
 
-    def shares(self, node: Tensor, g: Any) -> Shares:
+    def pass_back(self, node: Tensor, g: Any) -> None:
         if node.op is ops.matmul or node.op is ops.add:
             x, weight = node.inputs
             if weight.op is None and weight in self.needed and _meets_each_row(node):
                 self.waiting[weight].append((node, g))
-                return chain_rule(node, g, self._saved(node), {x}) if x in self.needed else ()
-        return chain_rule(node, g, node.saved, self.needed)
+                if x in self.needed:
+                    saved = node.saved if node.op is ops.add else self._saved(node)
+                    self.chain_rule(node, g, saved, {x})
+                return
+        self.chain_rule(node, g, node.saved, self.needed)
 
     def _saved(self, node: Tensor) -> Sequence[Any]:
         """For a batch, g·Wᵀ is quicker with W stored by columns. One copy serves all the steps."""
         (out, x, W), weight = node.saved, node.inputs[1]
         if weight not in self.by_columns:
-            if W.ndim == 1 or out.size == W.shape[1] or len(self.waiting[weight]) < 3:  # no gain
+            if out.size == W.shape[1] or len(self.waiting[weight]) < 3:  # no gain
                 return node.saved
             self.by_columns[weight] = np.asfortranarray(W)
         return out, x, self.by_columns[weight]
@@ -84,7 +89,7 @@ class QuickLedger(SparseLedger):
         for op, uses in alike.items():
             node, g = uses[0][0], _all_rows([g for _, g in uses])
             rows = _all_rows([use.saved[1] for use, _ in uses]) if op is ops.matmul else None
-            self.add(x, unbroadcast(op.rules[1](g, None, rows, node.saved[2]), g, node, 1))
+            self.pay(node, 1, g, op.rules[1](g, None, rows, node.saved[2]))
 
 
 def _meets_each_row(node: Tensor) -> bool:
@@ -112,14 +117,17 @@ class CarefulLedger(SparseLedger):
     def operands(self, node: Tensor) -> Sequence[Any]:
         return node.saved
 
-    def shares(self, node: Tensor, g: Any) -> Shares:
-        operands = self.operands(node)
-        for slot, share in chain_rule(node, g, operands, self.needed):
-            if node.op and node.op.rules and has_nan(share):
-                share = unbroadcast(share_of_active_entries(node, slot, g, operands), g, node, slot)
-            yield slot, share
-            for observer in self.observers:
-                observer(Edge(node, slot, g, share))
+    def pass_back(self, node: Tensor, g: Any) -> None:
+        self.chain_rule(node, g, self.operands(node), self.needed)
+
+    def pay(self, node: Tensor, slot: int, g: Any, share: Any) -> None:
+        if node.op and node.op.rules and has_nan(share):
+            share = share_of_active_entries(node, slot, g, self.operands(node))
+        if type(share) is not SparseGradient:
+            share = unbroadcast(share, g, node, slot)
+        super().pay(node, slot, g, share)
+        for observer in self.observers:
+            observer(Edge(node, slot, g, share))
 
 
 class RecordingLedger(CarefulLedger):
@@ -132,7 +140,7 @@ class RecordingLedger(CarefulLedger):
 
 def _as_saved(x: Tensor, value: Any) -> Any:
     """x as a node saw it, even if its `.data` has been overwritten since."""
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, ndarray):
         return value
     if x._array is value:
         return x
