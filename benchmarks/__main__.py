@@ -15,6 +15,7 @@ RACES = ("loops", "training")
 SECTIONS = (*RACES, "startup", "pictures", "attention", "scaling")
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 PACKAGES = ("numpy", "numba", "torch", "jax", "autograd", "mygrad")
+KEEP_FREED_MEMORY = "from tinygrad_rnn.demos import allocator; allocator.keep_freed_memory(); "
 
 
 def main() -> int:
@@ -24,6 +25,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="draws the random sizes")
     parser.add_argument(
         "--quick", action="store_true", help="loops: fused only, at the fixed sizes"
+    )
+    parser.add_argument(
+        "--default-allocator", action="store_true", help="leave the C allocator as it is"
     )
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
@@ -35,12 +39,12 @@ def main() -> int:
 
     print(f"# Benchmarks\n\n{processor()}, {platform.system()}.")
     print(f"Python {platform.python_version()}, {versions}.", flush=True)
-    failed = False
+    failed, setup = False, "" if options.default_allocator else KEEP_FREED_MEMORY
     for section in options.sections or SECTIONS:
         arguments = f"{options.seed}, {options.quick}" if section == "loops" else ""
         for cores in options.cores if section in RACES else [1]:
             print(f"\n## {section.capitalize()}, on {cores} core{'s' * (cores > 1)}\n", flush=True)
-            failed |= run(f"from benchmarks.{section} import main; main({arguments})", cores)
+            failed |= run(f"{setup}from benchmarks.{section} import main; main({arguments})", cores)
     return failed
 
 
@@ -56,7 +60,6 @@ def run(code: str, cores: int) -> bool:
             print(f"Skipped: there are only {len(allowed)} core(s).", flush=True)
             return False
         code = f"import psutil; psutil.Process().cpu_affinity({allowed[-cores:]}); {code}"
-    code = f"from tinygrad_rnn.demos import allocator; allocator.keep_freed_memory(); {code}"
     root = Path(__file__).parent.parent
     return subprocess.run([sys.executable, "-c", code], env=environment, cwd=root).returncode != 0
 
