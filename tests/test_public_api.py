@@ -72,6 +72,7 @@ a.tanh(a)  # wrong
 a.no_such_method()  # wrong
 tr.tanh(a, a, a)  # wrong
 tr.maximum(a)  # wrong
+tr.optimm  # wrong
 tr.softmax(a, axis="last")  # wrong
 tr.op("twice", np.negative, None, kind="pointwise")  # wrong
 nn.Linear(2, 3)(a, a)  # wrong

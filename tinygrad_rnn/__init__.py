@@ -76,7 +76,9 @@ from .sequences.timeline import gradient_by_step, history
 from .sequences.unrolling import detach, steps, unroll
 
 if TYPE_CHECKING:
+    from . import models as models
     from . import nn
+    from . import viz as viz
 
 __version__ = "0.1.0"
 
@@ -160,9 +162,10 @@ op = Op
 if not os.path.isdir(os.path.join(__path__[0], "viz")):
     __path__.append(os.path.dirname(__path__[0]))
 
+if not TYPE_CHECKING:  # or a checker would accept any name
 
-def __getattr__(name: str) -> ModuleType:
-    """Load `tr.nn`, `tr.models` and `tr.viz` on first use, to keep `import tinygrad_rnn` quick."""
-    if name in ("nn", "models", "viz"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> ModuleType:
+        """Load `tr.nn`, `tr.models` and `tr.viz` on first use, to keep the import quick."""
+        if name in ("nn", "models", "viz"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -268,7 +268,7 @@ def test_equal_numbers_have_a_standard_deviation_with_slope_zero():
 
 @pytest.mark.parametrize("op", DECLARED.values(), ids=DECLARED)
 def test_each_op_describes_itself(op):
-    assert op.__doc__
+    assert op.__doc__ != tr.op("bare", np.sign, None).__doc__
     assert op.kind or op is ops.scatter  # which adds entries up, and so is none of the kinds
     assert pickle.loads(pickle.dumps(op)) is copy.deepcopy(op) is op
 

@@ -1,3 +1,4 @@
+import textwrap
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ from random_graphs import LEAF_SHAPES, programs, run
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
+from tinygrad_rnn.core import walk
 from tinygrad_rnn.engine.backward import backpropagate
 
 
@@ -20,6 +22,13 @@ def variable(data):
 def test_random_graphs_with_reused_nodes(program, rng):
     leaves = [rng.uniform(-1, 1, shape) for shape in LEAF_SHAPES]
     tr.check_grads(lambda *xs: run(program, *xs)[-3:], *leaves, order=2, max_entries=3)
+
+
+def test_the_outline_at_the_top_of_the_walk_runs():
+    w = variable(3)
+    outline = textwrap.dedent(walk.__doc__.split("\n\n")[-1])
+    exec(outline, {**vars(walk), "y": w * w + 1})
+    assert w.grad == 6
 
 
 def test_a_reused_node_adds_its_gradients():

@@ -113,6 +113,8 @@ def test_logsumexp_follows_its_definition(axis, keepdims):
 
 def test_a_weight_of_zero_in_logsumexp_has_a_gradient():
     tr.check_grads(lambda b: tr.logsumexp([0.0, 1.0], b=b), [1.0, 0.0])
+    _, slopes = value_and_gradient(lambda b: tr.logsumexp([0.0, 100.0], b=b), [1, 0])
+    assert_allclose(slopes, [1, math.exp(100)])
 
 
 @pytest.mark.parametrize("subscripts", ["ii", "ii->i", "ij->ji", "ij->", "...j->...", "ij"])
@@ -156,6 +158,11 @@ def test_mistakes_get_a_message(mistake, message):
 
 def test_numpy_answers_for_a_constant_what_cannot_be_recorded():
     assert np.linalg.norm(tr.Tensor(np.diag([1.0, 3.0])), 2) == 3
+    assert np.cumsum(tr.Tensor([1, 2]), dtype=float).tolist() == [1, 3]
+
+
+def test_softplus_of_unsigned_numbers():
+    assert_allclose(tr.softplus(np.uint8([1, 2])).value, np.logaddexp(0, [1, 2]))
 
 
 def test_indices_that_are_refilled_do_not_change_the_gradient():

@@ -61,3 +61,13 @@ def test_a_weight_with_two_values_stops_every_ledger(options):
     W.data *= 2
     with pytest.raises(RuntimeError, match="two different values"):
         backpropagate((h @ W).sum(), **options)
+
+
+def test_a_recorded_gradient_keeps_the_old_value_apart_from_the_new():
+    w = tr.Tensor(2.0, requires_grad=True)
+    y = w * w
+    w.data = 5.0
+    [slope] = tr.grad(y, [w], create_graph=True)
+    assert slope.item() == 4 and tr.grad(slope, [w])[0].item() == 2
+    with pytest.raises(RuntimeError, match="two different values"):
+        (slope * w).backward()

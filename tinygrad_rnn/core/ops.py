@@ -2,7 +2,9 @@
 
 A rule, or vector-Jacobian product, turns g = ∂L/∂out into ∂L/∂input. Handed arrays, it computes a
 gradient; handed tensors, it records a graph of that computation, which is all that higher
-derivatives need. `kernels.f` means what NumPy's or SciPy's f means; it is only stabler or quicker.
+derivatives need. `kernels` has plain functions of arrays, written to be stable and quick:
+`kernels.sum` is a sum, and `kernels.rows` is a reshape to a matrix. Only the compiler uses
+`decompositions`. Neither holds a derivative.
 """
 
 from typing import Any, NamedTuple

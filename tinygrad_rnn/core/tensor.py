@@ -1,8 +1,8 @@
 """A Tensor is an array that remembers the Op that made it, so tensors are the nodes of a graph.
 
-Operators and methods are only other spellings: `a + b` is `add(a, b)` of ops.py, `x.sum()` is
-`sum(x)`, and `y.backward()` runs walk.py. The helpers from engine/ can stay closed. `storage` holds
-and copies numbers, `errors` checks input and words messages, and `now` is this thread's state.
+Operators, methods and NumPy's functions on a Tensor only call the ops of ops.py: `a + b` calls
+`add`, and `np.log(x)` calls `log`. `y.backward()` runs walk.py. The helpers from engine/ can stay
+closed: `storage` holds and copies numbers, `errors` checks input, and `now` is the thread's state.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ CONSTANT_HISTORY = 12  # the ops that a constant remembers, for pictures; more w
 class Tensor(storage.Storage):
     """An array with a gradient. Ops on tensors record a graph, and `backward` walks it.
 
-    It holds a copy of `data`. With `requires_grad`, `backward` fills its `.grad`.
+    `.value` is a copy of `data`. With `requires_grad`, `backward` fills its `.grad`.
     """
 
     __slots__ = """requires_grad grad name op inputs saved args order step call line is_cut
@@ -43,7 +43,7 @@ class Tensor(storage.Storage):
         self.name: str | None = name
 
     def _begin(self, value: Array, requires_grad: bool) -> None:
-        # The numbers are read-only, so that a graph keeps what it saw. `.data` writes to a copy.
+        # Read-only, so that a graph keeps what it saw. `.value` and `._array` give these numbers.
         value.setflags(False)  # type: ignore[call-arg]
         self._value, self._writable, self._written_at = value, None, -1
         self.requires_grad = requires_grad
@@ -80,7 +80,7 @@ def as_tensor(x: ArrayLike) -> Tensor:
 
 
 class Op:
-    """Declare an op: `op("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))`.
+    """Declare an op: `tr.op("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))`.
 
     Give one rule per input, or None where there is no derivative. A rule takes the gradient `g`
     of the output, the output and the inputs, and returns that input's gradient. Or give one
@@ -90,7 +90,7 @@ class Op:
 
     kind           Which entries meet: "elementwise" (none), "reduction" and "along_axis" (those
                    along `axis`, which the first removes), "product" (as in matmul), or
-                   "rearrangement" (it only moves entries).
+                   "rearrangement" (it moves entries whatever their values, unlike a sort).
     symbol         Its sign, as in σ(x). With two inputs, a sign such as ⊗ stands between them.
     notation       Any other way to write it, such as "|{0}|" or "roll({0}, {shift})".
     decomposition  The same value from simpler ops, if a compiler cannot follow `forward`.
@@ -113,7 +113,8 @@ class Op:
         hides_steps: str | None = None,
     ) -> None:
         self.name, self.forward, self.rules, self.joint = name, forward, rules, joint
-        self.__name__, self.__doc__, self.kind = name, doc, kind or self.kind
+        self.__name__, self.__doc__ = name, doc or "An op that was declared with no `doc`."
+        self.kind = kind or self.kind
         self.symbol, self.notation = symbol or name, notation
         self.decomposition, self.hides_steps = decomposition, hides_steps
         errors.require_declaration(self, Kind)
@@ -121,10 +122,10 @@ class Op:
     def __call__(self, *operands: Any, **args: Any) -> Tensor:
         if self.joint is None and len(operands) != len(self.rules):
             raise errors.operand_count(self, operands)
-        return self.apply(operands, args and storage.copy_arguments(args))
+        return self.apply(operands, storage.copy_arguments(args) if args else args)
 
     def apply(self, operands: tuple[Any, ...], args: Mapping[str, Any] = storage.NO_ARGS) -> Tensor:
-        """The forward pass of one op."""
+        """The forward pass of one op. An operand that is no Tensor becomes a constant input."""
         inputs, values = storage.tensors_and_numbers(operands, as_tensor)
         try:
             value = self.forward(*values, **args) if args else self.forward(*values)

@@ -1,7 +1,11 @@
 """The backward walk: the chain rule, applied to each node of the graph from last to first.
 
-On the graph of an unrolled loop, this is backpropagation through time. `y.backward()` starts a
-ledger with ∂y/∂y = 1, walks over `ancestors(y)`, and hands the result to `fill_grads`.
+On the graph of an unrolled loop, this is backpropagation through time. `y.backward()` checks its
+input and then does this, with a quicker kind of ledger:
+
+    nodes = ancestors(y, constants=False)  # only those that need a gradient
+    wanted = {x for x in nodes if x.op is None or x.name}
+    fill_grads(walk(nodes, wanted, Ledger(y, np.ones(()), nodes)))
 """
 
 from collections.abc import Container, Mapping
@@ -31,7 +35,10 @@ def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: "Ledger") -> di
 
 
 class Ledger:
-    """Each node's gradient so far, starting from ∂y/∂y. Subclasses add safety and speed."""
+    """Each node's gradient so far, starting from the seed ∂y/∂y.
+
+    For safety and speed, subclasses replace the short methods. All use `chain_rule` and `pay`.
+    """
 
     def __init__(self, y: Tensor, seed: Any, nodes: list[Tensor]) -> None:
         self.totals, self.needed = {y: seed}, set(nodes)
@@ -45,7 +52,7 @@ class Ledger:
     def chain_rule(self, node: Tensor, g: Any, saved: Any, needed: Container[Tensor]) -> None:
         """From g = ∂L/∂node, pay each input x the share of ∂L/∂x that comes through this node."""
         op: Any = node.op
-        joint = list(op.joint(g, *saved, **node.args)) if op.joint else None
+        joint = list(op.joint(g, *saved, **node.args)) if op.joint else None  # all the shares
         for slot, x in enumerate(node.inputs):
             if x in needed and (joint or op.rules)[slot] is not None:
                 share = joint[slot] if joint else op.rules[slot](g, *saved, **node.args)
@@ -62,7 +69,7 @@ class Ledger:
 
     def pay_sparse(self, node: Tensor, slot: int, share: SparseGradient) -> None:
         dense = kernels.scatter(share.values, indices=[share.index], shape=node.inputs[slot].shape)
-        self.pay(node, slot, dense, dense)
+        self.pay(node, slot, dense, dense)  # zeros, with the values at their index
 
 
 def ancestors(y: Tensor, constants: bool = True) -> list[Tensor]:

@@ -83,15 +83,13 @@ def _through_product(node: Node, axis: int) -> InputAxes | None:
 
 def _beside_named_axes(node: Node, axis: int) -> InputAxes | None:
     """An op that takes `axis` works along it alone, and may remove it (sum) or add it (stack)."""
-    before, after = len(node.inputs[0].shape), len(node.shape)
+    before, after = max(len(x.shape) for x in node.inputs), len(node.shape)
     rank, named = max(before, after), node.args["axis"]
     mixed = set(range(rank)) if named is None else {i % rank for i in np.ravel(named).tolist()}
     kept = [i for i in range(rank) if i not in mixed]
-    if after < before:
-        return [kept[axis]] * len(node.inputs)
-    if axis in mixed:
+    if after >= before and axis in mixed:
         return None
-    own = kept.index(axis) if after > before else axis
+    own = kept[axis] if after < before else kept.index(axis) if after > before else axis
     return [_broadcast(node, axis, x, before - own) for x in node.inputs]
 
 

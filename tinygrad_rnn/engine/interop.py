@@ -53,7 +53,7 @@ def call_function(function: Any, inputs: Sequence[Any], args: Mapping[str, Any])
             return _RECORDING[function](*inputs, **args)
         if function not in _ABOUT_VALUES:
             raise CannotRecord(function.__name__)
-    except CannotRecord:
+    except TypeError:  # or an option that only NumPy has
         if any(isinstance(x, Tensor) and x.requires_grad for x in leaves((inputs, args))):
             raise
     return _on_numbers(function, inputs, args, "value")

@@ -24,7 +24,7 @@ def relu(x: Array) -> Any:
 
 
 def softplus(x: Any) -> Any:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))  # exp never sees a large number
+    return np.maximum(x, 0) + np.log1p(np.exp(-1.0 * np.abs(x)))  # so exp cannot overflow
 
 
 @np.errstate(all="ignore")

@@ -12,6 +12,7 @@ from ...core.tensor import Array, Tensor
 from ...core.walk import Ledger, unbroadcast
 from .. import kernels, ops
 from ..context import now
+from ..storage import clock
 from .zeros import has_nan, share_of_active_entries
 
 
@@ -144,4 +145,6 @@ def _as_saved(x: Tensor, value: Any) -> Any:
         return value
     if x._array is value:
         return x
-    return ops.astype.record(value, (x,), (value,), {"dtype": value.dtype})
+    past = ops.astype.record(value, (x,), (value,), {"dtype": value.dtype})
+    x._written_at = next(clock)  # later than this use, so that a walk compares the values
+    return past

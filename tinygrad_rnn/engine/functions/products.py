@@ -51,7 +51,8 @@ def einsum(subscripts: str, *operands: ArrayLike, optimize: Any = None) -> Tenso
 def _one_axis_each(x: Tensor, term: str, sizes: Mapping[str, int]) -> tuple[Tensor, str]:
     """Take the diagonal of a repeated letter, and drop an axis of size 1 that broadcasts."""
     for letter in [c for c in dict.fromkeys(term) if term.count(c) > 1]:
-        x = transpose(x, np.argsort([c == letter for c in term], kind="stable").tolist())
+        order = np.argsort([c == letter for c in term], kind="stable").tolist()
+        x = x if order == sorted(order) else transpose(x, order)
         x = x[(..., *[np.arange(x.shape[-1])] * term.count(letter))]
         term = term.replace(letter, "") + letter
     ones = tuple(i for i, c in enumerate(term) if x.shape[i] != sizes[c])

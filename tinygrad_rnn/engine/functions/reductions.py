@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
@@ -12,8 +13,6 @@ from ...core.tensor import Tensor, as_tensor
 from .. import errors, ops
 from .elementwise import as_floating
 from .shapes import Axis, ravel, squeeze
-
-_LARGEST_EXPONENT = 80  # e to this power still fits in float32
 
 
 def sum(x: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Tensor:
@@ -72,7 +71,7 @@ def logsumexp(
     top = ops.stop_gradient(max(ops.where(ops.not_equal(b, 0), x, -math.inf), axis, True))
     top = ops.where(abs(top) < math.inf, top, 0)
     # An entry of weight 0 may lie far above the others, and 0·∞ would spoil the sum.
-    ceiling = ops.where(ops.equal(b, 0), x.dtype.type(_LARGEST_EXPONENT), math.inf)
+    ceiling = ops.where(ops.equal(b, 0), np.floor(np.log(np.finfo(x.dtype).max)), math.inf)
     total = ops.log(sum(b * ops.exp(ops.minimum(x - top, ceiling)), axis, keepdims=True)) + top
     return total if keepdims else squeeze(total, axis)
 
