@@ -133,7 +133,7 @@ class Adam(Optimizer):
 
     def updated(self, w: Array, g: Array, memory: dict[str, Array]) -> Array:
         """New weights. `memory` holds m, v and the count t."""
-        g = _widened(g, w)
+        g = np.asarray(g, np.promote_types(w.dtype, np.float32))  # float16 would lose g² and ε
         if self.weight_decay:
             w, g = self.decayed(w, g)
         if not memory:
@@ -183,11 +183,6 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
             wide = factor < np.finfo(parameter.dtype).tiny  # too small for the gradient's dtype
             parameter.grad = np.asarray(g * (np.float64(factor) if wide else factor), g.dtype)
     return total
-
-
-def _widened(g: Array, w: Array) -> Array:
-    """g in the dtype of w, but at least in float32: float16 would lose g² and ε."""
-    return np.asarray(g, np.promote_types(w.dtype, np.float32))
 
 
 def _subtract_in_blocks(w: Array, f: Callable[..., Array], arrays: list[Array], t: int) -> Array:

@@ -12,8 +12,7 @@ from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.context import no_grad
 from ..engine.functions import concatenate
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 from .decoding import greedy
 from .encoders import Encoder
 
@@ -35,13 +34,12 @@ class Captioner(nn.Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        rng = np.random.default_rng(rng)
-        shared: dict[str, Any] = {"rng": rng, "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.encoder = encoder
         self.embedding = nn.Embedding(vocabulary_size, encoder.output_size, **shared)
         self.rnn = nn.Recurrent(cell, encoder.output_size, hidden_size, **shared)
         self.head = nn.Linear(hidden_size, vocabulary_size, **shared)
-        self.dropout = nn.Dropout(dropout, rng=rng)
+        self.dropout = nn.Dropout(dropout, rng=shared["rng"])
 
     def forward(self, images: ArrayLike, captions: ArrayLike) -> Tensor:
         """Logits (B, T, V) for the words of `captions` (B, T), each given the true ones before."""

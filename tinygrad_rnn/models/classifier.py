@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -11,8 +9,7 @@ from .. import nn
 from ..core.tensor import Tensor
 from ..engine.functions import concatenate
 from ..engine.nested import leaves
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 from .encoders import WordVectors
 
 
@@ -37,12 +34,11 @@ class SequenceClassifier(nn.Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        rng = np.random.default_rng(rng)
-        shared: dict[str, Any] = {"rng": rng, "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.embedding = embedding(vocabulary_size, embedding_size, word_dropout, **shared)
         self.rnn = nn.Recurrent(cell, embedding_size, hidden_size, 1, bidirectional, **shared)
         self.head = nn.Linear(self.rnn.output_size, classes, **shared)
-        self.dropout = nn.Dropout(dropout, rng=rng)
+        self.dropout = nn.Dropout(dropout, rng=shared["rng"])
 
     def summarise(self, xs: Tensor, lengths: ArrayLike | None = None) -> Tensor:
         """Word vectors (B, T, D) → the state after each sequence's last word, (B, H)."""

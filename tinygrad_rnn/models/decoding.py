@@ -7,6 +7,7 @@ that may nest any tensors or arrays whose first axis is the batch.
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def beam_search(
     scores[:, 0] = 0  # the beams start out alike, so only one of them counts
     finished = np.zeros(B * width, bool)
     for _ in range(max_length):
-        logits, state = step(tokens, _rows(state, parents))
+        logits, state = step(tokens, map_leaves(itemgetter(parents), state))
         V = logits.shape[-1]
         totals = scores.reshape(-1, 1) + log_softmax(logits).value  # (B·width, V)
         totals[finished] = -np.inf  # a finished beam can only repeat `end`, at no cost
@@ -85,10 +86,6 @@ def beam_search(
         ]
         for beams in zip(written.reshape(B, width, -1), scores, strict=True)
     ]
-
-
-def _rows(state: Any, rows: Array) -> Any:
-    return map_leaves(lambda part: part[rows], state)
 
 
 def _largest(values: Array, count: int) -> tuple[Array, Array]:

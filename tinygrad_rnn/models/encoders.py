@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor, as_tensor
-from ..engine.functions import swapaxes
 from ..engine.ops import relu
 from ..nn.init import Seed
 
@@ -103,4 +102,4 @@ def patches(images: ArrayLike, P: int) -> Tensor:
             "Pad the images, or choose a patch size that divides both sides."
         )
     grid = as_tensor(images).reshape(*batch, height // P, P, width // P, P)
-    return swapaxes(grid, -3, -2).reshape(*batch, -1, P * P)
+    return grid.swapaxes(-3, -2).reshape(*batch, -1, P * P)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.functions import astype, stack
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 
 
 class Forecaster(nn.Module):
@@ -34,7 +31,7 @@ class Forecaster(nn.Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         nn.init.require_sizes(horizon=horizon, season=season, cycles=cycles)
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.season, self.lead = season, season * cycles
         self.lags = seasonal_lags(horizon, season, cycles)
         self.rnn = nn.Recurrent(make_cell, 4, hidden_size, **shared)

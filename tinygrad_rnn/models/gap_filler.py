@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
 from ..engine.functions import concatenate
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 
 
 class GapFiller(nn.Module):
@@ -34,13 +31,12 @@ class GapFiller(nn.Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        rng = np.random.default_rng(rng)
-        shared: dict[str, Any] = {"rng": rng, "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.embedding = nn.Embedding(vocabulary_size, embedding_size, scale=0.3, **shared)
         self.rnn = nn.Recurrent(cell, embedding_size, hidden_size, 1, bidirectional, **shared)
         self.mix = nn.Linear(self.rnn.output_size, embedding_size, **shared)
         self.head = nn.Linear(embedding_size, vocabulary_size, **shared)
-        self.dropout = nn.Dropout(dropout, rng=rng)
+        self.dropout = nn.Dropout(dropout, rng=shared["rng"])
 
     def guess(self, xs: Tensor, lengths: ArrayLike | None = None) -> Tensor:
         """The logits, from word vectors (B, T, D)."""

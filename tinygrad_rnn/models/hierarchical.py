@@ -11,8 +11,7 @@ from numpy.typing import DTypeLike
 from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.functions import concatenate
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 from .encoders import WordVectors
 
 Sentence = Sequence[int] | Array  # token ids, of any length
@@ -56,7 +55,7 @@ class HierarchicalAttention(nn.Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.embedding = WordVectors(vocabulary_size, embedding_size, word_dropout, **shared)
         self.words = AttentiveReader(cell, embedding_size, hidden_size, **shared)
         self.sentences = AttentiveReader(cell, 2 * hidden_size, hidden_size, **shared)

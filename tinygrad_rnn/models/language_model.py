@@ -12,8 +12,7 @@ from .. import nn
 from ..core.tensor import Array, Tensor
 from ..engine.context import no_grad
 from ..engine.functions import softmax
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 
 
 class LanguageModel(nn.Module):
@@ -31,7 +30,7 @@ class LanguageModel(nn.Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.embed = nn.Embedding(vocabulary_size, embedding_size, **shared)
         self.rnn = nn.Recurrent(
             make_cell, embedding_size, hidden_size, num_layers, dropout=dropout, **shared

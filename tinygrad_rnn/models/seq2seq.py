@@ -14,8 +14,7 @@ from ..engine.context import no_grad
 from ..engine.functions import concatenate
 from ..engine.nested import map_leaves
 from ..engine.ops import tanh
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 from .decoding import Candidate, beam_search, greedy
 
 ATTENTIONS = ("none", "dot", "additive")
@@ -56,7 +55,7 @@ class Seq2Seq(nn.Module):
         if attention not in ATTENTIONS:
             raise ValueError(f"Unknown attention {attention!r}. Choose one of {ATTENTIONS}.")
         self.rng = np.random.default_rng(rng)
-        shared: dict[str, Any] = {"rng": self.rng, "dtype": dtype}
+        shared = shared_options(self.rng, dtype)
         self.start, self.end, self.attention = start, end, attention
         D, half = embedding_size, math.ceil(hidden_size / 2)
         H = 2 * half

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
-from ..nn.init import Seed
-from ..nn.recurrent import MakeCell
+from ..nn.init import MakeCell, Seed, shared_options
 from .encoders import Encoder
 
 
@@ -32,12 +29,11 @@ class SequenceTagger(nn.Module):
         rng: Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        rng = np.random.default_rng(rng)
-        shared: dict[str, Any] = {"rng": rng, "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.encoder = encoder
         self.rnn = nn.Recurrent(cell, encoder.output_size, hidden_size, 1, bidirectional, **shared)
         self.head = nn.Linear(self.rnn.output_size, classes, **shared)
-        self.dropout = nn.Dropout(dropout, rng=rng)
+        self.dropout = nn.Dropout(dropout, rng=shared["rng"])
 
     def forward(self, inputs: ArrayLike, lengths: ArrayLike | None = None) -> Tensor:
         """Logits (B, T, classes). `lengths` (B,) counts the real steps of each sequence."""

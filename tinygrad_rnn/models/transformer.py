@@ -17,7 +17,7 @@ from ..engine.context import no_grad
 from ..nn.attention_layers.masks import blank, blank_ids
 from ..nn.attention_layers.multihead import positions_seen
 from ..nn.attention_layers.transformer import BlockCache
-from ..nn.init import Seed
+from ..nn.init import Seed, shared_options
 from .decoding import beam_search, greedy
 from .encoders import patches
 
@@ -42,7 +42,7 @@ class _Trunk(nn.Module):
     ) -> None:
         if positions not in POSITIONS:
             raise ValueError(f"Unknown positions {positions!r}. Use one of {POSITIONS}.")
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.embedding = (
             vocabulary_size
             if isinstance(vocabulary_size, nn.Module)
@@ -63,9 +63,8 @@ class _Trunk(nn.Module):
         if isinstance(self.embedding, nn.Embedding):
             x = self.embedding(blank_ids(inputs, lengths))
         else:
-            x = self.embedding(
-                blank(as_tensor(inputs), nn.padding_mask(lengths, np.shape(inputs)[:-1]))
-            )
+            real = nn.padding_mask(lengths, np.shape(inputs)[:-1])
+            x = self.embedding(blank(as_tensor(inputs), real))
         return self.positions(x.named("x"), start) if self.positions else x.named("x")
 
     @property
@@ -105,7 +104,7 @@ class TransformerDecoder(_Trunk):
         dtype: DTypeLike = np.float32,
         **options: Any,
     ) -> None:
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         options |= shared
         super().__init__(vocabulary_size, size, num_heads, num_layers, causal=True, **options)
         self.head = nn.Linear(size, vocabulary_size, **shared)
@@ -198,7 +197,7 @@ class PatchClassifier(nn.Module):
         **options: Any,
     ) -> None:
         nn.init.require_sizes(patch=patch)
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.shape, self.patch = tuple(image_shape), patch
         count = len(patches(np.zeros(image_shape), patch))
         options = {"positions": "learned", "max_length": count, **shared, **options}
@@ -212,6 +211,5 @@ class PatchClassifier(nn.Module):
             raise ValueError(
                 f"This model reads images of {self.shape}, not {np.shape(images)}. Resize them."
             )
-        return self.head(self.encoder(patches(images, self.patch).named("patches")).mean(-2)).named(
-            "y"
-        )
+        hs = self.encoder(patches(images, self.patch).named("patches"))  # (B, patches, D)
+        return self.head(hs.mean(-2)).named("y")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import nn
 from ..core.tensor import Tensor
-from ..nn.init import Seed
+from ..nn.init import Seed, shared_options
 
 
 class TransformerXL(nn.Module):
@@ -31,7 +31,7 @@ class TransformerXL(nn.Module):
         dtype: DTypeLike = np.float32,
         **cell: Any,
     ) -> None:
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = shared_options(rng, dtype)
         self.embedding = nn.Embedding(vocabulary_size, size, **shared)
         self.cell = nn.TransformerXLCell(
             size, num_heads, num_layers, memory_length, **cell, **shared

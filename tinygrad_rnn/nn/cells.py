@@ -39,9 +39,8 @@ class RNNCell(VectorCell):
         rng: init.Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        init.require_sizes(input_size=input_size, hidden_size=hidden_size)
+        super().__init__(input_size, hidden_size)
         rng = np.random.default_rng(rng)
-        self.input_size, self.hidden_size = input_size, hidden_size
         self.activation = _activation(activation)
         self.W_xh = Parameter(init.glorot(rng, input_size, hidden_size), dtype=dtype)
         self.W_hh = Parameter(init.orthogonal(rng, hidden_size), dtype=dtype)
@@ -84,9 +83,8 @@ class LSTMCell(VectorCell):
         rng: init.Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        init.require_sizes(input_size=input_size, hidden_size=hidden_size)
+        super().__init__(input_size, hidden_size)
         rng = np.random.default_rng(rng)
-        self.input_size, self.hidden_size = input_size, hidden_size
         self.W_f, self.W_i, self.W_C, self.W_o = (
             Parameter(init.gate(rng, input_size, hidden_size), dtype=dtype) for _ in range(4)
         )
@@ -132,9 +130,9 @@ class GRUCell(VectorCell):
         rng: init.Seed = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        init.require_sizes(input_size=input_size, hidden_size=hidden_size)
+        super().__init__(input_size, hidden_size)
         rng = np.random.default_rng(rng)
-        self.input_size, self.hidden_size, self.reset_after = input_size, hidden_size, reset_after
+        self.reset_after = reset_after
         self.W_r, self.W_z, self.W_h = (
             Parameter(init.gate(rng, input_size, hidden_size), dtype=dtype) for _ in range(3)
         )

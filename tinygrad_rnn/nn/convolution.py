@@ -59,13 +59,9 @@ class Convolution(Module):
         )
         self._borders = self._borders_for(self.padding)
         shape = (*self.kernel_size, in_channels // groups, out_channels)
-        inputs, outputs = (
-            math.prod(shape[:-1]),
-            math.prod(self.kernel_size) * out_channels // groups,
-        )
-        self.W = Parameter(
-            init.glorot(np.random.default_rng(rng), inputs, outputs, shape), dtype=dtype
-        )
+        rng, K = np.random.default_rng(rng), math.prod(self.kernel_size)
+        fan_in, fan_out = K * in_channels // groups, K * out_channels // groups
+        self.W = Parameter(init.glorot(rng, fan_in, fan_out, shape), dtype=dtype)
         self.b = Parameter(np.zeros(out_channels), dtype=dtype) if bias else None
 
     def forward(self, x: ArrayLike) -> Tensor:

@@ -1,15 +1,23 @@
-"""Starting values for parameters."""
+"""What the constructors of layers share: their options, a check of sizes, and starting values."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-if TYPE_CHECKING:
-    from ..core.tensor import Array
+from ..core.tensor import Array
+from ..sequences.unrolling import Cell
 
 Seed: TypeAlias = "int | np.random.Generator | None"
+MakeCell = Callable[..., Cell]  # such as the class LSTMCell
+
+
+def shared_options(rng: Seed, dtype: DTypeLike) -> dict[str, Any]:
+    """Keywords for the parts of a model. They share one generator, so no two start the same."""
+    return {"rng": np.random.default_rng(rng), "dtype": dtype}
 
 
 def require_sizes(**sizes: int) -> None:

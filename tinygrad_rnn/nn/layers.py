@@ -86,7 +86,7 @@ class Dropout(Module):
         x = x.astype(self.dtype or np.result_type(x.dtype, 1.0))
         if not self.training or self.p == 0:
             return x
-        return ops.multiply(x, ops.dropout_mask(x, rate=self.p, rng=self.rng))
+        return x * ops.dropout_mask(x, rate=self.p, rng=self.rng)
 
 
 def checked_ids(ids: ArrayLike, count: int, noun: str) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.tensor import Array, Tensor, as_tensor
-from ..engine.functions import log_softmax
-from ..engine.ops import where
+from ..engine.functions import log_softmax, where
 from .layers import checked_ids
 
 Reduction = Literal["mean", "sum", "none"]

@@ -14,6 +14,7 @@ from ..core.tensor import Tensor
 from ..engine.context import now
 from ..engine.errors import at_step, describe
 from ..engine.functions import astype, broadcast_to
+from .init import require_sizes
 from .module import Module
 
 Given = ParamSpec("Given")
@@ -46,9 +47,11 @@ def prepared_by(
 class VectorCell(Module):
     """A cell whose x is (…, input_size), and whose state is made of (…, hidden_size) vectors."""
 
-    input_size: int
-    hidden_size: int
     _first_weight: str  # it sets the dtype, and messages name it
+
+    def __init__(self, input_size: int, hidden_size: int) -> None:
+        require_sizes(input_size=input_size, hidden_size=hidden_size)
+        self.input_size, self.hidden_size = input_size, hidden_size
 
     def _zeros(self, x: ArrayLike, name: str) -> Tensor:
         W = getattr(self, self._first_weight)

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.tensor import Tensor, as_tensor
 from ..engine.functions import astype, concatenate
 from ..engine.nested import leaves
-from ..sequences.unrolling import Cell, unroll
+from ..sequences.unrolling import unroll
 from . import init
 from .cells import GRUCell, LSTMCell, LSTMState, RNNCell
+from .init import MakeCell
 from .layers import Dropout
 from .module import Module, Parameter
 
-MakeCell = Callable[..., Cell]  # such as the class LSTMCell
 State = TypeVar("State")
 
 

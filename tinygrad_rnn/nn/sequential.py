@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor
 from .module import Module
 
 Layer = Callable[[Any], Any]
@@ -29,20 +28,19 @@ class Sequential(Module):
                 )
             setattr(self, str(i), layer)
 
-    def forward(self, x: ArrayLike) -> Tensor:
-        """The last layer's result."""
-        y: Any = x
+    def forward(self, x: ArrayLike) -> Any:
+        """The last layer's result: a tensor, or the pair that a recurrent layer returns."""
         for i, layer in enumerate(self):
             try:
-                y = layer(y)
+                x = layer(x)
             except Exception as error:
-                if i and isinstance(y, tuple):
+                if i and isinstance(x, tuple):
                     error.add_note(
                         f"Layer {i - 1} of this Sequential returned a tuple, as recurrent and "
                         "attention layers do. Put `lambda result: result[0]` after it."
                     )
                 raise
-        return cast(Tensor, y)
+        return x
 
     def __iter__(self) -> Iterator[Any]:
         return iter([layer for name, layer in vars(self).items() if name.isdigit()])

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Array, Tensor, as_tensor
-from ...engine.functions import concatenate
+from ...engine.functions import concatenate, tril
 from ...engine.ops import exp, where
 from ...sequences.unrolling import steps
 from .. import init
 from ..module import Module
 from ..operands import prepared_by
-from .masks import blank, causal_mask, checked_mask, distances
+from .masks import blank, checked_mask, distances
 from .soft import attention, checked_inputs
 
 CHUNK = 64  # positions that causal linear attention takes at once
@@ -94,7 +94,7 @@ def linear_attention(
         stop = min(start + CHUNK, queries)
         q_c, v_c = _rows(q, start, stop), _rows(v, past + start, past + stop)
         k_c = _rows(k, past + start, past + stop).swapaxes(-1, -2)
-        sums.append(q_c @ S + ((q_c @ k_c) * causal_mask(stop - start)) @ v_c)  # before + within
+        sums.append(q_c @ S + tril(q_c @ k_c) @ v_c)  # before + within
         S = (S + k_c @ v_c).named("S")
     return _normalised(concatenate(sums, axis=-2))
 
@@ -167,7 +167,7 @@ def _rows(x: Tensor, start: int, stop: int) -> Tensor:
     if not before and not after:
         return inside
     zeros = [np.zeros((*batch, rows, width), x.dtype) for rows in (before, after)]
-    return concatenate([zeros[0], inside, zeros[1]], axis=-2)
+    return concatenate([zeros[0], inside, zeros[1]], axis=-2)  # quicker than `pad`
 
 
 def _checked(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Array, Tensor, as_tensor
-from ...engine.context import setting
+from ...engine.context import no_grad
 from ...engine.functions import concatenate
 from .. import init
 from ..layers import Dropout, Linear
@@ -150,7 +150,7 @@ class MultiHeadAttention(Module):
             raise ValueError("This layer has no weights yet. Call it on a sequence first.")
         q, k, *limits = self._last
         attend = ScaledDotProduct(self.attend.window, self.attend.linear, Dropout(0.0))
-        with setting(recording=False):  # with the identity as values, the output is the weights
+        with no_grad():  # with the identity as values, the output is the weights
             output, _ = attend(q, k, np.eye(k.shape[-2], dtype=k.dtype), *limits)
         return np.array(output)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Array, Tensor, as_tensor
-from ...engine.functions import astype, softmax
+from ...engine.functions import as_floating, astype, softmax
 from ...engine.ops import tanh, where
 from .. import init
 from ..module import Module, Parameter
@@ -63,7 +63,7 @@ def checked_inputs(
     q: ArrayLike, k: ArrayLike, v: ArrayLike, mask: ArrayLike | None = None, causal: bool = False
 ) -> tuple[Tensor, Tensor, Tensor, Array | None]:
     """Floating-point q, k and v with the rows that nothing uses zeroed, and one joint mask."""
-    q, k, v = (x if x.dtype.kind == "f" else astype(x, float) for x in map(as_tensor, (q, k, v)))
+    q, k, v = map(as_floating, (q, k, v))
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ValueError(
             f"Attention got queries {q.shape}, keys {k.shape} and values {v.shape}. Give them as "

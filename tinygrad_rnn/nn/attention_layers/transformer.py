@@ -68,7 +68,7 @@ class TransformerBlock(Module):
         dtype: DTypeLike = np.float32,
         **attention: Any,
     ) -> None:
-        shared: dict[str, Any] = {"rng": np.random.default_rng(rng), "dtype": dtype}
+        shared = init.shared_options(rng, dtype)
         self.causal, self.cross, self.norm_first = causal, cross, norm_first
         self.self_attention = MultiHeadAttention(size, num_heads, **attention, **shared)
         self.self_norm = LayerNorm(size, eps, dtype=dtype)
