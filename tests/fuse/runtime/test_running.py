@@ -45,6 +45,16 @@ def test_a_zero_gradient_through_an_infinite_slope_is_zero():
     np.testing.assert_array_equal(xs.grad, [[0, 0.25]] * 3)
 
 
+def test_one_tensor_in_two_places_of_the_state_keeps_both_starts_when_no_step_runs():
+    def cell(x, state):
+        h = tr.tanh(x + state[0] + state[1])
+        return h, (h, h)
+
+    start = np.full((2, 2), 1.0), np.full((2, 2), 2.0)
+    _, (a, b) = tr.unroll(tr.fuse(cell), np.ones((2, 3, 2)), start, lengths=[3, 0])
+    assert (a[1].tolist(), b[1].tolist()) == ([1, 1], [2, 2])
+
+
 def test_calls_share_no_buffers_and_a_graph_keeps_the_weights_it_saw():
     def run(cell):
         first, state = tr.unroll(cell, inputs(0))

@@ -6,6 +6,7 @@ Taylor series does the rest in all lanes at once. These are values only: no deri
 
 import math
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 
 from .simd import Simd
 
@@ -126,25 +127,16 @@ def logaddexp(a: Simd, b: Simd) -> Simd:
     return maximum(a, b) + log1p(exp(-gap.llvm("fabs")))
 
 
-def _from_libm(name: str) -> Callable[..., Simd]:
-    return lambda x, *others: x.libm(name, *others)
-
-
-def _from_llvm(name: str) -> Callable[..., Simd]:
-    return lambda x: x.llvm(name)
-
-
 # What generated code may call, under NumPy's names. Truth values are the numbers 0 and 1.
 FUNCTIONS: dict[str, Callable[..., Simd]] = {
     **{f.__name__: f for f in (exp, expm1, log, log1p, logaddexp, sigmoid, tanh, maximum, minimum)},
-    **{name: _from_llvm(name) for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
-    **{name: _from_libm(name) for name in ("tan", "sinh", "cosh", "erfc")},
-    **{f"arc{name}": _from_libm(f"a{name}") for name in ("sin", "cos", "tan", "sinh", "tanh")},
-    "power": _from_libm("pow"),
-    "absolute": _from_llvm("fabs"),
+    **{name: methodcaller("llvm", name) for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
+    **{name: methodcaller("libm", name) for name in ("tan", "sinh", "cosh", "erfc")},
+    **{f"arc{f}": methodcaller("libm", f"a{f}") for f in ("sin", "cos", "tan", "sinh", "tanh")},
+    "power": lambda x, n: x.libm("pow", n),
+    "absolute": lambda x: x.llvm("fabs"),
     "sin": _wave("sin", 0),
     "cos": _wave("cos", 0.5),
-    "square": lambda x: x * x,
     "relu": lambda x: x.choose(x.test("<", 0), 0, x),
     "sign": lambda x: x.choose(x.test(">", 0), 1, x.choose(x.test("<", 0), -1, x)),
     "where": lambda mask, a, b: mask.choose(mask.test("!=", 0), a, b),

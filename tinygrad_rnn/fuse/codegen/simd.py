@@ -34,7 +34,7 @@ def splat(builder: Any, number: Any, count: int) -> Any:
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    """Operation one of LLVM's functions, or the C library's."""
+    """Call one of LLVM's functions, or the C library's."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
@@ -77,10 +77,9 @@ class Simd:
     def choose(self, bits: Any, yes: Any, no: Any) -> Simd:
         return self.like(self.builder.select(bits, self.like(yes).ir, self.like(no).ir))
 
-    def llvm(self, name: str, *others: Any) -> Simd:
+    def llvm(self, name: str) -> Simd:
         """One of LLVM's own functions of vectors, such as sqrt."""
-        operands = [self.like(operand).ir for operand in (self, *others)]
-        return self.like(call(self.builder, f"llvm.{name}.{self.suffix}", self.ir.type, *operands))
+        return self.like(call(self.builder, f"llvm.{name}.{self.suffix}", self.ir.type, self.ir))
 
     def libm(self, name: str, *others: Simd) -> Simd:
         """A function of the C library, lane by lane: exact but slow."""

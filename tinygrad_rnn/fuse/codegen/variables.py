@@ -8,6 +8,7 @@ from ..passes.scheduling import Block
 from ..passes.statements import Buffer, Operation, Statement, View
 
 _LOCALS = "call wants_d_x steps batch rows first place order t b r j count top range"
+_REDUCED = {"sum": "total", "max": "most", "min": "least"}
 
 
 class Variables:
@@ -64,8 +65,6 @@ def _suggest_names(statements: list[Statement]) -> None:
     for s in statements:
         target, formula = s.target.buffer, s.formula
         if s.is_reduction:
-            target.name = target.name or {"sum": "total", "max": "most"}.get(
-                str(s.combine), "least"
-            )
+            target.name = target.name or _REDUCED[str(s.combine)]
         elif isinstance(formula, Operation) and len(formula.operands) == 1 and len(s.reads) == 1:
             target.name = target.name or f"{formula.function}_{s.reads[0].buffer.name or 'v'}"

@@ -12,8 +12,7 @@ import numpy as np
 
 from ...engine import ops
 from ...engine.axes import InputAxes, Shape, input_axes
-from ...engine.ops import SparseGradient
-from ..trace.graph import Node, placeholder
+from ..trace.graph import StepNode, placeholder
 from ..trace.tracer import StepGraph
 
 
@@ -22,18 +21,18 @@ class Batching:
     """With no batch axis, all of x counts as one row, and `size` is None."""
 
     size: int | None = None
-    axis: dict[Node, int] = field(default_factory=dict)  # of each node that varies
-    per_row: set[tuple[Node, int]] = field(default_factory=set)  # (user, slot) of fixed inputs
+    axis: dict[StepNode, int] = field(default_factory=dict)  # of each node that varies
+    per_row: set[tuple[StepNode, int]] = field(default_factory=set)  # (user, slot) of fixed inputs
 
-    def row_shape(self, node: Node, axis: int | None = None) -> Shape:
+    def row_shape(self, node: StepNode, axis: int | None = None) -> Shape:
         axis = self.axis.get(node, axis)
         return tuple(1 if i == axis else n for i, n in enumerate(node.shape))
 
-    def row_args(self, node: Node) -> Mapping[str, Any]:
+    def row_args(self, node: StepNode) -> Mapping[str, Any]:
         is_told_shape = node.op in (ops.reshape, ops.broadcast_to)
         return {"shape": self.row_shape(node)} if is_told_shape else node.args
 
-    def of_inputs(self, node: Node) -> InputAxes:
+    def of_inputs(self, node: StepNode) -> InputAxes:
         return [
             self.axis.get(x, 0 if (node, slot) in self.per_row else None)
             for slot, x in enumerate(node.inputs)
@@ -56,7 +55,7 @@ def find_batch(step: StepGraph) -> Batching:
     return batching if apart and not any(map(batching.axis.get, ends)) else Batching()
 
 
-def _follow(node: Node, batching: Batching) -> bool:
+def _follow(node: StepNode, batching: Batching) -> bool:
     """Note the axis of a result that lines up with its inputs' batch axes, if there is one."""
     for axis in (i for i, n in enumerate(node.shape) if n == batching.size):
         lined_up = input_axes(node, axis) if node.op and node.op.kind else _guess(node, axis)
@@ -72,7 +71,7 @@ def _follow(node: Node, batching: Batching) -> bool:
     return False
 
 
-def _guess(node: Node, axis: int) -> InputAxes:
+def _guess(node: StepNode, axis: int) -> InputAxes:
     """An op of no kind may broadcast its inputs and then drop last axes. A probe will check."""
     widest = max(len(x.shape) for x in (node, *node.inputs))
     places = [(x, axis - widest + len(x.shape)) for x in node.inputs]
@@ -80,7 +79,7 @@ def _guess(node: Node, axis: int) -> InputAxes:
 
 
 @np.errstate(all="ignore")
-def _runs_row_by_row(node: Node, batching: Batching) -> bool:
+def _runs_row_by_row(node: StepNode, batching: Batching) -> bool:
     """Whether an op does to one row alone what it does to each row of the batch.
 
     Lining up is not enough: tril(h) and h[rows, columns] treat each row by its place.
@@ -107,7 +106,7 @@ def _runs_row_by_row(node: Node, batching: Batching) -> bool:
 
 
 @np.errstate(all="ignore")
-def _treats_rows_alike(node: Node, batching: Batching) -> bool:
+def _treats_rows_alike(node: StepNode, batching: Batching) -> bool:
     """Try an op of no kind and its rules on a random batch, and on the last row of it alone."""
     op, rng = node.op, np.random.default_rng(0)
     assert op is not None
@@ -133,7 +132,7 @@ def _treats_rows_alike(node: Node, batching: Batching) -> bool:
             for whole, alone, axis in zip(
                 results(*batch), results(*map(last, batch, axes)), axes, strict=True
             )
-            if axis is not None and whole is not None and not isinstance(whole, SparseGradient)
+            if axis is not None and not isinstance(whole, ops.SparseGradient | None)
         )
     except (ValueError, IndexError):  # the op takes the batch's size for granted
         return False

@@ -14,7 +14,7 @@ from ...engine import ops
 from ...engine.axes import Shape
 from ...engine.backward import backpropagate
 from ...engine.context import setting
-from ..trace.graph import CannotFuse, Node, Recorder, is_basic, placeholder
+from ..trace.graph import CannotFuse, Recorder, StepNode, is_basic, placeholder
 from ..trace.tracer import MASK, StepGraph
 from .batching import Batching
 from .instructions import INSTRUCTIONS, SPECIAL_CASES, Symbol
@@ -25,18 +25,18 @@ class Input(NamedTuple):
 
     role: str  # "sequence", "state", "row" (fixed, with a row per sequence) or "shared"
     origin: int  # its place in the traced step's nodes
-    node: Node
-    gradient: Node | None
+    node: StepNode
+    gradient: StepNode | None
 
 
 @dataclass
 class RowGraph:
     """The forward and the backward step of one sequence."""
 
-    nodes: list[Node]
+    nodes: list[StepNode]
     inputs: list[Input]
-    outputs: list[Node]  # the ys, then the new states
-    seeds: list[Node]  # their gradients
+    outputs: list[StepNode]  # the ys, then the new states
+    seeds: list[StepNode]  # their gradients
     dtype: np.dtype[Any]
 
     @property
@@ -82,7 +82,7 @@ class _Replay:
         self.recorder, self.dtype = _RowRecorder(), _working_dtype(step)
         self.origin = {node: i for i, node in enumerate(step.nodes)}
         self.leaves: dict[tuple[str, int], Tensor] = {}
-        self.made: dict[Node, Any] = {}
+        self.made: dict[StepNode, Any] = {}
 
     def run(self) -> list[Tensor]:
         step = self.step
@@ -97,7 +97,7 @@ class _Replay:
             out.name = out.name or node.name or node.variable
         return [self._operand(node, bool(self.batching.size)) for node in step.ys + step.new_states]
 
-    def _leaf(self, role: str, node: Node, name: str | None) -> Tensor:
+    def _leaf(self, role: str, node: StepNode, name: str | None) -> Tensor:
         if (key := (role, self.origin[node])) not in self.leaves:
             shape = self.batching.row_shape(node, 0 if role == "row" else None)
             dtype = self.dtype if node.dtype.kind == "f" else node.dtype
@@ -106,7 +106,7 @@ class _Replay:
             leaf.requires_grad = dtype.kind == "f" and node.op is not MASK and not node.is_number
         return self.leaves[key]
 
-    def _operand(self, node: Node, per_row: bool = False) -> Any:
+    def _operand(self, node: StepNode, per_row: bool = False) -> Any:
         if (node in self.made and not per_row) or node.varies:
             return self.made[node]
         if node.is_number and self.origin[node] not in self.adjustable:
@@ -121,7 +121,7 @@ class _Replay:
             return self.made[node]
         return self._leaf("row" if per_row else "shared", node, node.name or node.variable)
 
-    def _apply(self, node: Node, operands: list[Any]) -> Any:
+    def _apply(self, node: StepNode, operands: list[Any]) -> Any:
         assert node.op is not None
         if node.op is ops.astype and node.dtype.kind == "f":
             return ops.astype(*operands, dtype=self.dtype)
@@ -145,7 +145,7 @@ def _working_dtype(step: StepGraph) -> np.dtype[Any]:
 class _RowRecorder(Recorder):
     def __init__(self) -> None:
         super().__init__()
-        self.known: dict[Hashable, Node] = {}
+        self.known: dict[Hashable, StepNode] = {}
 
     def symbol(self, shape: Shape, dtype: np.dtype[Any], name: str, varies: bool) -> Tensor:
         tensor = Symbol(placeholder(shape, dtype), name=name)

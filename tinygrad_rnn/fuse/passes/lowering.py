@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.tensor import Array
 from ...engine import ops
-from ..trace.graph import CannotFuse, Node, ancestors, is_basic
+from ..trace.graph import CannotFuse, StepNode, ancestors, is_basic
 from .differentiation import RowGraph
 from .statements import INPUT_ROWS, Buffer, Formula, Operation, Statement, View
 from .values import Values, only_moves_ones
@@ -62,11 +62,11 @@ def lower(step: RowGraph, lanes: int) -> Program:
     return Program(forward, values.statements, constants)
 
 
-def _outside(name: str, node: Node, rows: str, *home: Any) -> View:
+def _outside(name: str, node: StepNode, rows: str, *home: Any) -> View:
     return Buffer(name, node.size, rows, home).whole(node.shape)
 
 
-def _carry(values: Values, node: Node, name: str) -> View:
+def _carry(values: Values, node: StepNode, name: str) -> View:
     """An array that takes a state, or its gradient, from each step to the next."""
     carry = Buffer(name, node.size, "carry").whole(node.shape)
     values.assign(carry, values.views[node], phase="start")
@@ -75,9 +75,9 @@ def _carry(values: Values, node: Node, name: str) -> View:
 
 
 def _pass_on(
-    values: Values, carries: list[View], nodes: Sequence[Node | None], ends: list[View]
+    values: Values, carries: list[View], nodes: Sequence[StepNode | None], ends: list[View]
 ) -> None:
-    def settled(node: Node) -> View:  # in (a, b) ← (b, a), neither may be overwritten too soon
+    def settled(node: StepNode) -> View:  # in (a, b) ← (b, a), neither may be overwritten too soon
         view = values.view(node)
         return values.copy(view, view.shape) if view.buffer.rows == "carry" else view
 
@@ -87,7 +87,7 @@ def _pass_on(
         values.assign(end, carry, phase="end")
 
 
-def _accumulate(values: Values, target: View, node: Node) -> None:
+def _accumulate(values: Values, target: View, node: StepNode) -> None:
     """target += node, for what every step uses. The node itself, as large as W, is never made."""
     if values.uses[node] > 1 or node in values.views:
         return values.assign(target, values.formula(node), "sum", False)
@@ -115,7 +115,7 @@ def _accumulate(values: Values, target: View, node: Node) -> None:
         values.assign(target, values.formula(node), "sum", False)
 
 
-def _accumulate_product(values: Values, target: View, node: Node) -> None:
+def _accumulate_product(values: Values, target: View, node: StepNode) -> None:
     """A weight's gradient, aᵀ·g, becomes one product over all the rows."""
     is_weight = target.buffer.rows == "shared" and all(len(x.shape) == 2 for x in node.inputs)
     if not (is_weight and 1 in target.strides and 0 not in target.strides):

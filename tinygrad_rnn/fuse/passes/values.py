@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.tensor import Array, Tensor
 from ...engine import ops
-from ..trace.graph import CannotFuse, Node, index_parts, is_basic
+from ..trace.graph import CannotFuse, StepNode, index_parts, is_basic
 from .instructions import ELEMENTWISE, REDUCTIONS, VIEWS
 from .statements import Buffer, Formula, Operation, Statement, View, assignment, map_views
 
@@ -17,10 +17,12 @@ _LONGEST_FORMULA, _MOST_RUNS = 7, 64
 
 
 class Values:
-    def __init__(self, uses: Counter[Node], recurrent: set[Node], lanes: int, inputs: int) -> None:
+    def __init__(
+        self, uses: Counter[StepNode], recurrent: set[StepNode], lanes: int, inputs: int
+    ) -> None:
         self.uses, self.recurrent, self.lanes, self.input_count = uses, recurrent, lanes, inputs
         self.statements: list[Statement] = []
-        self.views: dict[Node, View] = {}
+        self.views: dict[StepNode, View] = {}
         self.copies: dict[View, View] = {}
         self.constants: list[Array] = []  # arrays that traced ops brought along
 
@@ -37,7 +39,7 @@ class Values:
     def reshaped(self, view: View, shape: tuple[int, ...]) -> View:
         return view.reshape(shape) or self.reshaped(self.copy(view, view.shape), shape)
 
-    def formula(self, node: Node, shape: tuple[int, ...] | None = None) -> Any:
+    def formula(self, node: StepNode, shape: tuple[int, ...] | None = None) -> Any:
         """A node's value, broadcast to `shape`."""
         shape = node.shape if shape is None else shape
         if (number := _as_number(node)) is not None:
@@ -53,7 +55,7 @@ class Values:
             formula = self.copy(formula, node.shape)
         return map_views(lambda view: view.spread(shape), formula)
 
-    def view(self, node: Node) -> View:
+    def view(self, node: StepNode) -> View:
         """Where a node's value is, after any statements that put it there."""
         if node not in self.views:
             view = self.views[node] = self._compute(node)
@@ -61,11 +63,11 @@ class Values:
                 view.buffer.name = view.buffer.name or node.name
         return self.views[node]
 
-    def _is_private(self, node: Node) -> bool:
+    def _is_private(self, node: StepNode) -> bool:
         """Whether a node has one user and no name, and so needs no variable of its own."""
         return self.uses[node] == 1 and not node.name and node not in self.views
 
-    def _elementwise(self, node: Node) -> Formula:
+    def _elementwise(self, node: StepNode) -> Formula:
         op, is_truth = node.op, node.dtype == bool
         if op is ops.add and not is_truth:
             return self._sum(node)
@@ -80,7 +82,7 @@ class Values:
             return Operation("subtract", (1.0, *operands))
         return Operation("maximum" if op is ops.add else ELEMENTWISE[op], operands)
 
-    def _compute(self, node: Node) -> View:
+    def _compute(self, node: StepNode) -> View:
         op, args = node.op, node.args
         if (number := _as_number(node)) is not None:
             return self.copy(number, ()).spread(node.shape)
@@ -115,7 +117,7 @@ class Values:
             self._assemble(target, node)
         return target
 
-    def _assemble(self, target: View, node: Node) -> None:
+    def _assemble(self, target: View, node: StepNode) -> None:
         """concatenate, stack and scatter: each input goes to its own part of the result."""
         if node.op is ops.scatter:
             indices, cover = node.args["indices"], np.zeros(node.shape, int)
@@ -134,7 +136,7 @@ class Values:
         for index, x in zip(indices, node.inputs, strict=True):
             self.assign(target.slice(index), self.formula(x))
 
-    def add_at(self, target: View, index: Any, patch: Node) -> None:
+    def add_at(self, target: View, index: Any, patch: StepNode) -> None:
         if is_basic(index):
             self.assign(target.slice(index), self.formula(patch), "sum", False)
         else:
@@ -168,7 +170,7 @@ class Values:
 
     # Matrix products
 
-    def is_product(self, node: Node) -> bool:
+    def is_product(self, node: StepNode) -> bool:
         """Whether a node multiplies by a matrix of weights, which all rows share."""
         if node.op is not ops.matmul or any(len(x.shape) != 2 for x in node.inputs):
             return False
@@ -179,7 +181,7 @@ class Values:
             return False
         return self.views[whole].buffer.rows == self.view(W).buffer.rows == "shared"
 
-    def _terms(self, node: Node) -> list[Node]:
+    def _terms(self, node: StepNode) -> list[StepNode]:
         """The terms of a sum, looking through the reshapes around products of vectors."""
         found = []
         for term in node.inputs:
@@ -196,7 +198,7 @@ class Values:
                 found.append(x if self.is_product(x) else term)
         return found
 
-    def _sum(self, node: Node) -> Formula:
+    def _sum(self, node: StepNode) -> Formula:
         """The products in a sum all add to one array."""
         terms = self._terms(node)
         whole = [x for x in terms if x.size == node.size and self.is_product(x)]
@@ -208,7 +210,7 @@ class Values:
                 parts.append(view or self.formula(x, node.shape))
         return reduce(lambda total, part: Operation("add", (total, part)), list[Formula](parts))
 
-    def _products(self, nodes: list[Node]) -> View:
+    def _products(self, nodes: list[StepNode]) -> View:
         height, width = nodes[0].shape
         padded = -(-width // self.lanes) * self.lanes
         target = Buffer(None, height * padded, tight=height > 1).whole((height, padded))
@@ -232,7 +234,7 @@ class Values:
         view.buffer.tight |= height > 1
         return view
 
-    def multiply_out(self, target: View, node: Node, fresh: bool) -> None:
+    def multiply_out(self, target: View, node: StepNode, fresh: bool) -> None:
         """A product of two things that vary, as a sum of a[…, i, k] · b[…, k, j] over k."""
         a, b = map(self.view, node.inputs)
         a = a.slice((None, ..., None) if len(a.shape) == 1 else (..., None))
@@ -242,14 +244,14 @@ class Values:
         self.assign(into, Operation("multiply", (a.spread(shape), b.spread(shape))), "sum", fresh)
 
 
-def only_moves_ones(node: Node) -> bool:
+def only_moves_ones(node: StepNode) -> bool:
     """Whether an op does nothing but add, drop or move axes of length 1."""
     if node.op not in (ops.reshape, ops.broadcast_to, *REDUCTIONS):
         return False
     return [n for n in node.shape if n > 1] == [n for n in node.inputs[0].shape if n > 1]
 
 
-def _as_number(node: Node) -> float | None:
+def _as_number(node: StepNode) -> float | None:
     if isinstance(node.value, Tensor):
         first = node.value.value.flat[0]
         return float(first) if (node.value.value == first).all() else None

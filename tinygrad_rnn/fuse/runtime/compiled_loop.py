@@ -19,7 +19,7 @@ from ...engine.context import setting
 from ...engine.nested import map_leaves
 from ...engine.storage import tensors_and_numbers
 from ...sequences import unrolling
-from ..trace.graph import CannotFuse, Node, ancestors
+from ..trace.graph import CannotFuse, StepNode, ancestors
 from ..trace.tracer import LOOKUP, Leaf, StepGraph
 from . import pool
 from .memory import Sizes
@@ -45,7 +45,7 @@ class CompiledLoop:
     def __init__(self, step: StepGraph, plan: Plan, title: str) -> None:
         self.step, self.plan, self.kernel, self.title = step, plan, plan.kernel, title
         self.time_axis = 0 if plan.batch is None else 1
-        self.inputs = [step.nodes[origin] for _, origin in plan.inputs]
+        self.inputs = [step.nodes[origin] for origin in plan.inputs]
         self.sequences, self.outputs = step.sequences, step.ys + step.new_states
         self.fixed = self.inputs[len(self.sequences) + len(step.states) :]
         tables = [node.inputs[0] for node in self.sequences if node.op is LOOKUP]
@@ -60,7 +60,7 @@ class CompiledLoop:
             isinstance(x, Tensor) for x in self.weights
         )
         self.is_direct &= all(n.dtype == self.kernel.dtype for n in self.inputs + self.outputs)
-        self.nest = _builder((step.y_tree, _shifted(step.state_tree, len(step.ys))))
+        self.nest = _builder(step.tree)
         self.unpadded: dict[tuple[int, bool], _Shapes] = {}
 
     def fits(self) -> bool:
@@ -207,7 +207,7 @@ def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]
     return [found.get(leaf) for leaf in leaves]
 
 
-def _apply(node: Node, known: dict[Node, Any]) -> Tensor:
+def _apply(node: StepNode, known: dict[StepNode, Any]) -> Tensor:
     assert node.op is not None
     return node.op.apply(tuple([known[x] for x in node.inputs]), node.args)
 
@@ -216,10 +216,6 @@ def _move(x: Tensor, source: int, destination: int) -> Tensor:
     axes = [axis for axis in range(x.ndim) if axis != source]
     axes.insert(destination, source)
     return x if source == destination else ops.transpose(x, axes=tuple(axes))
-
-
-def _shifted(tree: Any, by: int) -> Any:
-    return map_leaves(lambda leaf: Leaf(leaf + by) if type(leaf) is Leaf else leaf, tree)
 
 
 def _builder(tree: Any) -> Callable[[list[Tensor]], Any]:

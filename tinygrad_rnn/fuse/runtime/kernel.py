@@ -12,7 +12,7 @@ from ..passes.differentiation import RowGraph
 from ..passes.lowering import lower
 from ..passes.scheduling import schedule
 from . import cores, pool
-from .memory import TOTALS, Memory, Sizes
+from .memory import TOTALS, MemoryMap, Sizes
 
 
 class Kernel:
@@ -31,7 +31,7 @@ class Kernel:
         self.source = writer.source
         self.extras = [*program.constants, np.array(list(writer.sizes), np.int64)]
         self._forward, self._backward = cache.compile_loop(self.source, bits, title)
-        self._memory = Memory(step, writer.arrays, lanes)
+        self._memory = MemoryMap(step, writer.arrays, lanes)
         self._work = sum(  # multiply-adds for each row, or their like
             s.target.size * (s.reads[0].shape[1] if s.is_product else 32) for s in program.forward
         )

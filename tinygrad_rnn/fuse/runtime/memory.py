@@ -39,7 +39,7 @@ class Sizes(NamedTuple):
     totals_size: int
 
 
-class Memory:
+class MemoryMap:
     def __init__(self, step: RowGraph, arrays: list[list[Buffer]], lanes: int) -> None:
         self.lanes, self.input_count = lanes, len(step.inputs)
         self.ends = dict.fromkeys(("kept", "forward", "backward", "out", "grad"), 0 * _ONE)

@@ -17,7 +17,7 @@ _lock = threading.Lock()
 
 class Plan(NamedTuple):
     kernel: Kernel
-    inputs: list[tuple[str, int]]  # the role of each, and its place in the step's nodes
+    inputs: list[int]  # their places in the step's nodes
     batch: int | None
     numbers: dict[int, str]  # those written into the code, by their place
     adjustable: frozenset[int]  # the places of the others
@@ -51,5 +51,5 @@ def _compile(step: StepGraph, adjustable: frozenset[int], title: str) -> Plan:
         for i, node in enumerate(step.nodes)
         if node.is_number and node in used and i not in adjustable
     }
-    inputs = [(x.role, x.origin) for x in row_step.inputs]
+    inputs = [x.origin for x in row_step.inputs]
     return Plan(Kernel(row_step, title), inputs, batching.size, numbers, adjustable)

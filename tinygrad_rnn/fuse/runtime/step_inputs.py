@@ -6,14 +6,14 @@ import numpy as np
 
 from ...core.tensor import Array, Tensor
 from ...nn.layers import checked_ids
-from ..trace.graph import Node
+from ..trace.graph import StepNode
 from ..trace.tracer import LOOKUP, MASK
 
 
 def make_sequences(
-    nodes: list[Node], xs: Tensor, known: dict[Node, Any], time_axis: int, reverse: bool
+    nodes: list[StepNode], xs: Tensor, known: dict[StepNode, Any], time_axis: int, reverse: bool
 ) -> list[Any]:
-    made: dict[Node, Any] = {}
+    made: dict[StepNode, Any] = {}
     for node, masks in _masks([n for n in nodes if n.op is MASK], xs.shape[time_axis]).items():
         made[node] = np.moveaxis(masks[::-1] if reverse else masks, 0, time_axis)
     for node in nodes:
@@ -30,7 +30,7 @@ class _Drawn:
         self.random = lambda shape, dtype: numbers.reshape(shape)
 
 
-def _masks(nodes: list[Node], steps: int) -> dict[Node, Array]:
+def _masks(nodes: list[StepNode], steps: int) -> dict[StepNode, Array]:
     """Each generator gives the numbers it would have given step by step, in the same order."""
     masks = {}
     for rng in dict.fromkeys(node.args["rng"] for node in nodes):

@@ -21,11 +21,11 @@ class CannotFuse(NotImplementedError):
 
 
 @dataclass(eq=False, repr=False)
-class Node:
+class StepNode:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     op: Op | None = None
-    inputs: tuple[Node, ...] = ()
+    inputs: tuple[StepNode, ...] = ()
     args: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
     variable: str | None = None  # what the cell's own code calls it
@@ -41,7 +41,7 @@ class Node:
         return type(self.value) in (int, float, bool)
 
 
-def ancestors(ends: Iterable[Node], nodes: Sequence[Node]) -> list[Node]:
+def ancestors(ends: Iterable[StepNode], nodes: Sequence[StepNode]) -> list[StepNode]:
     """Those of the nodes, oldest first, that the ends are computed from."""
     needed = set(ends)
     for node in reversed(nodes):
@@ -77,21 +77,21 @@ class Traced(Tensor):
 
 
 class Recorder(Watcher):
-    """Keeps a Node for each tensor that an op meets."""
+    """Keeps a StepNode for each tensor that an op meets."""
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.node_of: dict[Tensor, Node] = {}
+        self.nodes: list[StepNode] = []
+        self.node_of: dict[Tensor, StepNode] = {}
 
-    def note(self, tensor: Tensor, **fields: Any) -> Node:
-        self.nodes.append(node := Node(tensor.shape, tensor.dtype, **fields))
+    def note(self, tensor: Tensor, **fields: Any) -> StepNode:
+        self.nodes.append(node := StepNode(tensor.shape, tensor.dtype, **fields))
         self.node_of[tensor] = node
         return node
 
-    def find(self, tensor: Tensor) -> Node:
+    def find(self, tensor: Tensor) -> StepNode:
         return self.node_of.get(tensor) or self.note(tensor, value=tensor)
 
-    def operands(self, out: Tensor, inputs: Sequence[Tensor]) -> tuple[Node, ...]:
+    def operands(self, out: Tensor, inputs: Sequence[Tensor]) -> tuple[StepNode, ...]:
         for x, seen in zip(inputs, out.saved[1:], strict=False):
             if type(seen) in (int, float, bool):
                 self.note(x, value=seen)

@@ -1,7 +1,5 @@
 """Run one step of the cell, note its ops, and check that every step would be the same."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 from collections.abc import Hashable, Mapping, Sequence
@@ -17,7 +15,7 @@ from ...engine import ops
 from ...engine.context import now, setting
 from ...engine.nested import leaves, map_leaves
 from ...sequences.unrolling import Cell
-from .graph import CannotFuse, Node, Recorder, Traced, ancestors
+from .graph import CannotFuse, Recorder, StepNode, Traced, ancestors
 from .guard import Guard
 
 # Stand for inputs that are made for all the steps at once, before the loop.
@@ -33,22 +31,21 @@ class StateChanged(Exception):
 class StepGraph:
     """One time step. Nodes that do not vary are parameters, constants and what they yield."""
 
-    nodes: list[Node]
-    x: Node
-    states: list[Node]
-    ys: list[Node]
-    new_states: list[Node]
-    y_tree: Any  # how the cell nests its results, with a leaf's number in its place
-    state_tree: Any
+    nodes: list[StepNode]
+    x: StepNode
+    states: list[StepNode]
+    ys: list[StepNode]
+    new_states: list[StepNode]
+    tree: Any  # how the cell nests (y, state), with a Leaf in the place of each tensor
     reads_values: bool  # of a tensor that does not vary
 
     @property
-    def sequences(self) -> list[Node]:
+    def sequences(self) -> list[StepNode]:
         """Inputs with a value for each step."""
         return [self.x, *(node for node in self.nodes if node.op in (LOOKUP, MASK))]
 
     @property
-    def body(self) -> list[Node]:
+    def body(self) -> list[StepNode]:
         return [n for n in self.nodes if n.varies and n.op not in (None, LOOKUP, MASK)]
 
     def structure(self) -> Hashable:
@@ -207,29 +204,25 @@ def _run(cell: Cell, x: Tensor, state: Any) -> tuple[StepGraph, Any]:
         raise StateChanged(None)  # the plain loop explains
     y, after = map_leaves(as_tensor, result[0]), result[1]
     given = [tracer.find(tensor) for tensor in (x, *tensors_in(state))]
-    ys, new_states = ([tracer.find(t) for t in ts] for ts in (leaves(y), tensors_in(after)))
+    ys, new_states = ([tracer.find(t) for t in tensors_in(part)] for part in (y, after))
     tracer.collect_names()
     tracer.collect_variables()
     # A mask that nothing uses stays, since drawing it moves its generator on.
     masks = [node for node in tracer.nodes if node.op is MASK]
     nodes = given + ancestors([*ys, *new_states, *masks], tracer.nodes[len(given) :])
-    trees = _numbered(y, leaves(y)), _numbered(after, tensors_in(after))
-    return StepGraph(nodes, given[0], given[1:], ys, new_states, *trees, tracer.reads_values), after
+    tree = _numbered((y, after))
+    return StepGraph(nodes, given[0], given[1:], ys, new_states, tree, tracer.reads_values), after
 
 
 class Leaf(int):
-    """A tensor's number, standing in its place in a nested result."""
+    """A tensor's number among the ys and new states, standing in its place in a nested result."""
 
 
-def _numbered(tree: Any, tensors: list[Tensor]) -> Any:
-    def number(part: Any) -> Any:
-        return (
-            Leaf(next(i for i, t in enumerate(tensors) if t is part))
-            if isinstance(part, Tensor)
-            else part
-        )
-
-    return map_leaves(number, tree)
+def _numbered(tree: Any) -> Any:
+    """A tensor that stands twice gets two numbers: padding may keep the two places apart."""
+    tree = map_leaves(lambda part: Tensor(0) if isinstance(part, Tensor) else part, tree)
+    numbers = {tensor: Leaf(i) for i, tensor in enumerate(tensors_in(tree))}
+    return map_leaves(lambda part: numbers[part] if isinstance(part, Tensor) else part, tree)
 
 
 def _frozen(arg: Any) -> Hashable:
