@@ -28,6 +28,14 @@ class Node(Protocol):
     def args(self) -> Mapping[str, Any]: ...
 
 
+def is_described(node: Node) -> bool:
+    """Whether the op's kind settles its axes. One that works along `axis` must be given it."""
+    kind = node.op and node.op.kind
+    if kind == "rearrangement" and len(node.inputs) == 1:
+        return True
+    return kind in ("elementwise", "product") or (kind is not None and "axis" in node.args)
+
+
 def input_axes(node: Node, axis: int) -> InputAxes | None:
     """For each input, the axis that lines up with this axis of the output, or None if every entry
     uses all of that input. None in place of the list if the op mixes entries along the axis, or

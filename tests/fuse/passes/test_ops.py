@@ -181,3 +181,34 @@ def test_a_user_s_op_is_known_by_its_declaration_and_never_by_its_name():
         return median(x, axis=1), total(add(x, h))
 
     check_cell(cell, tensor(B, T, 3), tensor(B, 3), lengths=RAGGED)
+
+
+@pytest.mark.parametrize("call", [{}, {"axis": -1}], ids=["default axis", "given axis"])
+def test_a_users_reduction_of_a_batch_and_a_shared_vector(call):
+    distance = tr.op(
+        "distance",
+        lambda c, x, axis=-1: ((x - c) ** 2).sum(axis),
+        lambda g, out, c, x, axis=-1: 2 * np.expand_dims(g, axis) * (c - x),
+        lambda g, out, c, x, axis=-1: 2 * np.expand_dims(g, axis) * (x - c),
+        kind="reduction",
+    )
+    c = tensor(B)  # as long as the batch, which it must not be taken for
+
+    def cell(x, h):
+        h = tr.tanh(x + h)
+        return distance(c, h, **call)[:, None], h
+
+    check_cell(cell, tensor(B, T, B), tensor(B, B), [c], lengths=RAGGED)
+
+
+@pytest.mark.parametrize(
+    ("description", "message"),
+    [
+        ({}, r"'cube root'.*\(np\.cbrt\).*`decomposition`"),
+        ({"decomposition": tr.sum}, r"'cube root' gives shape \(1, 3\).*decomposition gives \(\)"),
+    ],
+)
+def test_a_missing_or_misshapen_decomposition_is_named(description, message):
+    root = tr.op("cube root", np.cbrt, lambda g, out, x: g * out / (3 * x), **description)
+    with pytest.raises(NotImplementedError, match=message):
+        tr.unroll(tr.fuse(lambda x, h: (root(x + h),) * 2), tensor(B, T, 3), tensor(B, 3))

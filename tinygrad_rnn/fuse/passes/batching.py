@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
-from ...engine.axes import InputAxes, Shape, input_axes
+from ...engine.axes import InputAxes, Shape, input_axes, is_described
 from ..trace.graph import StepNode, placeholder
 from ..trace.tracer import StepGraph
 
@@ -58,7 +58,7 @@ def find_batch(step: StepGraph) -> Batching:
 def _follow(node: StepNode, batching: Batching) -> bool:
     """Note the axis of a result that lines up with its inputs' batch axes, if there is one."""
     for axis in (i for i, n in enumerate(node.shape) if n == batching.size):
-        lined_up = input_axes(node, axis) if node.op and node.op.kind else _guess(node, axis)
+        lined_up = input_axes(node, axis) if is_described(node) else _guess(node, axis)
         slots = list(enumerate(zip(node.inputs, lined_up or (), strict=False)))
         if slots and all(own == batching.axis.get(x, own) for _, (x, own) in slots):
             fixed = {slot: own for slot, (x, own) in slots if not x.varies and own is not None}
@@ -85,7 +85,7 @@ def _runs_row_by_row(node: StepNode, batching: Batching) -> bool:
     Lining up is not enough: tril(h) and h[rows, columns] treat each row by its place.
     """
     assert node.op is not None
-    if node.op.kind is None:
+    if not is_described(node):
         return _treats_rows_alike(node, batching)
     moves, rows, count = node.op.kind == "rearrangement", [], 1
     for x, axis in zip(node.inputs, batching.of_inputs(node), strict=True):

@@ -14,6 +14,7 @@ from ...engine import ops
 from ...engine.axes import Shape
 from ...engine.backward import backpropagate
 from ...engine.context import setting
+from ...engine.errors import CannotRecord
 from ..trace.graph import CannotFuse, Recorder, StepNode, is_basic, placeholder
 from ..trace.tracer import MASK, StepGraph
 from .batching import Batching
@@ -154,7 +155,7 @@ class _RowRecorder(Recorder):
 
     def read(self, tensor: Tensor) -> None:
         if isinstance(tensor, Symbol):
-            raise TypeError("it reads the numbers themselves.")
+            raise TypeError("it reads the numbers themselves")
 
     def made(self, out: Tensor, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any]) -> None:
         if op is _ENDS:
@@ -167,6 +168,11 @@ class _RowRecorder(Recorder):
             out.op = _with_explaining_rules(op)
         if (rewritten := self._rewrite(op, given, args)) is not None:
             self.node_of[out] = self.find(as_tensor(rewritten))
+            if np.shape(rewritten) != out.shape:
+                raise CannotFuse(
+                    f"op {op.name!r} gives shape {out.shape}, but its decomposition gives "
+                    f"{np.shape(rewritten)}. Make the two compute the same value."
+                )
         elif op in (ops.astype, ops.reshape, ops.broadcast_to) and _is_alike(out, inputs[0]):
             self.node_of[out] = operands[0]
         else:  # what has been computed once is not computed again
@@ -230,9 +236,11 @@ def _explaining(op: Op, part: str, function: Any) -> Any:
         try:
             return function(*operands, **args)
         except (TypeError, AttributeError, ValueError) as error:
+            cause = f"np.{error.args[0]}" if isinstance(error, CannotRecord) else error
+            other_way = ", or declare such a `decomposition`" * (part == "forward function")
             raise CannotFuse(
-                f"op {op.name!r} is unsupported, because its {part} cannot be traced ({error}) "
-                "Write it with operators and NumPy's element-wise functions."
+                f"op {op.name!r} is unsupported, because its {part} cannot be traced ({cause}). "
+                f"Write it with operators and this library's functions{other_way}."
             ) from error
 
     return call
