@@ -97,7 +97,7 @@ def to_numbers(
         advice = (
             "Write all the numbers in one way"
             if kind(cells[i]) == "number"
-            else "Mend it, or choose another --column"
+            else "Correct it, or choose another --column"
         )
         raise UserError(f"{place(i)}: {cells[i][:40]!r} does not read as a number. {advice}.")
     if all(None not in reading for reading in readings.values()) and not decimal:
@@ -175,7 +175,7 @@ def _is_newest_first(table: Table, column: int) -> bool:
             except (ValueError, OverflowError):
                 raise UserError(
                     f"{table.path}, line {row.line}: {row.cells[column][:40]!r} is not a date. "
-                    "Mend it, or delete the row if it is a total or a note."
+                    "Correct it, or delete the row if it is a total or a note."
                 ) from None
         falling = sum((b < a) - (b > a) for a, b in pairwise(dates)) > 0
         wrong = [

@@ -54,7 +54,7 @@ def _tagged_sentences(path: Path, column: int | None) -> Iterator[list[tuple[str
         elif len(cells) != width or not cells[0]:
             raise UserError(
                 f"{path}, line {line}: expected a token and its tag in {width} cells, as on other "
-                f"lines, but found {cells}. Mend the line, or delete it."
+                f"lines, but found {cells}. Correct the line, or delete it."
             )
         elif width != CONLL_U or cells[0].isdecimal():  # a row "1-2" repeats the next two
             sentence.append((cells[token], cells[tag]))

@@ -7,7 +7,7 @@ live long.
 1. Show that there is a bug. `tr.check_grads(f, *numbers)` compares the gradients of f with finite
    differences. Try it on `loss`, at more than one point.
 2. Narrow it down to one op, and say for which inputs its rule is right.
-3. Mend that rule, and change nothing else.
+3. Fix that rule, and change nothing else.
 
 The checker points straight at the bug, so hunt first.
 
