@@ -42,14 +42,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> int:
-    from . import commands, console
+    from . import console
 
     try:
         if name in LESSONS:
-            return commands.run_lesson(name, arguments)
+            from .commands import run_lesson
+
+            return run_lesson(name, arguments)
         module, function, _ = COMMANDS[name]
         command = getattr(importlib.import_module(f".{module}", __package__), function)
-        return commands.invoke(name, command, arguments)
+        return console.invoke(name, command, arguments)
     except console.EXPECTED_ERRORS as error:
         print(f"Error: {console.explain(error)}", file=sys.stderr)
         return 1
@@ -57,8 +59,8 @@ def _run(name: str, arguments: Sequence[str]) -> int:
 
 def listing() -> str:
     lines = ["Usage: tinygrad-rnn LESSON [OPTIONS]"]
-    for part in PARTS:
-        lines += ["", part.title, *(f"  {name:<13}{e.summary}" for name, e in part.lessons.items())]
-    lines += ["", "Other commands", *(f"  {name:<13}{c[2]}" for name, c in COMMANDS.items())]
+    groups = {part.title: part.lessons for part in PARTS} | {"Other commands": COMMANDS}
+    for title, named in groups.items():
+        lines += ["", title, *(f"  {name:<13}{summary}" for name, (*_, summary) in named.items())]
     lines += ["", "Start with `tinygrad-rnn unroll`. Add --help to any lesson for its options."]
     return "\n".join(lines)

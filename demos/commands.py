@@ -23,7 +23,7 @@ import typer
 
 from . import options
 from .catalogue import LESSONS, module_of
-from .console import UserError, say
+from .console import UserError, invoke, say
 from .data.files import read_lines, write_text
 from .report.page import Page
 from .training import checkpoints
@@ -32,17 +32,6 @@ from .training.reuse import digests_of, flag, is_trained, resumed
 from .training.run import Run, Training
 
 Values = dict[str, Any]
-
-
-def invoke(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> int:
-    """Parse the arguments by the function's signature, call it, and return the exit status."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
-    try:
-        app(list(arguments), prog_name=f"tinygrad-rnn {name}")
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    return 0
 
 
 def run_lesson(name: str, arguments: Sequence[str]) -> int:
@@ -77,6 +66,7 @@ class Lesson:
         self.name, self.module = name, module
         self.kind: type[Run] = typing.get_type_hints(module.lesson)["run"]
         self.own, self.shared = _options_of(module.lesson), _options_of(self.kind)
+        self.options = self.own | self.shared
         self.for_predict = self._named_by("predict")
         self.for_answer = self._named_by("answer")
         # Options that ask something of a trained model, and so do not decide what is trained.
@@ -84,16 +74,13 @@ class Lesson:
 
     def _named_by(self, function: str) -> dict[str, Parameter]:
         """The lesson's options that one of the module's other functions takes."""
-        found = getattr(self.module, function, None)
-        names = inspect.signature(found).parameters if found else ()
-        return {name: p for name, p in (self.own | self.shared).items() if name in names}
+        names = inspect.signature(getattr(self.module, function, lambda: None)).parameters
+        return {name: p for name, p in self.options.items() if name in names}
 
     def parameters(self) -> list[Parameter]:
-        found = self.own | self.shared
-        if hasattr(self.module, "predict"):
-            found["predict"] = _parameter("predict", options.Predict, None)
-        out, show = _parameter("out", options.Out, None), _parameter("open", options.Open, None)
-        return [*found.values(), out, show]
+        common = {"predict": options.Predict} if hasattr(self.module, "predict") else {}
+        common |= {"out": options.Out, "open": options.Open}
+        return [*self.options.values(), *(_parameter(n, kind, None) for n, kind in common.items())]
 
     def start(self, values: Values, given: set[str]) -> None:
         """Train if need be, then answer. `given` names the options that were typed."""
@@ -130,18 +117,17 @@ class Lesson:
                 extra["checkpoints"].adopt()
         page = Page(out, *LESSONS[self.name], command=self._command(values))
         page.record(lesson=self.name, seed=values["seed"])
-        run = self.kind(out, page, **_pick(values, self.shared), **extra)
+        run = self.kind(page, **_pick(values, self.shared), **extra)
         self.module.lesson(run, **_pick(values, self.own))
         show(page.save(), values["open"])
 
     def _settings(self, values: Values) -> Values:
-        names = self.own | self.shared
-        return {key: values[key] for key in names if key not in {"resume", *self.questions}}
+        return {key: values[key] for key in self.options if key not in {"resume", *self.questions}}
 
     def _command(self, values: Values) -> list[str]:
         """The command line that makes this page again. It names files without their folders."""
         words = ["tinygrad-rnn", self.name]
-        for key, parameter in (self.own | self.shared).items():
+        for key, parameter in self.options.items():
             value = values[key]
             if value == parameter.default or key == "resume":
                 continue
@@ -174,15 +160,11 @@ def _inputs(path: Path, out: Path) -> list[str]:
 def _options_of(function: Callable[..., Any]) -> dict[str, Parameter]:
     """A function's options are its parameters that have a default."""
     found = inspect.signature(function, eval_str=True).parameters
-    return {
-        name: p.replace(kind=p.KEYWORD_ONLY)
-        for name, p in found.items()
-        if p.default is not p.empty
-    }
+    return {name: p for name, p in found.items() if p.default is not p.empty}
 
 
 def _parameter(name: str, annotation: Any, default: Any = Parameter.empty) -> Parameter:
-    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation, default=default)
 
 
 def _pick(values: Values, names: dict[str, Parameter]) -> Values:

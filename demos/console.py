@@ -1,10 +1,11 @@
-"""The terminal: messages, progress bars, and the errors that need no traceback."""
+"""The terminal: arguments, messages, progress bars, and the errors that need no traceback."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -16,6 +17,17 @@ class UserError(Exception):
 
 
 EXPECTED_ERRORS = (UserError, OSError, ImportError, MemoryError)
+
+
+def invoke(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> int:
+    """Parse the arguments by the function's signature, call it, and return the exit status."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
+    try:
+        app(list(arguments), prog_name=f"tinygrad-rnn {name}")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
 
 
 def explain(error: BaseException) -> str:

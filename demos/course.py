@@ -61,8 +61,7 @@ def _index(page: Page, failures: dict[str, str], quick: bool) -> Path:
         page.text("This is a quick build: its models are barely trained, and score accordingly.")
     for part in PARTS:
         page.heading(part.title)
-        cards = [(name, entry, failures[name]) for name, entry in part.lessons.items()]
-        page.add("cards", cards)
+        page.add("cards", part.lessons, failures)
     page.record(
         built=[name for name in LESSONS if not failures[name]],
         failed={name: failure for name, failure in failures.items() if failure},

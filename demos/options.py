@@ -42,6 +42,9 @@ AdaptedHidden = Annotated[
     int | None, option("Size of the hidden state.", min=1, max=2048, show_default="suits the data")
 ]
 Tokens = Annotated[Literal["words", "chars"], option("Read text by words or by characters.")]
+Prompt = Annotated[str, option("Text to continue. Uses a trained model if there is one.")]
+Temperature = Annotated[float, option("0 takes the likeliest token; above 1 is wild.", min=0)]
+Length = Annotated[int, option("How many tokens to write.", min=1, max=100_000)]
 
 File = Annotated[Path | None, file_option("Your own data, in place of the lesson's.")]
 Data = Annotated[

@@ -32,7 +32,7 @@ def animation(scratch: Path) -> None:
     """The graph of the lesson `unroll`, played."""
     corpus, vocabulary = read(None, also="hello")
     model = NextCharacter("rnn", len(vocabulary), 24)
-    train(kit.Run(scratch, kit.Page(scratch, "", "")), model, vocabulary.encode(corpus), 300)
+    train(kit.Run(kit.Page(scratch, "", "")), model, vocabulary.encode(corpus), 300)
     L, _ = model(vocabulary.encode("hello"))
     viz.animate(L, inputs="hell", targets="ello").save(IMAGES / "unroll.gif")
 

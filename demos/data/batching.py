@@ -1,12 +1,13 @@
 """Splitting examples, and serving them in padded batches. Both work on indices."""
 
+import functools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_rnn.core.tensor import Array
+from tinygrad_rnn.core.tensor import Array, Tensor
 
 from ..console import UserError
 
@@ -63,13 +64,15 @@ class Batches:
         self.indices, self.size, self.seed = np.asarray(indices), size, seed
         self.lengths = None if lengths is None else np.asarray(lengths)
         self.per_epoch = math.ceil(len(self.indices) / size)
-        self._epoch, self._batches = -1, list[Array]()
+        self._epoch = functools.lru_cache(maxsize=1)(self._shuffled)
 
     def __getitem__(self, update: int) -> Array:
         epoch, position = divmod(update, self.per_epoch)
-        if epoch != self._epoch:
-            self._epoch, self._batches = epoch, self._shuffled(epoch)
-        return self._batches[position]
+        return self._epoch(epoch)[position]
+
+    def feed(self, loss: Callable[[Array], Tensor]) -> Callable[[Any], Tensor]:
+        """The loss of a batch as the loss of an update, which `train` asks for."""
+        return lambda update: loss(self[update.number])
 
     def _shuffled(self, epoch: int) -> list[Array]:
         rng = np.random.default_rng([self.seed, epoch, 3])

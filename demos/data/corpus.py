@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from tinygrad_rnn.core.tensor import Array
 
 from ..console import UserError
 from . import datasets
-from .batching import Split
 from .files import names_of, read_text
 from .vocabulary import UNITS, Vocabulary, tokenise
 
@@ -26,24 +24,13 @@ PASSAGE = 500  # tokens
 MAX_TEST = 250_000  # characters
 
 
-@dataclass
 class Corpus:
     """The last tenth is the test. The rest is for training, but for a little validation."""
 
-    source: str  # for the page
-    tokens: str  # "words" or "chars"
-    text: str
-    vocabulary: Vocabulary
-    train: Array
-    validation: Array
-    test: Array
-    test_characters: int
-    spelling: float  # nats to spell out the test's unknown words, at the letters' frequencies
-
-    @classmethod
-    def read(cls, paths: Sequence[Path] | None, tokens: str = "chars") -> "Corpus":
-        source = names_of(paths) or datasets.ENGLISH_CREDIT
-        text = "\n".join(map(read_text, paths)) if paths else datasets.english()
+    def __init__(self, paths: Sequence[Path] | None, tokens: str = "chars") -> None:
+        self.tokens, self.unit = tokens, UNITS[tokens]
+        self.source = source = names_of(paths) or datasets.ENGLISH_CREDIT  # for the page
+        self.text = text = "\n".join(map(read_text, paths)) if paths else datasets.english()
         if len(text) > MAX_CHARACTERS:
             raise UserError(
                 f"{source} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Give "
@@ -62,17 +49,14 @@ class Corpus:
         vocabulary = Vocabulary.build([train], 2 if tokens == "words" else 1, max_size=5000)
         if not vocabulary.ids:
             raise UserError(f"No word of {source} occurs twice. Read it with --tokens chars.")
-        ids = Split(*(vocabulary.encode(part) for part in (train, validation, test)))
-        spelling = 0.0
+        self.vocabulary, self.test_characters = vocabulary, len(held_out)
+        self.train, self.validation, self.test = map(vocabulary.encode, (train, validation, test))
+        self.spelling = 0.0  # nats to spell out the test's unknown words, by letter frequencies
         if tokens == "words":
             letters = Counter(" ".join(train))
             unknown = "".join(f"{word} " for word in test if word not in vocabulary.ids)
-            spelling = -np.log(np.array([letters[c] + 1 for c in unknown]) / letters.total()).sum()
-        return cls(source, tokens, text, vocabulary, *ids, len(held_out), spelling)
-
-    @property
-    def unit(self) -> str:
-        return UNITS[self.tokens]
+            shares = np.array([letters[c] + 1 for c in unknown]) / letters.total()
+            self.spelling = -np.log(shares).sum()
 
     def per_character(self, loss: float) -> float:
         """A test loss per token as one per character. Predicting <unk> does not spell the word."""

@@ -50,6 +50,12 @@ class Forecasting:
     def changes(self, at: Array, offsets: Array) -> Array:
         return np.asarray((self.values[at + offsets] - self.values[at]) / self.scale)
 
+    def examples(self, at: Array, window: Array) -> tuple[Array, Array, Array]:
+        """Inputs (B, window), targets (B, T, horizon), and which of the targets are real."""
+        offsets = window[self.lead :, None] + self.ahead
+        known = self.known[at[..., None] + offsets]
+        return self.changes(at, window), self.changes(at[..., None], offsets), known
+
     def simple_forecasts(self, at: Array) -> tuple[Array, Array]:
         """Repeating the last value, and repeating the last season."""
         lags = seasonal_lags(self.horizon, self.season)[0]

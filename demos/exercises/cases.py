@@ -17,7 +17,7 @@ class Part(NamedTuple):
 
     title: str
     cases: st.SearchStrategy[Case]
-    test: Callable[..., None]
+    test: Callable[..., object]
 
 
 # Halves are easy to work through by hand, and too small to saturate tanh.

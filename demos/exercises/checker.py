@@ -64,10 +64,9 @@ def smallest_failing_case(part: Part, answer: ModuleType) -> Case | None:
     failing: list[Case] = []
 
     def fails(case: Case) -> bool:
-        if _attempt(part, answer, case) is not None:
+        if (error := _attempt(part, answer, case)) is not None:
             failing.append(case)
-            return True
-        return False
+        return error is not None
 
     try:
         with redirect_stdout(io.StringIO()):  # a student's prints show in the last run alone

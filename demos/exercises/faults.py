@@ -2,12 +2,15 @@
 
 import reprlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.tensor import Array, Tensor
+
+EPSILON = 1e-6
 
 
 class Fault(Exception):
@@ -18,10 +21,12 @@ class Fault(Exception):
         self.root, self.node = root, node
 
 
-def finite_differences(f: Callable[[Array], Any], x: Any, eps: float = 1e-6) -> Array:
-    """The gradient of a scalar function: (f(x + ε) − f(x − ε)) / 2ε for each entry of x."""
-    nudges = eps * np.eye(np.size(x)).reshape(np.size(x), *np.shape(x))
-    return np.reshape([(f(x + d) - f(x - d)) / (2 * eps) for d in nudges], np.shape(x))
+def finite_differences(f: Callable[..., Any], arguments: Mapping[str, Any], name: str) -> Array:
+    """The gradient of `f(**arguments)` for one of them, x: (f(x + ε) − f(x − ε)) / 2ε by entry."""
+    x = arguments[name]
+    nudges = EPSILON * np.eye(np.size(x)).reshape(np.size(x), *np.shape(x))
+    up, down = ([f(**{**arguments, name: x + d}) for d in each] for each in (nudges, -nudges))
+    return np.reshape(np.subtract(up, down) / (2 * EPSILON), np.shape(x))
 
 
 def gradient(y: Tensor, x: Tensor) -> Array:
@@ -50,10 +55,7 @@ def require_equal(
     raise Fault(message, root, node)
 
 
-def require_slope(
-    what: str, yours: Any, measured: Any, root: Tensor | None, node: Tensor, hint: str = ""
-) -> None:
-    require_equal(what, yours, measured, root, node, hint, source="finite differences")
+require_slope = partial(require_equal, source="finite differences")
 
 
 def require_gradients(
@@ -62,11 +64,7 @@ def require_gradients(
     """Compare each ∂loss/∂x with finite differences of `reference(**arrays)`."""
     values = {name: x.value for name, x in xs.items()}
     for name, x in xs.items():
-
-        def moved(value: Array, name: str = name) -> Any:
-            return reference(**values | {name: value})
-
-        measured = finite_differences(moved, x.value)
+        measured = finite_differences(reference, values, name)
         require_slope(f"The gradient of {name}", gradient(loss, x), measured, loss, x, hint)
 
 

@@ -1,18 +1,14 @@
 """What happened in training, and its picture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tinygrad_rnn.core.tensor import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tinygrad_rnn.viz import plots
 
 BLOWN_UP = 100  # times the first loss
 
@@ -39,10 +35,6 @@ class History:
     @property
     def best_score(self) -> float:
         return self.best_check[1]
-
-    @property
-    def checks_since_best(self) -> int:
-        return sum(updates > self.best_check[0] for updates, _ in self.checks)
 
     def add(self, loss: float) -> bool:
         """Note an update's loss, and say if it is sound. One bad batch is not yet divergence."""
@@ -84,13 +76,11 @@ class History:
 
 def learning_curve(
     *histories: History, loss: str = "loss", validation: str | None = None, log: bool = False
-) -> Figure:
+) -> plots.Plot:
     """Training loss and validation score by update, with a ring at the weights that were kept.
 
     `loss` labels the axis. If validation measures something else, name it, and it gets a panel.
     """
-    from tinygrad_rnn.viz import plots
-
     figure, axes = plots.figure(1, 2 if validation else 1, squeeze=False)
     left, right, alone = axes[0, 0], axes[0, -1], len(histories) == 1
     colours = plots.COLOURS * len(histories)

@@ -5,12 +5,12 @@ prose, is shown as typed.
 """
 
 import base64
+import inspect
 import json
-import math
 import re
 import shlex
-import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,20 @@ import numpy as np
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
+import tinygrad_rnn as tr
+from tinygrad_rnn import viz
+from tinygrad_rnn.viz import plots
+
 from ..console import UserError, say
 from ..data.files import write_text
 from .history import History, learning_curve
 
+Scores = Mapping[str, float]
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
 )
 _MARKDOWN = MarkdownIt("commonmark", {"html": False})
+_NUMERIC = re.compile(r"([-−+]?[\d.,]+(e[-+]?\d+)? ?\S{0,2}|nan|inf|[-–—])?")
 # A subscript, as in h_t, W_hh, C_{t-1} or word_t. Code spans are passed over.
 _SUBSCRIPT = re.compile(
     r"<code>.*?</code>|(?<![A-Za-z_])([^\W\d_][\u0302\u0303]?|[a-z]+(?=_(?:\{|\w\b)))"
@@ -45,7 +51,7 @@ class Page:
                 f"{index} is not a lesson's page, and would be lost. Give another --out."
             )
         out.mkdir(parents=True, exist_ok=True)
-        self.out, self.title, self.summary, self.command = out, title, summary, command
+        self.out, self.title, self.summary, self.command = out, title, summary, shlex.join(command)
         self.metrics: dict[str, Any] = {}
         self.histories: dict[str, History] = {}  # of each model that was trained, by its name
         self.headings: list[str] = []
@@ -57,7 +63,7 @@ class Page:
 
     def text(self, prose: str, /, *values: Any, **named: Any) -> None:
         """Markdown, with h_t and C_{t-1} typeset. Values fill `{}` fields as in `str.format`."""
-        html = _typeset(_MARKDOWN.render(_dedent(prose)))
+        html = _typeset(_MARKDOWN.render(inspect.cleandoc(prose)))
         self.blocks.append(html.format(*values, **named) if values or named else html)
 
     def equations(self, *lines: str) -> None:
@@ -73,11 +79,12 @@ class Page:
     ) -> None:
         """Cells are text, numbers, `mark(…)`, or objects with HTML of their own."""
         cells = [[_cell(value) for value in row] for row in rows]
-        numeric = [all(map(_looks_numeric, column)) for column in zip(*cells, strict=True)]
+        numeric = [all(map(_NUMERIC.fullmatch, column)) for column in zip(*cells, strict=True)]
         self.add("table", header, cells, numeric or [False] * len(header), caption)
 
-    def scores(self, caption: str, scores: Mapping[str, float], format: str = ".3f") -> None:
-        """The lesson's result beside its baselines, as bars and on the terminal. Ours is first."""
+    def scores(self, caption: str, scores: Scores, *metrics: str, format: str = ".1%") -> None:
+        """The lesson's result, then its baselines: as bars, on the terminal, and as `metrics`."""
+        self.record(**dict(zip(metrics, scores.values(), strict=False)))
         shown = {name: f"{score:{format}}" for name, score in scores.items()}
         sizes = np.nan_to_num(np.abs(list(scores.values())), posinf=0)
         widths = 100 * sizes / max(sizes.max(), 1 if format.endswith("%") else 1e-30)
@@ -85,44 +92,54 @@ class Page:
         say(f"{caption.rstrip('.')}: " + "; ".join(f"{name} {s}" for name, s in shown.items()))
 
     def figure(self, figure: Any, name: str, caption: str = "", png: bool = False) -> None:
-        """A Matplotlib or `viz.draw` figure, also saved as NAME.svg and, if asked, NAME.png."""
-        for suffix in ("svg", "png") if png else ("svg",):
-            path = self.out / f"{name}.{suffix}"
-            figure.save(path) if hasattr(figure, "save") else figure.savefig(path)
-        svg = (self.out / f"{name}.svg").read_bytes()
+        """A plot or a `viz.draw` figure, also saved as NAME.svg and, if asked, NAME.png."""
+        svg = figure.save(self.out / f"{name}.svg").read_bytes()
+        if png:
+            figure.save(self.out / f"{name}.png")
         points = re.search(rb'<svg[^>]*?\swidth="([\d.]+)', svg)
         width = float(points[1]) * 4 / 3 if points else 720  # in CSS pixels
         self.add("figure", base64.b64encode(svg).decode(), name, width, caption)
+
+    def graph(self, L: tr.Tensor, caption: str, name: str = "graph", **options: Any) -> None:
+        """The graph behind a loss, by default with a box for each cell. See `viz.draw`."""
+        options.setdefault("view", "cells")
+        self.figure(viz.draw(L.named("L"), **options), name, caption)
+
+    @contextmanager
+    def plot(self, name: str, caption: str = "", **layout: Any) -> Iterator[Any]:
+        """Gives axes to draw on, and then adds their figure. `layout` goes to `plots.figure`."""
+        figure, axes = plots.figure(**layout)
+        yield axes
+        self.figure(figure, name, caption)
 
     def add_history(self, name: str, history: History) -> None:
         self.histories[name] = history
         self.metrics.setdefault("training", {})[name] = history.summary()
 
-    def learning_curve(self, *names: str, caption: str = "", **axes: Any) -> None:
+    def learning_curve(self, *models: str, caption: str = "", name: str = "", **axes: Any) -> None:
         """The curves of the models with these names, or of all. `axes` go to `learning_curve`."""
-        histories = (self.histories[name] for name in names or self.histories)
-        self.figure(learning_curve(*histories, **axes), "learning-curve", caption)
+        histories = (self.histories[model] for model in models or self.histories)
+        self.figure(learning_curve(*histories, **axes), name or "learning-curve", caption)
 
-    def player(self, animation: Any, name: str = "player", caption: str = "") -> None:
+    def player(self, animation: Any, name: str = "player") -> None:
         """The result of `viz.animate`. It is also saved as NAME.html."""
-        path = self.out / f"{name}.html"
-        animation.save(path)
-        self.add("player", path.read_text(encoding="utf-8"), name, caption)
+        html = animation.save(self.out / f"{name}.html").read_text(encoding="utf-8")
+        self.add("player", html, name)
 
     def html(self, content: Any, caption: str = "") -> None:
-        """Trusted HTML, such as that of `viz.shaded_text`."""
-        self.add("html", Markup(getattr(content, "_repr_html_", lambda: content)()), caption)
+        """An object with HTML of its own, such as `viz.shaded_text`."""
+        self.add("html", _cell(content), caption)
 
     def record(self, **metrics: Any) -> None:
         """Add to metrics.json. NumPy values are welcome; NaN and infinity become null."""
         self.metrics.update(metrics)
 
     def save(self) -> Path:
-        metrics = json.dumps(_strict(self.metrics), indent=2, ensure_ascii=False, allow_nan=False)
+        loose = json.dumps(self.metrics, default=lambda array: array.tolist())
+        strict = json.loads(loose, parse_constant=lambda _: None)  # JSON has no NaN or infinity
+        metrics = json.dumps(strict, indent=2, ensure_ascii=False)
         write_text(self.out / "metrics.json", metrics + "\n")
-        page = TEMPLATES.get_template("page.html").render(
-            page=self, command=shlex.join(self.command)
-        )
+        page = TEMPLATES.get_template("page.html").render(page=self)
         write_text(self.out / "index.html", page)
         return self.out / "index.html"
 
@@ -135,12 +152,6 @@ def mark(text: str, right: bool) -> Markup:
     """A model's answer with a tick or a cross, for a table's cell."""
     kind, sign = ("right", "✓") if right else ("wrong", "✗")
     return Markup('<span class="{}">{} {}</span>').format(kind, sign, text)
-
-
-def _dedent(prose: str) -> str:
-    """The first line of a triple-quoted string has no indent, so it is left out of the count."""
-    first, _, rest = prose.partition("\n")
-    return f"{first}\n{textwrap.dedent(rest)}"
 
 
 def _typeset(html: str) -> Markup:
@@ -160,17 +171,3 @@ def _cell(value: Any) -> Any:
     if isinstance(value, (int, np.integer)) and not isinstance(value, bool):
         return f"{value:,}"
     return value if isinstance(value, str) else str(value)
-
-
-def _looks_numeric(cell: str) -> bool:
-    return bool(re.fullmatch(r"([-−+]?[\d.,]+(e[-+]?\d+)? ?\S{0,2}|nan|inf|[-–—])?", cell))
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, (np.ndarray, np.generic)):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

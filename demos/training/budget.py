@@ -57,7 +57,8 @@ class Stopping:
         """Why training should stop now, if it should."""
         if self.history.checks and self.history.best_score <= self.good_enough:
             return "good enough"
-        if self.patience and self.history.checks_since_best >= self.patience:
+        since_best = (updates > self.history.best_check[0] for updates, _ in self.history.checks)
+        if self.patience and sum(since_best) >= self.patience:
             return "no longer improving"
         return "budget spent" if self.spent() >= 1 else None
 

@@ -1,7 +1,5 @@
 """Checkpoints: one safetensors file per model, with all it takes to resume or to predict."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -9,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -44,7 +42,7 @@ class Saved:
     progress: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> Saved:
+    def read(cls, path: Path) -> Self:
         try:
             arrays, notes = saving.read_arrays(path)
         except ValueError as error:

@@ -111,10 +111,11 @@ class Learner:
     def save(self) -> Path | None:
         if self.checkpoints is None:
             return None
+        carried = (getattr(part, "value", part) for part in leaves(self.state))
         groups = {
             "weights": self.weights(),
             "optimiser": self.optimiser.state_dict(),
-            "state": {str(i): _array(part) for i, part in enumerate(leaves(self.state))},
+            "state": {str(i): np.asarray(part) for i, part in enumerate(carried)},
             "average": self.average,
             "history": self.history.arrays(),
         }
@@ -155,10 +156,6 @@ class Learner:
     def _generators(self) -> list[np.random.Generator]:
         found = (getattr(module, "rng", None) for module in self.model.modules())
         return [rng for rng in found if isinstance(rng, np.random.Generator)]
-
-
-def _array(part: Any) -> Array:
-    return part.value if isinstance(part, tr.Tensor) else np.asarray(part)
 
 
 def _like(part: Any, arrays: Any) -> Any:

@@ -1,21 +1,28 @@
 """One run of a lesson. The fields that a constructor takes are command-line options."""
 
+import functools
+import importlib.util
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+import tinygrad_rnn as tr
+
 from .. import options
+from ..console import say
 from ..report.page import Page
 from .checkpoints import Checkpoints
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 @dataclass
 class Run:
     """What every lesson gets. `train` keeps no checkpoint for it and compiles nothing."""
 
-    out: Path
     page: Page
     seed: options.Seed = 0
     quick: options.Quick = False
@@ -27,7 +34,7 @@ class Run:
 
 @dataclass
 class Training(Run):
-    """What a training lesson gets: a budget, and checkpoints."""
+    """What a training lesson gets: a budget, checkpoints, and compiled time loops."""
 
     updates: options.Updates = None
     seconds: options.Seconds = None
@@ -39,3 +46,22 @@ class Training(Run):
     def keep(self, **facts: Any) -> None:
         """Put JSON values, such as a vocabulary, in the checkpoints. Call it before `train`."""
         self.checkpoints.facts.update(facts)
+
+    def fast(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """`function`, with every `tr.unroll` inside it compiled if this run allows that.
+
+        The model itself stays plain, so a call outside `function` can still be drawn step by step.
+        """
+        if not self.fuse or self.quick or not _can_compile():
+            return function
+        self.page.record(fused=True)
+        return tr.fuse(function)
+
+
+@functools.cache
+def _can_compile() -> bool:
+    if found := importlib.util.find_spec("numba") is not None:
+        say("Numba is installed, so tr.fuse compiles the time loops. --no-fuse turns that off.")
+    else:
+        say('Training on plain NumPy. To compile the time loops: pip install ".[fast]"')
+    return found

@@ -9,10 +9,9 @@ from tinygrad_rnn import nn, optim
 from ..console import progress_bar
 from ..report.history import History
 from .budget import NO_VALIDATION, Budget, Stopping, Validation
-from .compiling import fast
 from .interruptions import advice_on_divergence, saving_on_interrupt
 from .learner import Learner, Update
-from .run import Run
+from .run import Run, Training
 
 
 def update_weights(loss: Callable[[], tr.Tensor], optimiser: optim.Optimizer) -> None:
@@ -57,8 +56,8 @@ def train(
     learner = Learner(run, model, optimiser, history, name)
     learner.start(loss)
     stopping, validate = Stopping(run, budget, validation, history), validation.score
-    if recipe.fuse:
-        loss, validate = fast(run, loss), validate and fast(run, validate)
+    if recipe.fuse and isinstance(run, Training):
+        loss, validate = run.fast(loss), validate and run.fast(validate)
 
     with (
         saving_on_interrupt(learner) as interrupted,

@@ -3,13 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
 from ...console import UserError, say
 from ..files import read_lines, read_text
-from ..vocabulary import split_sentences, tokenise
+from ..vocabulary import split_sentences
 from .rows import find_delimiter
 from .tables import Table, column_kind, is_categorical, read_table
 
@@ -189,18 +189,3 @@ def read_pairs(
 def _numbers_the_rows(table: Table, column: int) -> bool:
     first = table.cells(column)[:5]
     return column in table.named(["id", "index"]) or first in (list("01234"), list("12345"))
-
-
-def check_lengths(sequences: Sequence[Sized], limit: int, what: str = "example") -> None:
-    """Refuse a sequence that is too long, before any time is spent on training."""
-    for number, sequence in enumerate(sequences, start=1):
-        if len(sequence) > limit:
-            raise UserError(
-                f"{what.capitalize()} {number:,} has {len(sequence):,} tokens, and the limit is "
-                f"{limit:,}. Shorten it, or split it into several."
-            )
-
-
-def check_lines(limit: int, lines: list[str], tokens: str | None = None) -> None:
-    """As `check_lengths`, for the lines of --predict."""
-    check_lengths([tokenise(line.strip(), tokens or "words") for line in lines], limit, "line")

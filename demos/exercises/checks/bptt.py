@@ -45,13 +45,14 @@ def results(answer: Any, case: Case) -> Case:
     return dict(zip((*WEIGHTS, "hs"), found, strict=True))
 
 
-def no_nudges(case: Case) -> Array:
-    return np.zeros((len(case["xs"]) + 1, len(case["h0"])))
+def slopes(case: Case, name: str) -> Array:
+    nudges = np.zeros((len(case["xs"]) + 1, len(case["h0"])))
+    return finite_differences(reference, case | {"nudges": nudges}, name)
 
 
 def states(answer: Any, **case: Array) -> None:
     dhs, (loss, hs, _) = results(answer, case)["hs"], graph(case)
-    measured = finite_differences(lambda nudges: reference(nudges, **case), no_nudges(case))
+    measured = slopes(case, "nudges")
     if np.shape(dhs) != measured.shape:
         raise Fault(f"dhs should have shape {measured.shape}: a row for each of h_0 to h_T.")
     for t in reversed(range(len(hs))):
@@ -65,13 +66,8 @@ def weights(answer: Any, **case: Array) -> None:
     found, (loss, _, nodes) = results(answer, case), graph(case)
     met = {"W_xh": "multiplies x_t", "W_hh": "multiplies h_{t-1}", "b": "is added"}
     for name in WEIGHTS:
-
-        def moved(value: Array, name: str = name) -> float:
-            return reference(no_nudges(case), **case | {name: value})
-
         hint = f"{name} {met[name]} inside tanh, at every step, and the steps' shares add up."
-        measured = finite_differences(moved, case[name])
-        require_slope(f"d{name}", found[name], measured, loss, nodes[name], hint)
+        require_slope(f"d{name}", found[name], slopes(case, name), loss, nodes[name], hint)
 
 
 cases = sized(shapes, T=3, D=2, H=2)

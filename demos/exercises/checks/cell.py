@@ -70,10 +70,6 @@ def unrolled(answer: Any, xs: Array, h0: Array, **weights: Array) -> tuple[Tenso
     return h, inputs
 
 
-def values(answer: Any, **case: Array) -> None:
-    unrolled(answer, **case)
-
-
 def gradients(answer: Any, **case: Array) -> None:
     last, inputs = unrolled(answer, **case)
     require_gradients(
@@ -89,6 +85,6 @@ sizes = st.fixed_dictionaries({"input_size": st.integers(1, 4), "hidden_size": s
 cases = sized(shapes, B=2, T=2, D=2, H=2)
 PARTS = [
     Part("parameters", sizes, parameters),
-    Part("values", cases, values),
+    Part("values", cases, unrolled),
     Part("gradients", cases, gradients),
 ]

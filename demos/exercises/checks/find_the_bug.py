@@ -55,7 +55,7 @@ def _require_rule(edge: Edge, loss: Tensor) -> None:
     what = f"The gradient that {op.name} sends to {which}"
     given = ", ".join(str(np.round(x, 6)) for x in inputs)
     hint = f"This is {op.name}({given}), with g = {np.round(edge.incoming, 6)}."
-    measured = finite_differences(moved, inputs[slot])
+    measured = finite_differences(moved, {"value": inputs[slot]}, "value")
     require_slope(what, dense_share(edge), measured, loss, node, hint)
 
 

@@ -74,12 +74,8 @@ def backward(answer: Any, **program: ProgramLine) -> None:
     values, nodes = run(program, answer.Value), graph(program)
     values["y"].backward()
     for name in reversed(program):  # the first wrong gradient on the way back is the cause
-
-        def nudged(by: Any, name: str = name) -> Any:
-            return run(program, float, **{name: float(by)})["y"]
-
-        measured, hint = finite_differences(nudged, 0.0), _hint(program, name)
-        what = f"After y.backward(), {name}.grad"
+        measured = finite_differences(lambda **by: run(program, float, **by)["y"], {name: 0}, name)
+        what, hint = f"After y.backward(), {name}.grad", _hint(program, name)
         require_slope(what, values[name].grad, measured, nodes["y"], nodes[name], hint)
 
 

@@ -90,12 +90,9 @@ def gradients(answer: Any, h: Array, xs: Array, targets: Array, window: int) -> 
                 before,
             )
         first = cell.states[start - 1].value if k else h
-
-        def moved(w: Array, first: Array = first, chunk: slice = chunk) -> Any:
-            return reference(w, first, xs[chunk], targets[chunk])[0]
-
+        alone = {"w": 0.5, "h": first, "xs": xs[chunk], "targets": targets[chunk]}
+        measured = finite_differences(lambda **arrays: reference(**arrays)[0], alone, "w")
         what, hint = f"The gradient of chunk {k + 1} for w", "Cut between chunks, never inside one."
-        measured = finite_differences(moved, 0.5)
         require_slope(what, gradient(loss, cell.w), measured, loss, cell.w, hint)
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array, options
-from tinygrad_rnn.viz import plots
+from tinygrad_rnn.demos.kit import Array, options, plots
 
 Distance = Annotated[int, kit.option("How far back to follow the gradient.", min=2, max=1000)]
 
 KEYS, VALUES, PAIRS = "abcdefghijkl", 10, 6
 METHODS = {"soft": "Soft", "sampled": "Hard, score function", "straight": "Hard, straight-through"}
+Task = tuple[Array, ...]  # queries (B, 1), keys and values (B, PAIRS), and answers (B, 1)
 
 
 def lesson(run: kit.Training, hidden: options.Hidden = 32, distance: Distance = 100) -> None:
@@ -72,7 +72,7 @@ class Lookup(nn.Module):
         self.value = nn.Embedding(VALUES, size, rng=rng)
         self.head = nn.Linear(size, VALUES, rng=rng)
 
-    def forward(self, task: tuple[Array, ...], method: str, rng: Any = None) -> tuple[Any, ...]:
+    def forward(self, task: Task, method: str, rng: Any = None) -> tuple[Any, ...]:
         """Logits, weights, and each pick's log-probability. With no `rng`, it picks the best."""
         q, k, v = self.query(task[0]), self.key(task[1]), self.value(task[2])
         if method == "soft":
@@ -84,14 +84,13 @@ class Lookup(nn.Module):
         return self.head(output), weights, log_p
 
 
-def tasks(rng: np.random.Generator, count: int) -> tuple[Array, ...]:
-    """Queries (B, 1), keys and values (B, PAIRS), and answers (B, 1)."""
+def tasks(rng: np.random.Generator, count: int) -> Task:
     keys = rng.random((count, len(KEYS))).argsort(1)[:, :PAIRS]
     values, asked = rng.integers(0, VALUES, (count, PAIRS)), rng.integers(0, PAIRS, (count, 1))
     return np.take_along_axis(keys, asked, 1), keys, values, np.take_along_axis(values, asked, 1)
 
 
-def objective(model: Lookup, task: tuple[Array, ...], method: str, rng: Any) -> tr.Tensor:
+def objective(model: Lookup, task: Task, method: str, rng: Any) -> tr.Tensor:
     logits, _, log_p = model(task, method, rng)
     losses = nn.cross_entropy(logits, task[3], reduction="none")
     if method == "sampled":  # the baseline is the mean of the others, which this pick cannot move
@@ -100,7 +99,11 @@ def objective(model: Lookup, task: tuple[Array, ...], method: str, rng: Any) -> 
     return nn.score_function_loss(losses, log_p) if method == "no baseline" else losses.mean()
 
 
-def accuracy(model: Lookup, task: tuple[Array, ...], method: str) -> float:
+def query_gradient(model: Lookup, task: Task, method: str, rng: Any) -> Array:
+    return tr.grad(objective(model, task, method, rng), [model.query.W])[0].value.ravel()
+
+
+def accuracy(model: Lookup, task: Task, method: str) -> float:
     return float(np.mean(model(task, method)[0].argmax(-1) == task[3]))
 
 
@@ -109,10 +112,7 @@ def fit(run: kit.Training, model: Lookup, method: str) -> Lookup:
         return objective(model, tasks(update.rng, 32), method, update.rng)
 
     held_out = tasks(run.rng(1), 500)
-    recipe, budget = (
-        kit.Recipe(0.01, fuse=False),
-        kit.Budget(300, most=1000, share=1 / len(METHODS)),
-    )
+    recipe, budget = kit.Recipe(0.01, fuse=False), kit.Budget(300, most=1000, share=1 / 3)
     validation = kit.Validation(lambda: 1 - accuracy(model, held_out, method), 30, patience=None)
     name = None if method == "soft" else method
     kit.train(run, model, loss, recipe, budget, validation, name, METHODS[method])
@@ -122,7 +122,7 @@ def fit(run: kit.Training, model: Lookup, method: str) -> Lookup:
 def soft_and_hard(run: kit.Run, start: Lookup, trained: dict[str, Lookup]) -> None:
     page, test = run.page, tasks(run.rng(2), 2000)
     scores = {method: accuracy(model, test, method) for method, model in trained.items()}
-    picked = tr.grad(objective(start, test, "plain pick", run.rng(3)), [start.query.W])[0]
+    picked = plots.norm(query_gradient(start, test, "plain pick", run.rng(3)))
 
     page.heading("Soft and hard")
     page.text(
@@ -137,29 +137,27 @@ def soft_and_hard(run: kit.Run, start: Lookup, trained: dict[str, Lookup]) -> No
 
         The task is a table of {} letters with a digit each, and one letter to look up. Every
         example has a new table, and the three models start from the same weights.""",
-        plots.norm(picked.value),
+        picked,
         PAIRS,
     )
     page.equations("∇E[L] = E[∇L + (L − baseline)·∇log p(pick)]")
     blind = float(np.mean([np.bincount(row).max() for row in test[2]])) / PAIRS
     named = {METHODS[method]: score for method, score in scores.items()}
-    page.scores("Right on new tables", named | {"The table's commonest digit": blind}, ".1%")
+    page.scores("Right on new tables", named | {"The table's commonest digit": blind})
     caption = "In training the hard models draw their pick. In validation they take the best score."
     page.learning_curve(validation="error rate", caption=caption)
     one_table(page, trained, test)
-    page.record(
-        accuracy=scores, commonest_accuracy=blind, plain_pick_gradient=plots.norm(picked.value)
-    )
+    page.record(accuracy=scores, commonest_accuracy=blind, plain_pick_gradient=picked)
 
 
-def one_table(page: kit.Page, trained: dict[str, Lookup], test: tuple[Array, ...]) -> None:
+def one_table(page: kit.Page, trained: dict[str, Lookup], test: Task) -> None:
     query, keys, values, _ = (part[0] for part in test)
     looks = [model(test, method)[1].value[0, 0] for method, model in trained.items()]
     table = [f"{KEYS[key]}:{value}" for key, value in zip(keys, values, strict=True)]
-    figure, ax = plots.figure(size=(6.5, 2.2))
-    viz.attention_map(looks, METHODS.values(), table, ax=ax)
-    ax.set(xlabel="key:value", ylabel="")
-    page.figure(figure, "lookup", f"Where each model looks for “{KEYS[query[0]]}” in one table.")
+    caption = f"Where each model looks for “{KEYS[query[0]]}” in one table."
+    with page.plot("lookup", caption, size=(6.5, 2.2)) as ax:
+        viz.attention_map(looks, METHODS.values(), table, ax=ax)
+        ax.set(xlabel="key:value", ylabel="")
 
 
 def gradient_noise(run: kit.Training, start: Lookup, trained: Lookup) -> None:
@@ -168,10 +166,8 @@ def gradient_noise(run: kit.Training, start: Lookup, trained: Lookup) -> None:
     draws, rng, fixed = 20 if run.quick else 300, run.rng(4), tasks(run.rng(5), 32)
 
     def gradients(method: str, fresh: bool) -> Array:
-        losses = (
-            objective(model, tasks(rng, 32) if fresh else fixed, method, rng) for _ in range(draws)
-        )
-        return np.array([tr.grad(L, [model.query.W])[0].value.ravel() for L in losses], float)
+        batches = (tasks(rng, 32) if fresh else fixed for _ in range(draws))
+        return np.array([query_gradient(model, batch, method, rng) for batch in batches], float)
 
     rows, variances = [], {}
     for method, label in (METHODS | {"no baseline": "Score function, no baseline"}).items():
@@ -209,13 +205,6 @@ def direct_path(run: kit.Training, size: int, distance: int) -> None:
         gradient = tr.grad((h * direction).sum(), [xs])[0].value
         norms[name] = [plots.norm(gradient[:, t]) for t in range(distance, -1, -1)]
 
-    figure, ax = plots.figure()
-    for name, line in norms.items():
-        ax.semilogy(line, label=name)
-    ax.set(xlabel="distance from the last step, T − t", ylabel="‖∂L/∂xₜ‖")
-    ax.grid(axis="y")
-    ax.legend()
-
     run.page.heading("A direct path")
     run.page.text(
         """In a recurrent network, the gradient from the last output to an input {} steps back
@@ -224,10 +213,14 @@ def direct_path(run: kit.Training, size: int, distance: int) -> None:
         positions, but distance does not wear it down.""",
         distance,
     )
-    run.page.figure(
-        figure,
-        "gradient-by-distance",
+    caption = (
         f"Four untrained layers of {size} units on the same random inputs. Training can teach "
-        "gates to stay open, as the lesson “memory” shows.",
+        "gates to stay open, as the lesson “memory” shows."
     )
+    with run.page.plot("gradient-by-distance", caption) as ax:
+        for name, line in norms.items():
+            ax.semilogy(line, label=name)
+        ax.set(xlabel="distance from the last step, T − t", ylabel="‖∂L/∂xₜ‖")
+        ax.grid(axis="y")
+        ax.legend()
     run.page.record(gradient_by_distance=norms)

@@ -1,6 +1,6 @@
 """Measure time and memory against length, for recurrence and three kinds of attention."""
 
-import time
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -11,13 +11,13 @@ import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.kit import Array, options
-from tinygrad_rnn.viz import plots
 
 Longest = Annotated[int, kit.option("The longest sequence to measure.", min=64, max=8192)]
 Window = Annotated[int, kit.option("Positions that windowed attention sees.", min=1, max=1024)]
 Size = Annotated[int, kit.option("Features at each position.", min=1, max=256)]
 
 FITTED = 3  # the longest lengths, where fixed costs matter least
+UNITS = [1e3, 1e-6]  # from seconds and bytes to milliseconds and megabytes
 
 
 def lesson(
@@ -59,7 +59,7 @@ def patterns(run: kit.Run, xs: Array, window: int) -> None:
 def time_and_memory(run: kit.Run, xs: Array, window: int, cell: str) -> None:
     page, (longest, hidden) = run.page, xs.shape
     lengths = [longest >> halvings for halvings in range(5, -1, -1)]
-    costs = measure_all(run, xs, lengths, window, cell)
+    costs = measure_all(run, [xs[:n] for n in lengths], window, cell)
     slopes = {
         name: np.polyfit(np.log(lengths[-FITTED:]), np.log(cost[-FITTED:]), 1)[0]
         for name, cost in costs.items()
@@ -72,9 +72,18 @@ def time_and_memory(run: kit.Run, xs: Array, window: int, cell: str) -> None:
         *(hidden, FITTED),
     )
     labels = {name: cell.upper() if name == "recurrent" else f"{name} attention" for name in costs}
-    page.figure(cost_plot(lengths, costs, slopes, labels), "cost")
+    with page.plot("cost", columns=2, size=(8.5, 4.6)) as axes:
+        for i, (ax, unit) in enumerate(zip(axes, ["milliseconds", "peak megabytes"], strict=True)):
+            for name, cost in costs.items():
+                label = f"{labels[name]}: slope {slopes[name][i]:.2f}"
+                ax.loglog(lengths, UNITS[i] * cost[:, i], marker="o", markersize=4, label=label)
+            ax.set(xlabel="length n", ylabel=unit)
+            ax.set_xticks(lengths, [f"{n:,}" for n in lengths])
+            ax.minorticks_off()
+            ax.grid()
+            ax.legend(fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.18))
     rows = [
-        [labels[name], *(cost[-1] * [1e3, 1e-6]).round(1), *map("{:.2f}".format, slopes[name])]
+        [labels[name], *(cost[-1] * UNITS).round(1), *map("{:.2f}".format, slopes[name])]
         for name, cost in costs.items()
     ]
     page.table(
@@ -92,28 +101,9 @@ def time_and_memory(run: kit.Run, xs: Array, window: int, cell: str) -> None:
     )
 
 
-def cost_plot(
-    lengths: list[int], costs: dict[str, Array], slopes: dict[str, Array], labels: dict[str, str]
-) -> plots.Plot:
-    figure, axes = plots.figure(1, 2, (8.5, 4.6))
-    for column, (unit, factor) in enumerate([("milliseconds", 1e3), ("peak megabytes", 1e-6)]):
-        ax = axes[column]
-        for name, cost in costs.items():
-            label = f"{labels[name]}: slope {slopes[name][column]:.2f}"
-            ax.loglog(lengths, factor * cost[:, column], marker="o", markersize=4, label=label)
-        ax.set(xlabel="length n", ylabel=unit)
-        ax.set_xticks(lengths, [f"{n:,}" for n in lengths])
-        ax.minorticks_off()
-        ax.grid()
-        ax.legend(fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.18))
-    return figure
-
-
-def measure_all(
-    run: kit.Run, xs: Array, lengths: list[int], window: int, cell: str
-) -> dict[str, Array]:
-    """For each method, (lengths, 2): seconds and bytes."""
-    recurrent = kit.CELLS[cell](xs.shape[1], xs.shape[1], rng=run.rng())
+def measure_all(run: kit.Run, inputs: list[Array], window: int, cell: str) -> dict[str, Array]:
+    """For each method, (inputs, 2): seconds and bytes."""
+    recurrent = kit.CELLS[cell](inputs[0].shape[1], inputs[0].shape[1], rng=run.rng())
     methods: dict[str, Callable[[tr.Tensor], tr.Tensor]] = {
         "recurrent": lambda x: tr.unroll(recurrent, x)[0],
         "full": lambda x: nn.attention(x, x, x, causal=True)[0],
@@ -121,7 +111,7 @@ def measure_all(
         "linear": lambda x: nn.linear_attention(x, x, x, causal=True),
     }
     return {
-        name: np.array([measure(methods[name], xs[:n], run.quick) for n in lengths])
+        name: np.array([measure(methods[name], xs, run.quick) for xs in inputs])
         for name in kit.track(methods, "measuring")
     }
 
@@ -129,10 +119,8 @@ def measure_all(
 def measure(f: Callable[[tr.Tensor], tr.Tensor], xs: Array, quick: bool) -> tuple[float, int]:
     """The best time of a forward and backward pass, and the most memory that one holds."""
 
-    def once() -> float:
-        began = time.perf_counter()
+    def once() -> None:
         f(tr.Tensor(xs, requires_grad=True)).sum().backward()
-        return time.perf_counter() - began
 
     tracemalloc.start()  # tracing slows Python, so this pass is not timed
     try:
@@ -140,17 +128,13 @@ def measure(f: Callable[[tr.Tensor], tr.Tensor], xs: Array, quick: bool) -> tupl
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    return min(once() for _ in range(1 if quick else 3)), peak
+    return min(timeit.repeat(once, "gc.enable()", number=1, repeat=1 if quick else 3)), peak
 
 
 def mixed_layers(run: kit.Run, xs: Array, window: int) -> None:
-    stacks: dict[str, list[int | None]] = {
-        "windowed": [window] * 4,
-        "mixed": [window] * 3 + [None],
-        "full": [None] * 4,
-    }
     rows, found = [], {}
-    for name, windows in stacks.items():
+    for name, full in {"windowed": 0, "mixed": 1, "full": 4}.items():
+        windows = [window if layer < 4 - full else None for layer in range(4)]
         stack = nn.TransformerStack(xs.shape[1], 1, 4, window=windows, causal=True, rng=run.seed)
         seconds, peak = measure(stack, xs, run.quick)
         x = tr.Tensor(xs, requires_grad=True)
@@ -201,6 +185,5 @@ def as_a_recurrence(run: kit.Run, length: int) -> None:
         f"The first feature of the output. Over all {length} positions and every feature, the two "
         f"differ by {gap:.1e} at most.",
     )
-    L = (tr.unroll(cell, xs[:3])[0] ** 2).sum().named("L")
-    page.figure(viz.draw(L, "cells"), "graph", "Three steps of nn.LinearAttentionCell.")
+    page.graph((tr.unroll(cell, xs[:3])[0] ** 2).sum(), "Three steps of nn.LinearAttentionCell.")
     page.record(recurrence_gap=gap)

@@ -46,11 +46,6 @@ def excerpt(sentences: Sequence[str], tokens: str, most: int) -> list[list[str]]
     return list(ends([part[i : i + step] for part in whole for i in range(0, len(part), step)]))
 
 
-def flattened(document: Document) -> Document:
-    """The same words as one long sentence, which leaves the model only one level to use."""
-    return [np.concatenate(document)] if document else []
-
-
 class Documents:
     """Labelled documents. Each is cut into tokens only when it is first needed."""
 
@@ -59,9 +54,8 @@ class Documents:
     ) -> None:
         texts, (labels, self.y) = own[0] + test[0], np.unique(own[1] + test[1], return_inverse=True)
         self.tokens, self.labels, self.few = tokens, list[str](labels.tolist()), len(texts) <= 2000
-        self.split = kit.split(
-            [*map(tuple, texts)], run.seed, len(test[0]), 100 if run.quick else 2500
-        )
+        keys = [tuple(text) for text in texts]
+        self.split = kit.split(keys, run.seed, len(test[0]), 100 if run.quick else 2500)
         self.most = most or (40 if self.few and not run.quick else 12)  # sentences
         self.pieces = functools.cache(lambda i: excerpt(texts[i], tokens, self.most))
         known = (each for i in self.split.train[:VOCABULARY_FROM] for each in self.pieces(i))
@@ -100,10 +94,10 @@ def fit(run: kit.Training, data: Documents, cell: str, hidden: int, flat: bool) 
     y, some, test = data.y, data.split.validation[:500], data.split.test
 
     def read(indices: Array) -> list[Document]:
-        return [flattened(data.ids(i)) if flat else data.ids(i) for i in indices]
+        """Flat, a document is one long sentence, which leaves the model only one level to use."""
+        return [[np.concatenate(d)] if flat and d else d for d in map(data.ids, indices)]
 
-    def loss(update: kit.Update) -> tr.Tensor:
-        batch = data.batches[update.number]
+    def loss(batch: Array) -> tr.Tensor:
         return nn.cross_entropy(model(read(batch)).logits, y[batch])
 
     def validate() -> float:
@@ -113,8 +107,8 @@ def fit(run: kit.Training, data: Documents, cell: str, hidden: int, flat: bool) 
     budget = kit.Budget(min(enough, 600), most=enough, share=0.5)
     validation = kit.Validation(validate, checks=6, patience=3)
     name, label = ("flat", "Flat") if flat else (None, "Hierarchical")
-    kit.train(run, model, loss, recipe, budget, validation, name, label)
-    return model, kit.fast(run, logits)(model, read(test)).argmax(-1) == y[test]
+    kit.train(run, model, data.batches.feed(loss), recipe, budget, validation, name, label)
+    return model, run.fast(logits)(model, read(test)).argmax(-1) == y[test]
 
 
 def introduce(
@@ -135,12 +129,11 @@ def introduce(
     )
     page.equations("s_t = tanh(W·h_t + b)·u      α = softmax(s)      summary = Σ α_t·h_t")
     i = data.split.test[0]
-    L = nn.cross_entropy(model([[ids[:3] for ids in data.ids(i)[:2]]]).logits, data.y[[i]])
-    page.figure(
-        viz.draw(L.named("L")),
-        "graph",
+    page.graph(
+        nn.cross_entropy(model([[ids[:3] for ids in data.ids(i)[:2]]]).logits, data.y[[i]]),
         "The start of one document. The first level runs over words, with the sentences as its "
         "batch; the second runs over sentences.",
+        view="auto",
     )
 
 
@@ -149,10 +142,9 @@ def beside_flat(page: kit.Page, right: Array, flat_right: Array, data: Documents
     page.heading("Beside a flat model")
     counted = split.train[: page.histories["model"].updates * data.batches.size]
     bags = [np.concatenate([[kit.PAD], *data.ids(i)]) for i in (*counted, *split.test)]
-    counter = evaluation.NaiveBayes(
-        bags[: len(counted)], y[counted], len(names), len(data.vocabulary)
-    )
-    bayes = np.mean(counter.predict(bags[len(counted) :]) == y[split.test])
+    seen, unseen = bags[: len(counted)], bags[len(counted) :]
+    counter = evaluation.NaiveBayes(seen, y[counted], len(names), len(data.vocabulary))
+    bayes = np.mean(counter.predict(unseen) == y[split.test])
     page.text(
         """The flat model has the same layers and reads the same words, but as one long sentence. So
         its loop has hundreds of steps where the other's has tens, and it cannot weigh a sentence as
@@ -161,15 +153,9 @@ def beside_flat(page: kit.Page, right: Array, flat_right: Array, data: Documents
         *(len(counted), len(right), evaluation.chance_range(right)),
     )
     scores = {"Hierarchical": right.mean(), "Flat": flat_right.mean(), "Naive Bayes": bayes}
-    page.scores("Held-out accuracy", scores, ".1%")
+    page.scores("Held-out accuracy", scores, "accuracy", "flat_accuracy", "naive_bayes_accuracy")
     page.learning_curve(validation="validation: probability of wrong labels")
-    page.record(
-        accuracy=right.mean(),
-        flat_accuracy=flat_right.mean(),
-        naive_bayes_accuracy=bayes,
-        test_examples=len(right),
-        labels=names,
-    )
+    page.record(test_examples=len(right), labels=names)
 
 
 def which_sentences(page: kit.Page, model: HierarchicalAttention, data: Documents) -> None:
@@ -201,9 +187,8 @@ def examples(model: HierarchicalAttention, data: Documents, among: Array) -> lis
 
 
 def reviews(quick: bool) -> Labelled:
-    texts, labels = kit.datasets.review_documents()
-    every = 50 if quick else 1
-    return [kit.split_sentences(text) for text in texts[::every]], labels[::every]
+    texts, labels = kit.datasets.reviews(long=True, every=50 if quick else 1)
+    return [kit.split_sentences(text) for text in texts], labels
 
 
 @tr.no_grad()

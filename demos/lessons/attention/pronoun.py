@@ -9,9 +9,8 @@ import tinygrad_rnn as tr
 from tinygrad_rnn import models, viz
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array
+from tinygrad_rnn.demos.kit import Array, plots
 from tinygrad_rnn.models.pretrained import MINI_LM
-from tinygrad_rnn.viz import plots
 
 TIRED = "The animal didn't cross the street because it was too tired."
 WIDE = TIRED.replace("tired", "wide")
@@ -30,18 +29,12 @@ class Encoded:
 
     text: str
     tokens: list[str]
-    at: int  # the position of the word that is followed
+    word: str  # the token that is followed
+    at: int  # its position
     weights: Array  # (layers, heads, T, T)
+    looks: Array  # the followed word's own weights, (layers, heads, T)
+    xs: tr.Tensor  # each word's vector, (T, D)
     hs: tr.Tensor  # the encoder's output, (T, D)
-
-    @property
-    def word(self) -> str:
-        return self.tokens[self.at]
-
-    @property
-    def looks(self) -> Array:
-        """The followed word's own weights, (layers, heads, T)."""
-        return self.weights[:, :, self.at]
 
 
 def lesson(
@@ -66,9 +59,10 @@ def lesson(
     where_it_looks(page, readings, *picked)
     if text is None:
         tired_or_wide(page, readings, find(tokenizer, readings[0].tokens, "animal"), *picked)
-    how_it_was_picked(page, on_animal, *picked, chosen=layer is not None or head is not None)
+    how_it_was_picked(page, on_animal, on_animal[picked], chosen=(layer, head) != (None, None))
     every_head(page, readings[0], *picked)
-    what_the_gradient_says(run, readings, model, *picked)
+    page.record(model=model)
+    what_the_gradient_says(run, readings, *picked)
     graph_behind(page, encoder, readings[0])
 
 
@@ -89,12 +83,10 @@ def where_it_looks(page: kit.Page, readings: list[Encoded], layer: int, head: in
     page.heading(f"Where “{readings[0].word}” looks")
     page.sample("\n".join(reading.text for reading in readings))
     size = (4.2 * len(readings), 0.24 * len(readings[0].tokens) + 0.4)
-    figure, axes = plots.figure(1, len(readings), size, squeeze=False)
-    for ax, reading in zip(axes[0], readings, strict=True):
-        viz.attention_lines(reading.weights[layer, head], reading.tokens, focus=reading.at, ax=ax)
-    page.figure(
-        figure, "lines", f"Layer {layer}, head {head}: queries on the left, keys on the right."
-    )
+    caption = f"Layer {layer}, head {head}: queries on the left, keys on the right."
+    with page.plot("lines", caption, columns=len(readings), size=size, squeeze=False) as axes:
+        for ax, each in zip(axes[0], readings, strict=True):
+            viz.attention_lines(each.weights[layer, head], each.tokens, focus=each.at, ax=ax)
 
 
 def tired_or_wide(
@@ -102,13 +94,11 @@ def tired_or_wide(
 ) -> None:
     tired, wide = (reading.looks[layer, head, animal] for reading in readings)
     caption = f"The weight of “{readings[0].word}” on “animal” in layer {layer}, head {head}"
-    page.scores(caption, {"… too tired": tired, "… too wide": wide}, ".2f")
-    page.record(animal_when_tired=tired, animal_when_wide=wide)
+    scores = {"… too tired": tired, "… too wide": wide}
+    page.scores(caption, scores, "animal_when_tired", "animal_when_wide", format=".2f")
 
 
-def how_it_was_picked(
-    page: kit.Page, on_animal: Array, layer: int, head: int, chosen: bool
-) -> None:
+def how_it_was_picked(page: kit.Page, on_animal: Array, own: float, chosen: bool) -> None:
     page.text(
         """**This head was picked**{how}. In “{example}” it gives “animal” a weight of {own:.2f},
         while the median of all {count} heads gives it {median:.2f}. Nobody trained a head to
@@ -116,7 +106,7 @@ def how_it_was_picked(
         `--text`, and another head with `--layer` and `--head`.""",
         how=" with your options" if chosen else ", as the one in which “it” looks most at “animal”",
         example=TIRED,
-        own=on_animal[layer, head],
+        own=own,
         count=on_animal.size,
         median=np.median(on_animal),
     )
@@ -139,9 +129,7 @@ def every_head(page: kit.Page, main: Encoded, layer: int, head: int) -> None:
     page.figure(figure, "map", "The picked head, for every query.")
 
 
-def what_the_gradient_says(
-    run: kit.Run, readings: list[Encoded], model: str, layer: int, head: int
-) -> None:
+def what_the_gradient_says(run: kit.Run, readings: list[Encoded], layer: int, head: int) -> None:
     page, followed = run.page, readings[0].word
     page.heading("What the gradient says")
     page.text(
@@ -166,12 +154,12 @@ def what_the_gradient_says(
         numbers = dict(zip(("weights", "mean_weights", "saliency"), views.values(), strict=True))
         found.append({"text": reading.text, "tokens": reading.tokens, **numbers})
     page.table(["Measure", "Sentence", "Strongest other word"], rows)
-    page.record(model=model, word=followed, layer=layer, head=head, sentences=found)
+    page.record(word=followed, layer=layer, head=head, sentences=found)
 
 
 def graph_behind(page: kit.Page, encoder: models.BertEncoder, main: Encoded) -> None:
     page.heading("The graph behind it")
-    x = tr.Tensor(encoder.norm(encoder.positions(inputs(main))).value, True, name="x")
+    x = tr.Tensor(encoder.norm(encoder.positions(main.xs)).value, True, name="x")
     output, _ = encoder.stack.blocks[0].self_attention(x)
     L = (output[main.at] ** 2).sum().named("L")
     page.figure(viz.draw(L), "graph", "The first layer's self-attention on this sentence.")
@@ -188,8 +176,9 @@ def read(encoder: models.BertEncoder, tokenizer: Any, text: str, word: str | Non
         words = [t for t in tokens[1:-1] if t.isalnum()]
         word = next((p for p in PRONOUNS if p in words), words[-1] if words else None)
     at = 1 if word is None else find(tokenizer, tokens, word)
-    hs = encoder(tokenizer.encode(text).ids)
-    return Encoded(text, tokens, at, encoder.stack.weights, hs)
+    hs, weights = encoder(tokenizer.encode(text).ids), encoder.stack.weights
+    xs = next(node for node in ancestors(hs) if node.name == "x")
+    return Encoded(text, tokens, tokens[at], at, weights, weights[:, :, at], xs, hs)
 
 
 def find(tokenizer: Any, tokens: list[str], word: str) -> int:
@@ -216,12 +205,8 @@ def pick(weights: Array, layer: int | None, head: int | None) -> tuple[int, int]
     return max(allowed, key=lambda place: weights[place])
 
 
-def inputs(reading: Encoded) -> tr.Tensor:
-    return next(node for node in ancestors(reading.hs) if node.name == "x")
-
-
 def saliency(reading: Encoded, rng: np.random.Generator, probes: int) -> Array:
-    h, x = reading.hs[reading.at], inputs(reading)
+    h, x = reading.hs[reading.at], reading.xs
     gradients = [tr.grad(h, [x], seed=rng.normal(size=h.shape))[0].value for _ in range(probes)]
     norms: Array = np.sqrt(np.square(gradients).sum((0, 2)))
     return norms / float(norms.sum())

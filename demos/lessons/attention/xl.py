@@ -9,9 +9,8 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array
+from tinygrad_rnn.demos.kit import Array, plots
 from tinygrad_rnn.models import TransformerXL
-from tinygrad_rnn.viz import plots
 
 Segment = Annotated[int, kit.option("Tokens in a segment, and in the cache.", min=2, max=32)]
 Size = Annotated[int, kit.option("Features at each position.", min=2, max=512)]
@@ -76,13 +75,13 @@ def segment_before(
         are the same but for the cache.""",
         segment,
     )
-    scores = [accuracy(model, test), accuracy(forgetful, test), 1 / len(LETTERS)]
-    names = ["With the cache", "Without", "Chance"]
-    page.scores("Letters right, on new streams", dict(zip(names, scores, strict=True)), ".1%")
-    page.record(accuracy=scores[0], no_cache_accuracy=scores[1], chance=scores[2])
+    rivals = {"With the cache": model, "Without": forgetful}
+    scores = {name: accuracy(each, test) for name, each in rivals.items()}
+    metrics = "accuracy", "no_cache_accuracy", "chance"
+    page.scores("Letters right, on new streams", scores | {"Chance": 1 / len(LETTERS)}, *metrics)
     stream = test[0, :2]
     rows: list[list[object]] = [["Input", *map(spell, stream)]]
-    for name, each in zip(names, (model, forgetful), strict=False):
+    for name, each in rivals.items():
         said = spell(read(each, test[:1])[0, 0].argmax(-1))
         rows.append([name, "", kit.mark(said, said == spell(stream[0]))])
     page.table(["", "Segment 1", "Segment 2"], rows)
@@ -116,6 +115,7 @@ def gradient_stops(page: kit.Page, model: TransformerXL, stream: Array) -> None:
     gradient = np.linalg.norm(tr.grad(L, [xs])[0].value.astype(float), axis=-1)  # (segments, S)
     S = stream.shape[1]
     weights = np.pad(model.cell.weights.mean((0, 1, 2)), (stream.size - 2 * S, 0))
+    cached, before, within = weights[:-S].sum(), plots.norm(gradient[:-1]), plots.norm(gradient[-1])
 
     figure, axes = plots.figure(2, 1, (7.5, 3.8), sharex=True)
     lines = {"mean attention\nweight": weights, "‖∂L/∂x‖": gradient.ravel()}
@@ -132,22 +132,17 @@ def gradient_stops(page: kit.Page, model: TransformerXL, stream: Array) -> None:
         long the stream. Of the last segment's attention, {:.0%} falls on the cache, yet the
         gradient that reaches the inputs before that segment has norm {:g}. The model can still
         learn to use the cache: W_k and W_v are applied to it afresh, on this side of the cut.""",
-        weights[:-S].sum(),
-        plots.norm(gradient[:-1]),
+        *(cached, before),
     )
     page.figure(figure, "gradient", "From the loss on the last segment alone.")
     deeper = TransformerXL(len(LETTERS), 16, 2, 2, memory_length=S, rng=0)
-    page.figure(
-        viz.draw(nn.cross_entropy(tr.unroll(deeper, stream, axis=0)[0], stream).named("L")),
-        "graph",
+    page.graph(
+        nn.cross_entropy(tr.unroll(deeper, stream, axis=0)[0], stream),
         "An untrained model of two layers, with a step for each segment. The cache passes between "
         "them, a layer higher each time, and the gradient does not.",
+        view="auto",
     )
-    page.record(
-        weight_on_cache=weights[:-S].sum(),
-        gradient_before_segment=plots.norm(gradient[:-1]),
-        gradient_in_segment=plots.norm(gradient[-1]),
-    )
+    page.record(weight_on_cache=cached, gradient_before_segment=before, gradient_in_segment=within)
 
 
 @tr.no_grad()

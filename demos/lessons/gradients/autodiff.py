@@ -5,8 +5,8 @@ from typing import Annotated
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
 from tinygrad_rnn.demos import kit
+from tinygrad_rnn.demos.kit import number
 from tinygrad_rnn.engine.backward import Edge, backpropagate
-from tinygrad_rnn.viz.text import number
 
 Input = Annotated[float, kit.option("The input x of the examples.", min=-100, max=100)]
 

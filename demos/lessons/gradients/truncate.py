@@ -12,8 +12,7 @@ import tinygrad_rnn as tr
 from tinygrad_rnn import viz
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.characters import choose_text, passages, read
-from tinygrad_rnn.demos.kit import Array, options
-from tinygrad_rnn.viz import plots
+from tinygrad_rnn.demos.kit import Array, options, plots
 
 from .unroll.model import Hidden, NextCharacter, Updates, train
 
@@ -73,11 +72,7 @@ def introduce(page: kit.Page) -> None:
 
 def show_cut(page: kit.Page, model: NextCharacter, text: str, vocabulary: kit.Vocabulary) -> None:
     page.heading("The gradient stops at the cut")
-    ids, losses, state = vocabulary.encode(text), [], None
-    for t in tr.steps(range(4)):
-        loss, state = model.step(ids[t], ids[t + 1], tr.detach(state) if t == 2 else state)
-        losses.append(loss)
-    L = sum(losses[1:], losses[0]).named("L")
+    L, _ = model(vocabulary.encode(text), cut=2)
     page.figure(
         viz.draw(L, inputs=text[:-1], targets=text[1:]),
         "cut",
@@ -94,7 +89,11 @@ def show_reach(page: kit.Page, model: NextCharacter, ids: Array) -> None:
     )
     T = len(ids) - 1
     windows = {"no cut": T, f"window of {T // 2}": T // 2, f"window of {T // 4}": T // 4}
-    flows = {label: last_loss_flow(model, ids, window) for label, window in windows.items()}
+    flows = {}  # ‖∂L_T/∂h_t‖ for every step
+    for label, window in windows.items():
+        L, _ = model(ids, cut=T - window)
+        gradients = tr.grad(tr.history(L, "L")[-1], tr.history(L, "h"))
+        flows[label] = np.array([plots.norm(g.value) for g in gradients])
     page.figure(
         viz.gradient_flow(flows, title="The gradient of the last step's loss"),
         "flow",
@@ -124,70 +123,58 @@ def trade_off(page: kit.Page, model: NextCharacter, ids: Array) -> None:
         ],
         "The last row is full BPTT. Memory is what Python allocated during the passes.",
     )
-    figure, (left, right) = plots.figure(1, 2)
-    left.plot(windows, 100 * np.array(errors), "o-")
-    right.plot(windows, peaks, "o-", color=plots.COLOURS[1])
-    for ax, label in ((left, "gradient error, %"), (right, "peak memory, MB")):
-        ax.set(xscale="log", xlabel="window, in steps", ylabel=label, ylim=(0, None))
-        ax.set_xticks(windows[::-1][:: 1 + len(windows) // 9], minor=False)
-        ax.minorticks_off()
-    page.figure(figure, "trade-off", "A longer window buys a truer gradient with more memory.")
+    caption = "A longer window buys a truer gradient with more memory."
+    with page.plot("trade-off", caption, columns=2) as (left, right):
+        left.plot(windows, 100 * np.array(errors), "o-")
+        right.plot(windows, peaks, "o-", color=plots.COLOURS[1])
+        for ax, label in ((left, "gradient error, %"), (right, "peak memory, MB")):
+            ax.set(xscale="log", xlabel="window, in steps", ylabel=label, ylim=(0, None))
+            ax.set_xticks(windows[::-1][:: 1 + len(windows) // 9], minor=False)
+            ax.minorticks_off()
     page.record(windows=windows, losses=losses_by, gradient_errors=errors, peak_megabytes=peaks)
 
 
 def endless_stream(page: kit.Page, model: NextCharacter, ids: Array, window: int) -> None:
     page.heading("An endless stream")
     count = (len(ids) - 1) // window
-    held = {cut: held_memory(model, ids, window, cut) for cut in (True, False)}
+    held = {}  # megabytes after each window
+    for cut in (True, False):
+        with tracing() as traced:
+            held[cut] = [round(traced()[0] / 1e6, 2) for _ in in_windows(model, ids, window, cut)]
     page.text(
         """Now keep reading, {} steps at a time. Once its state is detached, nothing refers to a
         window's graph, and it is freed. Without the cut, the state holds on to every step since
         the first. After {:,} steps that is {:.1f} MB, against {:.2f} MB.""",
         *(window, count * window, held[False][-1], held[True][-1]),
     )
-    figure, ax = plots.figure()
-    for cut, label in ((False, "never detached"), (True, "detached after each window")):
-        ax.plot(window * np.arange(1, count + 1), held[cut], label=label)
-    ax.set(xlabel="steps read", ylabel="memory held, MB", ylim=(0, None))
-    ax.legend()
-    page.figure(figure, "stream")
+    with page.plot("stream") as ax:
+        for cut, label in ((False, "never detached"), (True, "detached after each window")):
+            ax.plot(window * np.arange(1, count + 1), held[cut], label=label)
+        ax.set(xlabel="steps read", ylabel="memory held, MB", ylim=(0, None))
+        ax.legend()
     page.record(stream_megabytes={"detached": held[True], "never_detached": held[False]})
 
 
-def last_loss_flow(model: NextCharacter, ids: Array, window: int) -> Array:
-    """‖∂L_T/∂h_t‖ for every step, when the state is cut `window` steps before the end."""
-    states, state, T = [], None, len(ids) - 1
-    for t in tr.steps(range(T)):
-        loss, state = model.step(ids[t], ids[t + 1], tr.detach(state) if t == T - window else state)
-        states.append(getattr(state, "h", state))
-    return np.array([plots.norm(g.value) for g in tr.grad(loss, states)])
-
-
 def measure(model: NextCharacter, ids: Array, window: int) -> tuple[float, Array, float]:
-    """The loss per step, all the parameters' gradients as one vector, and the peak memory."""
+    """The loss per step, all the parameters' gradients as one vector, and the peak megabytes."""
     model.zero_grad()
     total = 0.0
-    with tracing() as megabytes:
+    with tracing() as held:
         for L in in_windows(model, ids, window):
             L.backward()
             total += L.item()
             del L
-        _, peak = megabytes()
+        _, peak = held()
     gradient = np.concatenate([w.grad.ravel() for w in model.parameters() if w.grad is not None])
-    return total / (len(ids) - 1), gradient, peak
-
-
-def held_memory(model: NextCharacter, ids: Array, window: int, cut: bool) -> list[float]:
-    with tracing() as megabytes:
-        return [megabytes()[0] for _ in in_windows(model, ids, window, cut)]
+    return total / (len(ids) - 1), gradient, round(peak / 1e6, 2)
 
 
 @contextmanager
-def tracing() -> Iterator[Callable[[], list[float]]]:
-    """Gives a function that says how many megabytes are held now, and were at the peak."""
+def tracing() -> Iterator[Callable[[], tuple[int, int]]]:
+    """Gives a function that says how many bytes are held now, and were at the peak."""
     gc.collect()
     tracemalloc.start()
     try:
-        yield lambda: [round(size / 1e6, 2) for size in tracemalloc.get_traced_memory()]
+        yield tracemalloc.get_traced_memory
     finally:
         tracemalloc.stop()

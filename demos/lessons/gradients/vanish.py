@@ -9,8 +9,7 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.viz import plots
-from tinygrad_rnn.viz.text import number, superscript
+from tinygrad_rnn.demos.kit import number, plots, superscript
 
 Steps = Annotated[int, kit.option("Length of the sequence.", min=10, max=500)]
 Hidden = Annotated[int, kit.option("Size of the hidden state.", min=2, max=256)]
@@ -196,16 +195,15 @@ def cliff(page: kit.Page) -> None:
         for 20 steps, so w should become 1. It starts at 1.3, on the face of a cliff."""
     )
     (wild, thrown), (tame, settled) = descend(limit=np.inf), descend(limit=14)
-    figure, ax = plots.figure()
-    ax.set(xlabel="update", ylabel="loss", yscale="log", ylim=(1e-10, 1e10))
-    for label, losses in {"not clipped": wild, "clipped": tame}.items():
-        ax.plot(losses, marker="o", markersize=3, label=label)
-    ax.legend()
     caption = (
         f"Without clipping, one update throws w to {number(thrown)} and the loss off the plot, to "
         f"{number(wild[-1], 1)}. With it, w ends at {settled:.4f}."
     )
-    page.figure(figure, "clipping", caption)
+    with page.plot("clipping", caption) as ax:
+        ax.set(xlabel="update", ylabel="loss", yscale="log", ylim=(1e-10, 1e10))
+        for label, losses in {"not clipped": wild, "clipped": tame}.items():
+            ax.plot(losses, marker="o", markersize=3, label=label)
+        ax.legend()
     page.record(w_not_clipped=thrown, w_clipped=settled)
 
 

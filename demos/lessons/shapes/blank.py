@@ -7,24 +7,24 @@ from typing import Annotated, Any
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, viz
+from tinygrad_rnn import nn
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.kit import Array, evaluation, options
 from tinygrad_rnn.models import GapFiller
-from tinygrad_rnn.viz import plots
 
 Text = Annotated[str, kit.option("A sentence with ___ for its gap. Uses a trained model if any.")]
 EXAMPLE = "This is the ___ movie I have ever seen."
 LONGEST = {"words": 40, "chars": 100}  # longer sentences are trained on in pieces
 MAX_TOKENS = 1000
+RIVALS = {"Two-way": None, "One-way": "one-way"}  # and the names of their checkpoints
 
 Rivals = dict[str, GapFiller]
 Question = tuple[list[str], int]  # a sentence's tokens, and the position of its gap
 
 
-def build(cell: str, words: int, hidden: int, two_way: bool, **options: Any) -> GapFiller:
+def build(cell: str, words: int, hidden: int, rival: str, **options: Any) -> GapFiller:
     """One way gets a state as large as the two ways' together, so that the contest is fair."""
-    size = hidden if two_way else 2 * hidden
+    two_way, size = (True, hidden) if rival == "Two-way" else (False, 2 * hidden)
     return GapFiller(words, 64, size, kit.CELLS[cell], bidirectional=two_way, **options)
 
 
@@ -35,19 +35,14 @@ class Passages(kit.Texts):
         if data:
             documents = [kit.read_text(path) for path in data]
         else:
-            documents = kit.datasets.review_documents()[0][:: 100 if run.quick else 6]
+            documents, _ = kit.datasets.reviews(long=True, every=100 if run.quick else 6)
         self.source, most = kit.names_of(data) or kit.datasets.DOCUMENTS_CREDIT, LONGEST[tokens]
         whole = (kit.tokenise(s, tokens) for d in documents for s in kit.split_sentences(d))
-        self.pieces = pieces = [
-            tuple(s[i : i + most]) for s in whole for i in range(0, len(s), most)
-        ]
-        self.split = kit.split(pieces, run.seed, most=100 if run.quick else 1000)
-        seen = (pieces[i] for i in self.split.train)
-        self.vocabulary = kit.Vocabulary.build(
-            seen, min_count=2, max_size=500 if run.quick else 2000
-        )
-        super().__init__([self.vocabulary.encode(sentence) for sentence in pieces], tokens)
-        self.held_out = self.ids_of(self.split.test)
+        self.pieces = [tuple(s[i : i + most]) for s in whole for i in range(0, len(s), most)]
+        self.split = kit.split(self.pieces, run.seed, most=100 if run.quick else 1000)
+        seen, words = (self.pieces[i] for i in self.split.train), 500 if run.quick else 2000
+        self.vocabulary = kit.Vocabulary.build(seen, min_count=2, max_size=words)
+        super().__init__([self.vocabulary.encode(sentence) for sentence in self.pieces], tokens)
         if (np.concatenate(self.held_out) == kit.UNKNOWN).all():
             raise kit.UserError(
                 f"None of the held-out {self.unit}s occurs twice in the rest of the text, so there "
@@ -65,23 +60,21 @@ def lesson(
 ) -> None:
     question = parse(text, tokens, "--text") if text else None
     page, passages = run.page, Passages(run, data, tokens)
-    two_way = fit(run, passages, cell, hidden, two_way=True)
-    one_way = fit(run, passages, cell, hidden, two_way=False)
-    both = {"Two-way": two_way, "One-way": one_way}
+    both = {rival: fit(run, passages, cell, hidden, rival) for rival in RIVALS}
     question = question or default_question(passages, english=not data and tokens == "words")
-    introduce(page, two_way, passages, cell)
+    introduce(page, both["Two-way"], passages, cell)
     fill_one_in(page, both, passages, question)
     one_way_against_two(page, both, passages)
     cannot_leak(page, both, passages, question)
     cannot_stream(page, both, passages, question)
 
 
-def fit(run: kit.Training, data: Passages, cell: str, hidden: int, two_way: bool) -> GapFiller:
+def fit(run: kit.Training, data: Passages, cell: str, hidden: int, rival: str) -> GapFiller:
     run.keep(vocabulary=data.vocabulary.tokens)
     batches, V = kit.Batches(data.split.train, 32, run.seed, data.lengths), len(data.vocabulary)
     affordable = int(600_000 / (batches.size * data.lengths.mean()))
     dropout = 0.3 if batches.per_epoch < affordable / 3 else 0.0
-    model = build(cell, V, hidden, two_way, dropout=dropout, rng=run.seed)
+    model = build(cell, V, hidden, rival, dropout=dropout, rng=run.seed)
     counts = 1 + np.bincount(np.concatenate(data.ids_of(data.split.train)), minlength=V)
     prior = np.log(counts / counts.mean())
     model.head.b = nn.Parameter(prior, dtype=np.float32)  # it starts from what is common
@@ -90,16 +83,12 @@ def fit(run: kit.Training, data: Passages, cell: str, hidden: int, two_way: bool
         x, n = kit.pad(data.ids_of(batch))
         return nn.cross_entropy(model(x, n), x, mask=x > kit.UNKNOWN)  # no padding, no <unk>
 
-    def loss(update: kit.Update) -> tr.Tensor:
-        return loss_on(batches[update.number])
-
     enough = batches.updates_for(20, least=200)
     recipe = kit.Recipe(lr=0.005 if cell == "rnn" else 0.02)
     budget = kit.Budget(min(enough, affordable, 2000), most=enough, share=0.5)
     held_out = list(kit.in_batches(data.split.validation[:256], 64, data.lengths))
     validation = kit.Validation(lambda: evaluation.mean_loss(loss_on, held_out), checks=10)
-    name, label = (None, "Two-way") if two_way else ("one-way", "One-way")
-    kit.train(run, model, loss, recipe, budget, validation, name, label)
+    kit.train(run, model, batches.feed(loss_on), recipe, budget, validation, RIVALS[rival], rival)
     return model
 
 
@@ -124,12 +113,9 @@ def introduce(page: kit.Page, two_way: GapFiller, data: Passages, cell: str) -> 
     )
     few = min(data.held_out, key=lambda s: (len(s) < 5, np.sum(s[:5] == kit.UNKNOWN)))[:5]
     middle, names = len(few) // 2, data.vocabulary.decode(few)
-    L = nn.cross_entropy(two_way(few[None])[:, middle], few[[middle]]).named("L")
-    page.figure(
-        viz.draw(L, "cells", inputs=names),
-        "graph",
-        f"The two-way model's loss for “{names[middle]}”. Gradient flows outwards from the gap.",
-    )
+    L = nn.cross_entropy(two_way(few[None])[:, middle], few[[middle]])
+    caption = "The two-way model's loss for “{}”. Gradient flows outwards from the gap."
+    page.graph(L, caption.format(names[middle]), inputs=names)
 
 
 def fill_one_in(page: kit.Page, both: Rivals, data: Passages, question: Question) -> None:
@@ -149,7 +135,7 @@ def one_way_against_two(page: kit.Page, both: Rivals, data: Passages) -> None:
     page.heading("One way against two")
     guesses = {name: np.concatenate(guess_all(model, held_out)) for name, model in both.items()}
     scores = {name: np.mean((guess == truth)[known]) for name, guess in guesses.items()}
-    commonest = np.mean(truth[known] == kit.END + 1)  # the vocabulary has the commonest first
+    commonest = kit.END + 1  # the vocabulary has the commonest first
     page.text(
         """Each {unit} of {:,} held-out sentences takes its turn as the gap. {:.1%} of them are
         outside the vocabulary of {:,}, and are not scored. Many gaps have several good fillings,
@@ -157,11 +143,9 @@ def one_way_against_two(page: kit.Page, both: Rivals, data: Passages) -> None:
         *(len(held_out), 1 - known.mean(), len(vocabulary)),
         unit=unit,
     )
-    page.scores("Held-out gaps right", scores | {f"Always the commonest {unit}": commonest}, ".1%")
+    scores[f"Always the commonest {unit}"] = np.mean(truth[known] == commonest)
+    page.scores("Held-out gaps right", scores, "accuracy", "one_way_accuracy", "majority_accuracy")
     page.learning_curve(loss=f"nats per {unit}")
-    page.record(
-        accuracy=scores["Two-way"], one_way_accuracy=scores["One-way"], majority_accuracy=commonest
-    )
     starts = np.cumsum([0, *map(len, held_out)])
     middles = (starts[:-1] + starts[1:]) // 2
     rows = []
@@ -177,9 +161,8 @@ def one_way_against_two(page: kit.Page, both: Rivals, data: Passages) -> None:
 def cannot_leak(page: kit.Page, both: Rivals, data: Passages, question: Question) -> None:
     (pieces, gap), unit = question, data.unit
     page.heading(f"The hidden {unit} cannot leak")
-    reach = {
-        name: influence(model, data.vocabulary.encode(pieces), gap) for name, model in both.items()
-    }
+    x = data.vocabulary.encode(pieces)
+    reach = {name: influence(model, x, gap) for name, model in both.items()}
     page.text(
         """Training never blanks anything out: one pass guesses every position. That is safe only
         because the guess at t uses the states at t − 1 and t + 1, and neither has read {unit} t.
@@ -188,11 +171,15 @@ def cannot_leak(page: kit.Page, both: Rivals, data: Passages, question: Question
         reach["Two-way"][gap],
         unit=unit,
     )
-    page.figure(
-        influence_plot(reach, pieces, gap),
-        "influence",
-        "The gradient of each model's best guess with respect to each input vector.",
-    )
+    shown = np.arange(max(0, gap - 7), min(len(pieces), gap + 8))
+    caption = "The gradient of each model's best guess with respect to each input vector."
+    with page.plot("influence", caption, size=(7.5, 3)) as ax:
+        for offset, (name, norms) in zip((-0.2, 0.2), reach.items(), strict=True):
+            ax.bar(shown + offset, norms[shown], 0.38, label=name)
+        ax.set_xticks(shown, ["___" if t == gap else pieces[t][:14] for t in shown.tolist()])
+        ax.tick_params("x", labelrotation=30 if len(shown) > 10 else 0)
+        ax.set_ylabel("size of the gradient")
+        ax.legend()
     page.record(gradient_at_gap=reach["Two-way"][gap])
 
 
@@ -254,46 +241,30 @@ def influence(model: GapFiller, x: Array, gap: int) -> Array:
     xs = model.embedding(x[None])
     y = model.guess(xs)[0, gap]
     [gradient] = tr.grad(tr.log_softmax(y)[likeliest(y.value)], [xs])
-    norms: Array = np.linalg.norm(gradient.value[0], axis=-1)
-    return norms
+    return np.asarray(np.linalg.norm(gradient.value[0], axis=-1))
 
 
-def influence_plot(reach: dict[str, Array], pieces: Sequence[str], gap: int) -> plots.Plot:
-    shown = np.arange(max(0, gap - 7), min(len(pieces), gap + 8))
-    figure, axes = plots.figure(size=(7.5, 3))
-    for offset, (name, norms) in zip((-0.2, 0.2), reach.items(), strict=True):
-        axes.bar(shown + offset, norms[shown], 0.38, label=name)
-    axes.set_xticks(shown, ["___" if t == gap else pieces[t][:14] for t in shown.tolist()])
-    axes.tick_params("x", labelrotation=30 if len(shown) > 10 else 0)
-    axes.set_ylabel("size of the gradient")
-    axes.legend()
-    return figure
-
-
-def trained(saved: kit.Saved, two_way: bool = True) -> GapFiller:
-    model = build(saved["cell"], len(saved["vocabulary"]), saved["hidden"], two_way)
-    return saved.load(model, None if two_way else "one-way")
+def trained(saved: kit.Saved, rival: str) -> GapFiller:
+    model = build(saved["cell"], len(saved.vocabulary), saved["hidden"], rival)
+    return saved.load(model, RIVALS[rival])
 
 
 def answer(saved: kit.Saved, text: str) -> str:
-    pieces, gap = parse(text, saved["tokens"], "--text")
-    return "\n".join(
-        f"{name}: {fillings(trained(saved, two_way), pieces, gap, saved.vocabulary)}"
-        for name, two_way in [("Two-way", True), ("One-way", False)]
-    )
+    asked = parse(text, saved["tokens"], "--text")
+    both = {name: trained(saved, name) for name in RIVALS}
+    return "\n".join(f"{name}: {fillings(both[name], *asked, saved.vocabulary)}" for name in both)
 
 
-def questions(lines: list[str], tokens: str) -> dict[int, Question]:
-    """By line number, from 1. A blank line asks nothing."""
-    return {n: parse(x, tokens, f"Line {n}") for n, x in enumerate(lines, start=1) if x.strip()}
+def questions(lines: list[str], unit: str = "words") -> list[Question | None]:
+    """A blank line asks nothing."""
+    return [parse(x, unit, f"Line {n}") if x.strip() else None for n, x in enumerate(lines, 1)]
 
 
-def screen(lines: list[str]) -> None:
-    questions(lines, "words")
+screen = questions  # a line with no gap, or with two, is refused before training
 
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
-    vocabulary, model, asked = saved.vocabulary, trained(saved), questions(lines, saved["tokens"])
-    rows = guess_all(model, [vocabulary.encode(pieces) for pieces, _ in asked.values()])
-    answers = {n: vocabulary.tokens[row[asked[n][1]]] for n, row in zip(asked, rows, strict=True)}
-    return [answers.get(n + 1, "") for n in range(len(lines))]
+    vocabulary, model = saved.vocabulary, trained(saved, "Two-way")
+    asked = questions(lines, saved["tokens"])
+    rows = iter(guess_all(model, [vocabulary.encode(pieces) for pieces, _ in filter(None, asked)]))
+    return [vocabulary.tokens[next(rows)[question[1]]] if question else "" for question in asked]

@@ -2,20 +2,19 @@
 
 import math
 import textwrap
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Annotated, Any
 
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn import nn
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data import digit_scenes
-from tinygrad_rnn.demos.kit import Array, evaluation, options
-from tinygrad_rnn.viz import plots
+from tinygrad_rnn.demos.kit import Array, evaluation, options, plots
+from tinygrad_rnn.models import Captioner, ImageEncoder
 
 Data = Annotated[
     list[Path] | None,
@@ -25,13 +24,11 @@ MAX_TOKENS = 200
 Examples = tuple[Array, list[str], kit.Split]  # images (N, height, width), captions
 
 
-def build(
-    cell: str, shape: Sequence[int], words: int, hidden: int, seed: int = 0
-) -> models.Captioner:
+def build(cell: str, shape: Sequence[int], words: int, hidden: int, seed: int = 0) -> Captioner:
     rng = np.random.default_rng(seed)
     channels = min(256, 2048 * 64 // math.prod(shape))  # fewer for each patch of a large image
-    encoder = models.ImageEncoder(shape[0], shape[1], 96, channels=channels, rng=rng)
-    return models.Captioner(encoder, words, hidden, kit.CELLS[cell], dropout=0.1, rng=rng)
+    encoder = ImageEncoder(shape[0], shape[1], 96, channels=channels, rng=rng)
+    return Captioner(encoder, words, hidden, kit.CELLS[cell], dropout=0.1, rng=rng)
 
 
 class Captions(kit.Texts):
@@ -66,7 +63,7 @@ def lesson(
     image_reaches_every_word(run.page, model, captions)
 
 
-def fit(run: kit.Training, model: models.Captioner, data: Captions, cell: str) -> None:
+def fit(run: kit.Training, model: Captioner, data: Captions, cell: str) -> None:
     run.keep(vocabulary=data.vocabulary.tokens, shape=data.shape, longest=data.longest)
     batches = kit.Batches(data.split.train, 64, run.seed)
 
@@ -80,10 +77,10 @@ def fit(run: kit.Training, model: models.Captioner, data: Captions, cell: str) -
     budget = kit.Budget(min(enough, affordable, 2500), most=min(enough, 8000))
     held_out = list(kit.in_batches(data.split.validation, 250))
     validation = kit.Validation(lambda: evaluation.mean_loss(loss_on, held_out), patience=10)
-    kit.train(run, model, lambda u: loss_on(batches[u.number]), recipe, budget, validation)
+    kit.train(run, model, batches.feed(loss_on), recipe, budget, validation)
 
 
-def one_example(model: models.Captioner, data: Captions) -> tuple[tr.Tensor, tr.Tensor, list[str]]:
+def one_example(model: Captioner, data: Captions) -> tuple[tr.Tensor, tr.Tensor, list[str]]:
     """A held-out image (1, height, width), the loss of each of its words (1, T), and the words."""
     i = data.short_example()
     image, words = tr.Tensor(data.images[[i]], True, dtype=float), data.ids[i][None, :5]
@@ -91,7 +88,7 @@ def one_example(model: models.Captioner, data: Captions) -> tuple[tr.Tensor, tr.
     return image, losses, data.vocabulary.decode(words[0])
 
 
-def introduce(page: kit.Page, model: models.Captioner, data: Captions, cell: str) -> None:
+def introduce(page: kit.Page, model: Captioner, data: Captions, cell: str) -> None:
     strips = f"strips of one to three {kit.datasets.DIGITS_CREDIT}"
     page.text(
         """One input, many outputs. The image is turned into a vector, and the {} reads it at the
@@ -105,14 +102,11 @@ def introduce(page: kit.Page, model: models.Captioner, data: Captions, cell: str
         "h_t = cell(x_t, h_{t-1})      L_t = −log softmax(W_hy·h_t + c)[word_t]",
     )
     _, losses, said = one_example(model, data)
-    page.figure(
-        viz.draw(losses.sum().named("L"), "cells", inputs=["image", *said[:-1]], targets=said),
-        "graph",
-        "In training, each step reads the true word before it. In use, it reads its own.",
-    )
+    caption = "In training, each step reads the true word before it. In use, it reads its own."
+    page.graph(losses.sum(), caption, inputs=["image", *said[:-1]], targets=said)
 
 
-def how_well(page: kit.Page, model: models.Captioner, data: Captions, cell: str) -> None:
+def how_well(page: kit.Page, model: Captioner, data: Captions, cell: str) -> None:
     images, pieces, split = data.images, data.pieces, data.split
     page.heading("How well it does")
     held_out, truth = images[split.test], [pieces[i] for i in split.test]
@@ -121,8 +115,7 @@ def how_well(page: kit.Page, model: models.Captioner, data: Captions, cell: str)
     known = split.train[:5000]
     copied = [pieces[i] for i in known[nearest(held_out, images[known])]]
     lookalike = fmean(a == b for a, b in zip(copied, truth, strict=True))
-    usual = Counter(tuple(pieces[i]) for i in split.train).most_common(1)[0][0]
-    commonest = fmean(tuple(caption) == usual for caption in truth)
+    usual = mode(tuple(pieces[i]) for i in split.train)
     page.text(
         """A caption counts only if every word is right. The score comes from {:,} {} that had no
         part in training or in choosing when to stop. One baseline copies the caption of the most
@@ -130,7 +123,9 @@ def how_well(page: kit.Page, model: models.Captioner, data: Captions, cell: str)
         *(len(truth), "images" if data.source else "strips, made of digit images", len(known)),
     )
     scores = {cell.upper(): right.mean(), "Most similar image": lookalike}
-    page.scores("Held-out captions exactly right", scores | {"Commonest caption": commonest}, ".1%")
+    scores["Commonest caption"] = fmean(tuple(caption) == usual for caption in truth)
+    metrics = "accuracy", "nearest_accuracy", "majority_accuracy"
+    page.scores("Held-out captions exactly right", scores, *metrics)
     page.learning_curve(log=True)
     shown, titles = evaluation.hits_and_misses(right, hits=8, misses=4), []
     for i in shown:
@@ -141,10 +136,9 @@ def how_well(page: kit.Page, model: models.Captioner, data: Captions, cell: str)
         "captions",
         "Held-out images and the model's captions. Mistakes come last, above the true caption.",
     )
-    page.record(accuracy=right.mean(), nearest_accuracy=lookalike, majority_accuracy=commonest)
 
 
-def image_reaches_every_word(page: kit.Page, model: models.Captioner, data: Captions) -> None:
+def image_reaches_every_word(page: kit.Page, model: Captioner, data: Captions) -> None:
     page.heading("The image reaches every word")
     page.text(
         """Only step 1 reads the image, yet each word's loss has a gradient with respect to the
@@ -172,11 +166,8 @@ def make_strips(run: kit.Training) -> Examples:
     (digits, values), rng = kit.datasets.digits(), run.rng(1)
     train, validation, test = kit.split(range(len(digits)), run.seed)
     more = np.tile(train, 1 if run.quick else 12)
-    pools = [
-        (np.vstack([digits[train], digit_scenes.jittered(digits[more], rng)]), np.r_[train, more]),
-        (digits[validation], validation),
-        (digits[test], test),
-    ]
+    training = np.vstack([digits[train], digit_scenes.jittered(digits[more], rng)])
+    pools = [(training, np.r_[train, more]), (digits[validation], validation), (digits[test], test)]
     counts = [3000, 100, 200] if run.quick else [40_000, 1000, 3000]
     parts = [
         digit_scenes.strips(pool, values[which], count, rng)
@@ -201,7 +192,7 @@ def read_examples(run: kit.Training, data: list[Path], *reading: Any) -> Example
 
 
 def describe(
-    model: models.Captioner, images: Array, vocabulary: kit.Vocabulary, longest: int
+    model: Captioner, images: Array, vocabulary: kit.Vocabulary, longest: int
 ) -> list[list[str]]:
     batches = (images[batch] for batch in kit.in_batches(range(len(images))))
     return [vocabulary.decode(ids) for b in batches for ids in model.caption(b, kit.END, longest)]
@@ -210,7 +201,7 @@ def describe(
 def nearest(images: Array, known: Array) -> Array:
     """For each image, the position of the known one whose pixels differ least."""
     a, b = (x.reshape(len(x), -1).astype(np.float32) for x in (images, known))
-    distances: Array = (b * b).sum(1) - 2 * a @ b.T  # less |a|², which cannot change the choice
+    distances = (b * b).sum(1) - 2 * a @ b.T  # less |a|², which cannot change the choice
     return np.asarray(distances.argmin(1))
 
 

@@ -6,14 +6,12 @@ from typing import Annotated, Literal
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, viz
+from tinygrad_rnn import nn
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.forecasting import Forecasting, filled
 from tinygrad_rnn.demos.data.readers.series import Series, numbers_on_line
-from tinygrad_rnn.demos.kit import Array, options
+from tinygrad_rnn.demos.kit import Array, options, plots
 from tinygrad_rnn.models import Forecaster
-from tinygrad_rnn.nn.losses import Reduction
-from tinygrad_rnn.viz import plots
 
 Column = Annotated[str | None, kit.option("The column to forecast: its name, or number from 1.")]
 Horizon = Annotated[
@@ -49,7 +47,7 @@ def lesson(
     model = untrained(task, cell, hidden, run.seed)
     blend = forecast_from(model, task, task.test)  # before the cell has learned
     fit(run, model, task)
-    forecasts = all_forecasts(model, task, cell, blend)
+    forecasts = {cell.upper(): forecast_from(model, task, task.test)} | baselines(task, blend)
     introduce(page, model, task, cell)
     split_by_time(page, task)
     against_baselines(page, task, forecasts)
@@ -64,21 +62,14 @@ def untrained(task: Forecasting, cell: str, hidden: int, seed: int) -> Forecaste
     return model
 
 
-def loss_from(
-    model: Forecaster, task: Forecasting, at: Array, window: Array, reduction: Reduction = "mean"
-) -> tr.Tensor:
-    targets = (at + window[task.lead :])[..., None] + task.ahead  # (B, T, horizon)
-    truth = (task.values[targets] - task.values[at, None]) / task.scale
-    return nn.mse(model(task.changes(at, window)), truth, task.known[targets], reduction)
-
-
 def fit(run: kit.Training, model: Forecaster, task: Forecasting) -> None:
     run.keep(horizon=task.horizon, season=task.season, cycles=task.cycles)
     run.keep(history=len(task.past), scale=task.scale)
     batches = kit.Batches(task.training[:, 0], 32, run.seed)
 
     def loss(update: kit.Update) -> tr.Tensor:
-        return loss_from(model, task, batches[update.number][:, None], task.past)
+        inputs, targets, known = task.examples(batches[update.number][:, None], task.past)
+        return nn.mse(model(inputs), targets, known)
 
     def validate() -> float:
         forecast = forecast_from(model, task, task.validation)
@@ -89,16 +80,11 @@ def fit(run: kit.Training, model: Forecaster, task: Forecasting) -> None:
     kit.train(run, model, loss, kit.Recipe(lr=0.005, average=0.98), budget, validation)
 
 
-def all_forecasts(
-    model: Forecaster, task: Forecasting, cell: str, blend: Array
-) -> dict[str, Array]:
-    """(B, horizon) from each held-out moment. The model's come first."""
+def baselines(task: Forecasting, blend: Array) -> dict[str, Array]:
+    """(B, horizon) from each held-out moment."""
     last_value, last_season = task.simple_forecasts(task.test)
     seasonal = {"Last season": last_season, "Untrained blend": blend} if task.season > 1 else {}
-    return {
-        cell.upper(): forecast_from(model, task, task.test),
-        "Last value": last_value,
-    } | seasonal
+    return {"Last value": last_value} | seasonal
 
 
 def introduce(page: kit.Page, model: Forecaster, task: Forecasting, cell: str) -> None:
@@ -120,8 +106,8 @@ def introduce(page: kit.Page, model: Forecaster, task: Forecasting, cell: str) -
         seasons. Training starts from the best such blend, and the cell's job is to correct it.""",
         f"{task.cycles} seasons, on average" if task.cycles > 1 else "season",
     )
-    L = loss_from(model, task, task.test[:1], task.past[-task.lead - 4 :], "sum").named("L")
-    page.figure(viz.draw(L, "cells"), "graph", "The trained model on four steps.")
+    inputs, targets, known = task.examples(task.test[:1], task.past[-task.lead - 4 :])
+    page.graph(nn.mse(model(inputs), targets, known, "sum"), "The trained model on four steps.")
 
 
 def split_by_time(page: kit.Page, task: Forecasting) -> None:
@@ -132,7 +118,12 @@ def split_by_time(page: kit.Page, task: Forecasting) -> None:
         the last 15% gives the score. The scale and the season come from the first part only."""
     )
     caption = f"The season is {task.season} steps." if task.season > 1 else "No season is used."
-    page.figure(split_plot(task), "series", caption)
+    values = np.where(task.known, task.values, np.nan)
+    with page.plot("series", caption, size=(7.5, 2.8)) as ax:
+        for label, (start, end) in zip(PARTS, pairwise(task.edges), strict=True):
+            ax.plot(range(start, end), values[start:end], "-", lw=0.8, label=label, rasterized=True)
+        ax.set(xlabel="step", ylabel=task.name)
+        ax.figure.legend(loc="outside upper center", ncols=3)
     caption = "The scale gives the better simple forecast an error of about 1 on the training part."
     page.learning_curve(loss="scaled squared error", caption=caption)
 
@@ -142,7 +133,8 @@ def against_baselines(page: kit.Page, task: Forecasting, forecasts: dict[str, Ar
     by_step = {name: task.errors(forecast, task.test) for name, forecast in forecasts.items()}
     scores = {name: float(error.mean()) for name, error in by_step.items()}
     ours, *others = list(scores.values())[:3]
-    page.scores(f"Held-out mean squared error, 1 to {task.horizon} steps ahead", scores, ".4g")
+    caption = f"Held-out mean squared error, 1 to {task.horizon} steps ahead"
+    page.scores(caption, scores, format=".4g")
     page.text(
         "The model beats repeating the past here."
         if ours < min(others)
@@ -150,7 +142,13 @@ def against_baselines(page: kit.Page, task: Forecasting, forecasts: dict[str, Ar
         has little to do with its past, and a short series gives a model little to learn from."""
     )
     if task.horizon > 1:
-        page.figure(horizon_plot(by_step), "horizon", "The error by distance into the future.")
+        with page.plot("horizon", "The error by distance into the future.", size=(7.5, 3.2)) as ax:
+            for name, error in by_step.items():
+                ax.plot(task.ahead, error, label=name)
+            ax.set(xlabel="steps ahead", ylabel="mean squared error")
+            ax.set_yscale("log" if all(error.min() > 0 for error in by_step.values()) else "linear")
+            ax.locator_params(axis="x", integer=True)
+            ax.figure.legend(loc="outside upper center", ncols=len(by_step))
     page.record(
         column=task.name,
         horizon=task.horizon,
@@ -201,27 +199,6 @@ def forecast_after(model: Forecaster, windows: Array, scale: float) -> Array:
 
 def forecast_from(model: Forecaster, task: Forecasting, at: Array) -> Array:
     return forecast_after(model, task.values[at + task.past], task.scale)
-
-
-def split_plot(task: Forecasting) -> plots.Plot:
-    figure, ax = plots.figure(size=(7.5, 2.8))
-    values = np.where(task.known, task.values, np.nan)
-    for label, (start, end) in zip(PARTS, pairwise(task.edges), strict=True):
-        ax.plot(range(start, end), values[start:end], "-", lw=0.8, label=label, rasterized=True)
-    ax.set(xlabel="step", ylabel=task.name)
-    figure.legend(loc="outside upper center", ncols=3)
-    return figure
-
-
-def horizon_plot(by_step: dict[str, Array]) -> plots.Plot:
-    figure, ax = plots.figure(size=(7.5, 3.2))
-    for name, error in by_step.items():
-        ax.plot(range(1, len(error) + 1), error, label=name)
-    ax.set(xlabel="steps ahead", ylabel="mean squared error")
-    ax.set_yscale("log" if all(error.min() > 0 for error in by_step.values()) else "linear")
-    ax.locator_params(axis="x", integer=True)
-    figure.legend(loc="outside upper center", ncols=len(by_step))
-    return figure
 
 
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:

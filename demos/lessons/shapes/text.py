@@ -1,5 +1,6 @@
 """Train a model to predict the next character of a text, then let it write."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated
@@ -7,28 +8,24 @@ from typing import Annotated
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array, options
+from tinygrad_rnn.demos.kit import options, plots
+from tinygrad_rnn.models import LanguageModel, sample
 from tinygrad_rnn.nn.init import Seed
-from tinygrad_rnn.viz.plots import visible
 
-Prompt = Annotated[str, kit.option("Text to continue. Uses a trained model if there is one.")]
-Temperature = Annotated[float, kit.option("0 takes the likeliest token; above 1 is wild.", min=0)]
-Length = Annotated[int, kit.option("How many tokens to write.", min=1, max=100_000)]
 Window = Annotated[int, kit.option("Steps that the gradient flows back.", min=1, max=1000)]
 
 SPECIAL = (kit.PAD, kit.UNKNOWN, kit.START, kit.END)  # never written
 PASSAGE = 60  # held-out tokens, for the pictures
+HELD_OUT = "Held-out loss in nats per character (lower is better)"
 
 
-def build(
-    cell: str, vocabulary: kit.Vocabulary, hidden: int, dropout: float = 0.0, seed: int = 0
-) -> models.LanguageModel:
+def build(cell: str, words: int, hidden: int, dropout: float = 0, seed: int = 0) -> LanguageModel:
     # The next token depends most on the last few, so the LSTM starts with no bias to remember.
     make_cell = partial(nn.LSTMCell, forget_bias=0) if cell == "lstm" else kit.CELLS[cell]
-    width = 32 if len(vocabulary) < 500 else 64
-    return models.LanguageModel(make_cell, len(vocabulary), hidden, width, 1, dropout, rng=seed)
+    width = 32 if words < 500 else 64
+    return LanguageModel(make_cell, words, hidden, width, 1, dropout, rng=seed)
 
 
 @dataclass
@@ -42,7 +39,7 @@ class TextWriter:
         """A few tokens of its own up to a line's end, since a state of zeros writes badly."""
         known = self.vocabulary.ids
         end = known[next((mark for mark in "\n. " if mark in known), self.vocabulary.tokens[-1])]
-        drawn = models.sample(self.model, [end], 40, 0.5, never=SPECIAL, until=end, rng=0)
+        drawn = sample(self.model, [end], 40, 0.5, never=SPECIAL, until=end, rng=0)
         return [end, *drawn, end]
 
     def write(
@@ -51,9 +48,7 @@ class TextWriter:
         """The prompt and what follows it."""
         ids = [*self.warm_up, *self.vocabulary.encode(kit.tokenise(prompt, self.tokens))]
         end = self.vocabulary.ids.get(until)
-        drawn = models.sample(
-            self.model, ids, length, temperature, never=SPECIAL, until=end, rng=seed
-        )
+        drawn = sample(self.model, ids, length, temperature, never=SPECIAL, until=end, rng=seed)
         return kit.join([prompt] * bool(prompt) + self.vocabulary.decode(drawn), self.tokens)
 
     def complete(self, lines: list[str], length: int, temperature: float, seed: int) -> list[str]:
@@ -69,11 +64,11 @@ def lesson(
     cell: options.Cell = "lstm",
     hidden: options.AdaptedHidden = None,
     window: Window = 32,
-    prompt: Prompt = "",
-    temperature: Temperature = 0.8,
-    length: Length = 400,
+    prompt: options.Prompt = "",
+    temperature: options.Temperature = 0.8,
+    length: options.Length = 400,
 ) -> None:
-    page, corpus = run.page, kit.Corpus.read(data, tokens)
+    page, corpus = run.page, kit.Corpus(data, tokens)
     size = len(corpus.train)
     hidden = hidden or (64 if size < 20_000 or run.quick else 128 if size < 100_000 else 256)
     model = fit(run, corpus, cell, hidden, window)
@@ -81,17 +76,18 @@ def lesson(
     one_chunk(page, model, corpus, window)
     how_well(run, model, corpus, cell)
     teacher_forcing(page, model, corpus)
-    writing(run, TextWriter(model, corpus.vocabulary, tokens), corpus, prompt, temperature, length)
+    write = partial(TextWriter(model, corpus.vocabulary, tokens).write, prompt, min(length, 1000))
+    writing(run, write, corpus, temperature)
     inside_the_cell(page, model, corpus)
 
 
 def fit(
     run: kit.Training, corpus: kit.Corpus, cell: str, hidden: int, window: int
-) -> models.LanguageModel:
+) -> LanguageModel:
     size = len(corpus.train)  # less text gets smaller batches and more dropout
     streams = 16 if size < 100_000 else 32
     dropout = 0.3 if size < 100_000 else 0.15 if size < 700_000 else 0.0
-    model = build(cell, corpus.vocabulary, hidden, dropout, run.seed)
+    model = build(cell, len(corpus.vocabulary), hidden, dropout, run.seed)
     run.keep(vocabulary=corpus.vocabulary.tokens, hidden=hidden)
 
     def loss(update: kit.Update) -> tr.Tensor:
@@ -123,7 +119,7 @@ def introduce(page: kit.Page, model: nn.Module, corpus: kit.Corpus, cell: str, h
     )
 
 
-def one_chunk(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus, window: int) -> None:
+def one_chunk(page: kit.Page, model: LanguageModel, corpus: kit.Corpus, window: int) -> None:
     page.heading("One chunk of an endless text")
     page.text(
         """The text is too long to unroll whole, so training reads it {} steps at a time. The state
@@ -135,20 +131,15 @@ def one_chunk(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus, w
     cut = min(16, len(passage) // 2)
     ids = passage[cut : cut + 5]
     logits, _ = model(ids[:-1], tr.detach(model(passage[:cut])[1]))
-    L = nn.cross_entropy(logits, ids[1:], reduction="sum").named("L")
-    shown = corpus.vocabulary.decode(ids)
-    page.figure(
-        viz.draw(L, "cells", inputs=shown[:-1], targets=shown[1:]),
-        "graph",
-        "The trained model on a short chunk. Each step's target is the next step's input.",
-    )
+    L, shown = nn.cross_entropy(logits, ids[1:], reduction="sum"), corpus.vocabulary.decode(ids)
+    caption = "The trained model on a short chunk. Each step's target is the next step's input."
+    page.graph(L, caption, inputs=shown[:-1], targets=shown[1:])
 
 
-def how_well(run: kit.Run, model: nn.Module, corpus: kit.Corpus, cell: str) -> None:
-    page, unit = run.page, corpus.unit
+def how_well(run: kit.Training, model: nn.Module, corpus: kit.Corpus, cell: str) -> None:
+    page, unit, V = run.page, corpus.unit, len(corpus.vocabulary)
     page.heading("How well it predicts")
-    held_out = kit.stream_loss(kit.fast(run, model), corpus.test)
-    unigram, bigram = corpus.counting_losses()
+    held_out = kit.stream_loss(run.fast(model), corpus.test)
     unknown = float(np.mean(corpus.test == kit.UNKNOWN))
     page.text(
         """The score comes from the last tenth of the text, which had no part in training or in
@@ -161,26 +152,17 @@ def how_well(run: kit.Run, model: nn.Module, corpus: kit.Corpus, cell: str) -> N
             "{:.1%} of those {}s are outside the vocabulary, and count as one token, `<unk>`. {}",
             *(unknown, unit, "The scores add the cost of spelling them." * (unit == "word")),
         )
-    scores = {cell.upper(): held_out, "Bigram counts": bigram, "Unigram counts": unigram}
-    page.scores(
-        "Held-out loss in nats per character (lower is better)",
-        {name: corpus.per_character(score) for name, score in scores.items()},
-    )
+    ours, unigram, bigram = map(corpus.per_character, (held_out, *corpus.counting_losses()))
+    scores = {cell.upper(): ours, "Bigram counts": bigram, "Unigram counts": unigram}
+    page.scores(HELD_OUT, scores, "validation_loss", "bigram_loss", "unigram_loss", format=".3f")
     caption = (
         "Validation uses passages set aside from the first nine tenths. The best weights are kept."
     )
     page.learning_curve(loss=f"nats per {unit}", caption=caption)
-    page.record(
-        validation_loss=corpus.per_character(held_out),
-        bigram_loss=corpus.per_character(bigram),
-        unigram_loss=corpus.per_character(unigram),
-        loss_per_token=held_out,
-        unknown_rate=unknown,
-        vocabulary_size=len(corpus.vocabulary),
-    )
+    page.record(loss_per_token=held_out, unknown_rate=unknown, vocabulary_size=V)
 
 
-def teacher_forcing(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus) -> None:
+def teacher_forcing(page: kit.Page, model: LanguageModel, corpus: kit.Corpus) -> None:
     page.heading("True inputs, and its own")
     page.text(
         """In training, each input is the true token, whatever the model predicted a step before.
@@ -189,21 +171,20 @@ def teacher_forcing(page: kit.Page, model: models.LanguageModel, corpus: kit.Cor
     )
     passage, vocabulary = corpus.test[:PASSAGE], corpus.vocabulary
     start = max(min(16, len(passage) // 2), len(passage) - 12)
+    forced = tr.softmax(model(passage[:-1])[0]).value[start - 1 :]
+    free = sample(model, passage[:start], len(forced), temperature=0)
+    names, rows = [plots.visible(token) for token in vocabulary.tokens], []
+    for true, p, own in zip(passage[start:], forced, free, strict=True):
+        marks = [kit.mark(names[guess], guess == true) for guess in (p.argmax(), own)]
+        rows.append([names[true], f"{p[true]:.1%}", *marks])
     page.table(
         ["True next", "Its probability", "Guess from true inputs", "Guess from its own guesses"],
-        guesses(model, vocabulary, passage, start),
+        rows,
         f"Held-out text, after “…{kit.join(vocabulary.decode(passage[:start]), corpus.tokens)}”.",
     )
 
 
-def writing(
-    run: kit.Run,
-    writer: TextWriter,
-    corpus: kit.Corpus,
-    prompt: str,
-    temperature: float,
-    length: int,
-) -> None:
+def writing(run: kit.Run, write: Callable[..., str], corpus: kit.Corpus, chosen: float) -> None:
     page = run.page
     page.heading("Writing")
     page.text(
@@ -211,16 +192,13 @@ def writing(
         keeps to the likeliest tokens and tends to repeat itself; a high one takes chances. Try your
         own with `--prompt` and `--temperature`: a trained model answers at once."""
     )
-    samples = {
-        heat: writer.write(prompt, min(length, 1000), heat, run.seed)
-        for heat in sorted({0.3, temperature, 1.3})
-    }
-    for heat, sample in samples.items():
-        page.sample(sample, f"Temperature {heat:g}.{novelty(sample, corpus.text)}")
-    page.record(sample=samples[temperature])
+    samples = {heat: write(heat, run.seed) for heat in sorted({0.3, chosen, 1.3})}
+    for heat, written in samples.items():
+        page.sample(written, f"Temperature {heat:g}.{novelty(written, corpus.text)}")
+    page.record(sample=samples[chosen])
 
 
-def inside_the_cell(page: kit.Page, model: models.LanguageModel, corpus: kit.Corpus) -> None:
+def inside_the_cell(page: kit.Page, model: LanguageModel, corpus: kit.Corpus) -> None:
     page.heading("Inside the cell")
     page.text(
         """Each column is a step of held-out text, and each row a unit. Look for units that switch
@@ -230,29 +208,16 @@ def inside_the_cell(page: kit.Page, model: models.LanguageModel, corpus: kit.Cor
     page.figure(viz.gates(model(passage)[0], corpus.vocabulary.decode(passage)), "gates")
 
 
-def guesses(
-    model: models.LanguageModel, vocabulary: kit.Vocabulary, ids: Array, start: int
-) -> list[list[object]]:
-    """From `start` on, the likeliest token with teacher forcing and without."""
-    forced = tr.softmax(model(ids[:-1])[0]).value[start - 1 :]
-    free = models.sample(model, ids[:start], len(forced), temperature=0)
-    names = [visible(token) for token in vocabulary.tokens]
-    return [
-        [names[true], f"{p[true]:.1%}", *(kit.mark(names[i], i == true) for i in (p.argmax(), own))]
-        for true, p, own in zip(ids[start:], forced, free, strict=True)
-    ]
-
-
-def novelty(sample: str, text: str) -> str:
+def novelty(written: str, text: str) -> str:
     """Whether the model copies: with a file of names, how many of its names are new."""
-    lines = [line for line in sample.split("\n")[:-1] if line]
+    lines = [line for line in written.split("\n")[:-1] if line]
     known = set(text.split("\n")) if lines else set()
     new = sum(line not in known for line in lines)
     return f" Of its {len(lines)} whole lines, {new} are not in the data." if len(lines) > 1 else ""
 
 
 def load(saved: kit.Saved) -> TextWriter:
-    model = saved.load(build(saved["cell"], saved.vocabulary, saved["hidden"]))
+    model = saved.load(build(saved["cell"], len(saved.vocabulary), saved["hidden"]))
     return TextWriter(model, saved.vocabulary, saved["tokens"])
 
 

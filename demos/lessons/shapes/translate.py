@@ -1,6 +1,7 @@
 """Train an encoder and a decoder to turn spelling into sounds, or any source into its target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -10,9 +11,8 @@ import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.translation import MAX_TOKENS, Language, Pairs, Tokens
-from tinygrad_rnn.demos.kit import Array, evaluation, options
+from tinygrad_rnn.demos.kit import Array, evaluation, options, plots
 from tinygrad_rnn.models import Seq2Seq
-from tinygrad_rnn.viz import plots
 
 Unit = Literal["words", "chars"] | None
 SourceUnit = Annotated[
@@ -26,6 +26,7 @@ Beam = Annotated[int, kit.option("Beam width. 1 is greedy.", min=1, max=32)]
 Small = dict[str, Seq2Seq]  # by their kind of attention
 KINDS = {"none": "No attention", "dot": "Dot-product", "additive": "Additive"}
 SMALL = 48  # the hidden size of the models that compare kinds of attention
+QUANTILES = [0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.97]  # where the plot by length groups its sources
 
 
 def build(
@@ -51,7 +52,7 @@ class Results:
     def answers(self, model: Seq2Seq, beam: int) -> list[Tokens]:
         return translate(model, self.pairs.source, self.pairs.target, self.sources, beam)
 
-    def exact(self, answers: Sequence[Tokens]) -> Array:
+    def exact(self, answers: Iterable[Tokens]) -> Array:
         both = zip(self.sources, answers, strict=True)
         return np.array([answer in self.references[source] for source, answer in both])
 
@@ -72,28 +73,23 @@ def lesson(
     teacher_forcing: Ratio = 1.0,
     beam: Beam = 4,
 ) -> None:
-    page, reading = run.page, (source_column, target_column, skip_missing)
-    own = kit.read_pairs(data, *reading) if data else spelling_to_sounds(run.quick)
+    reading, every = (source_column, target_column, skip_missing), 20 if run.quick else 1
+    own = kit.read_pairs(data, *reading) if data else kit.datasets.pronunciations(every)
     given = kit.read_pairs(test, *reading) if test else []
     rows = [(b, a) if reverse else (a, b) for a, b in own + given]
     units = tokens, target_tokens or (tokens if data else None)
     pairs = Pairs(rows, len(given), units, run.seed, 100 if run.quick else 2000)
-    run.keep(source=pairs.source.facts(), target=pairs.target.facts())
+    run.keep(source=asdict(pairs.source), target=asdict(pairs.target))
 
     model = fit(run, pairs, cell, hidden, attention, teacher_forcing)
     small = {kind: fit(run, pairs, cell, None, kind, teacher_forcing) for kind in KINDS}
-    results = Results(model, pairs, beam)
+    page, results = run.page, Results(model, pairs, beam)
     introduce(page, small["none"], pairs, kit.names_of(data), cell, hidden)
     how_well(page, results)
     forcing(page, model, pairs, teacher_forcing)
     greedy_and_beam(page, results)
     bottleneck(page, small, results)
     where_it_looks(page, small, results, attention)
-
-
-def spelling_to_sounds(quick: bool) -> list[tuple[str, str]]:
-    words = kit.datasets.pronunciations()[:: 20 if quick else 1]
-    return [(word, " ".join(sounds)) for word, sounds in words]
 
 
 def fit(
@@ -113,9 +109,6 @@ def fit(
         x, y, n = pairs.batch(batch)
         return nn.cross_entropy(model(x, y, n, forced), y, mask=y != kit.PAD)
 
-    def loss(update: kit.Update) -> tr.Tensor:
-        return loss_on(batches[update.number], ratio)
-
     # The work that one example takes, in steps of a cell. A large vocabulary adds to it.
     work = pairs.source_lengths + pairs.target_lengths * (1 + len(pairs.target.tokens) / 1000)
     enough, affordable = batches.updates_for(20, least=400), int(steps / (size * work.mean()))
@@ -124,18 +117,19 @@ def fit(
     held_out = list(kit.in_batches(pairs.split.validation[:512], 128, pairs.lengths))
     validation = kit.Validation(lambda: evaluation.mean_loss(loss_on, held_out), checks=10)
     name, label = (None, "Main model") if hidden else (attention, KINDS[attention])
+    loss = batches.feed(partial(loss_on, forced=ratio))
     kit.train(run, model, loss, recipe, budget, validation, name, label)
     return model
 
 
-def graph(model: Seq2Seq, pairs: Pairs) -> viz.Figure:
+def show_graph(page: kit.Page, model: Seq2Seq, pairs: Pairs, name: str, caption: str) -> None:
     """The loss of a short held-out pair."""
     awkward = np.abs(pairs.lengths - 9) + np.abs(pairs.source_lengths - 3)
     x, y = (ids[:, :4] for ids in pairs.batch([min(pairs.split.test, key=awkward.__getitem__)])[:2])
     source, target = pairs.source, pairs.target
     read, said = source.vocabulary.decode(x[0]), target.spell(target.vocabulary.decode(y[0]))
-    L = nn.cross_entropy(model(x, y, teacher_forcing=1), y, reduction="sum").named("L")
-    return viz.draw(L, "cells", inputs=[read, ["<sos>", *said[:-1]]], targets=said)
+    L = nn.cross_entropy(model(x, y, teacher_forcing=1), y, reduction="sum")
+    page.graph(L, caption, name, inputs=[read, ["<sos>", *said[:-1]]], targets=said)
 
 
 def introduce(
@@ -152,11 +146,10 @@ def introduce(
         "context = the encoder's last state      h_0 = context",
         "h_t = cell(target_{t-1}, h_{t-1})      L_t = −log softmax(head(h_t))[target_t]",
     )
-    page.figure(
-        graph(plain, pairs),
-        "graph",
-        "One loss trains both halves: its gradient reaches the encoder through the context vector.",
+    caption = (
+        "One loss trains both halves: its gradient reaches the encoder through the context vector."
     )
+    show_graph(page, plain, pairs, "graph", caption)
 
 
 def how_well(page: kit.Page, results: Results) -> None:
@@ -172,7 +165,7 @@ def how_well(page: kit.Page, results: Results) -> None:
     )
     scores = {f"Beam of {results.beam}": right.mean()} if results.beam > 1 else {}
     scores |= {"Greedy": greedy.mean(), "Copying the closest example": looked_up.mean()}
-    page.scores("Held-out translations exactly right", scores, ".1%")
+    page.scores("Held-out translations exactly right", scores)
     rows, write = [], pairs.target.write
     for i in evaluation.hits_and_misses(right, hits=6, misses=5):
         known = " / ".join(dict.fromkeys(map(write, results.references[sources[i]][:3])))
@@ -257,8 +250,7 @@ def bottleneck(page: kit.Page, small: Small, results: Results) -> None:
         "accuracy-by-length",
         "Held-out accuracy against the length of the source. Rare lengths are grouped.",
     )
-    rivals = (page.histories[kind] for kind in KINDS)
-    page.figure(kit.learning_curve(*rivals, loss="nats per token"), "attention-curves")
+    page.learning_curve(*KINDS, name="attention-curves", loss="nats per token")
     page.record(
         small_accuracy={kind: whole[name].mean() for kind, name in KINDS.items()},
         small_token_accuracy={kind: parts[name].mean() for kind, name in KINDS.items()},
@@ -273,9 +265,8 @@ def where_it_looks(page: kit.Page, small: Small, results: Results, attention: st
         said which input goes with which output: the weights were trained by the same one loss."""
     )
     attentive = small["dot"] if attention == "none" else model
-    page.figure(
-        graph(attentive, pairs), "graph-attention", "Attention is a short path to every input."
-    )
+    caption = "Attention is a short path to every input."
+    show_graph(page, attentive, pairs, "graph-attention", caption)
     i = max(range(len(sources)), key=lambda i: (right[i], -abs(len(sources[i]) - 9)))
     written = results.beamed[i] if right[i] else results.references[sources[i]][0]
     shown = {"Main model": model} if attention != "none" else {}
@@ -313,9 +304,7 @@ def by_length(*panels: tuple[Array, Mapping[str, Array]]) -> plots.Plot:
     figure, axes = plots.figure(1, 2, sharey=True)
     titles = "Whole translations right", "Tokens right, with teacher forcing"
     for ax, title, (lengths, scores) in zip(axes, titles, panels, strict=True):
-        bins = np.digitize(
-            lengths, np.quantile(lengths, [0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.97]), True
-        )
+        bins = np.digitize(lengths, np.quantile(lengths, QUANTILES), right=True)
         groups = [bins == b for b in np.unique(bins)]
         for name, right in scores.items():
             points = [(lengths[group].mean(), 100 * right[group].mean()) for group in groups]

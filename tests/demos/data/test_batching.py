@@ -54,7 +54,7 @@ def test_words():
 
 def test_a_corpus_learns_nothing_from_its_last_tenth(tmp_path):
     (path := tmp_path / "t.txt").write_text("abc" * 300 + "z" * 100, "utf-8")
-    corpus = kit.Corpus.read([path])
+    corpus = kit.Corpus([path])
     assert corpus.test.tolist() == [kit.UNKNOWN] * 100
     (inputs, targets), (following, _) = corpus.chunk(0, 4, 5), corpus.chunk(1, 4, 5)
     assert (inputs[:, 1:] == targets[:, :-1]).all()

@@ -18,7 +18,7 @@ def start(out, resume=False, **options):
     if resume:
         checkpoints.adopt()
     page = kit.Page(out, "", "")
-    return kit.Training(out, page, fuse=False, checkpoints=checkpoints, **options)
+    return kit.Training(page, fuse=False, checkpoints=checkpoints, **options)
 
 
 def fit(run, at_update=lambda number: None, name=None, most=None, **stopping):

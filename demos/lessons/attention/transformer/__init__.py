@@ -8,10 +8,8 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array, options
+from tinygrad_rnn.demos.kit import Array, options, plots
 from tinygrad_rnn.demos.lessons.shapes import text
-from tinygrad_rnn.demos.lessons.shapes.text import Length, Prompt, Temperature
-from tinygrad_rnn.viz import plots
 
 from . import patches
 
@@ -20,15 +18,15 @@ Layers = Annotated[int, kit.option("Transformer blocks.", min=1, max=12)]
 Heads = Annotated[int, kit.option("Attention heads in each block.", min=1, max=16)]
 Context = Annotated[int, kit.option("Positions that each layer looks back over.", min=2, max=512)]
 
-SHARE = 0.47  # of --seconds, for each of the two language models
+SHARE = (1 - patches.SHARE) / 2  # of --seconds, for each of the two language models
 
 
 def build(
-    vocabulary: kit.Vocabulary, hidden: int, heads: int, layers: int, context: int, **more: Any
+    words: int, hidden: int, heads: int, layers: int, context: int, **more: Any
 ) -> models.TransformerDecoder:
     try:
         return models.TransformerDecoder(
-            len(vocabulary), hidden, heads, layers, positions="rotary", window=context, **more
+            words, hidden, heads, layers, positions="rotary", window=context, **more
         )
     except ValueError as error:
         raise kit.UserError(f"--hidden does not suit --heads: {error}") from None
@@ -43,26 +41,27 @@ def lesson(
     layers: Layers = 2,
     context: Context = 64,
     cell: options.Cell = "lstm",
-    prompt: Prompt = "",
-    temperature: Temperature = 0.8,
-    length: Length = 400,
+    prompt: options.Prompt = "",
+    temperature: options.Temperature = 0.8,
+    length: options.Length = 400,
 ) -> None:
-    page, corpus = run.page, kit.Corpus.read(data, tokens)
+    page, corpus = run.page, kit.Corpus(data, tokens)
     kit.datasets.digits()  # if they are not installed, say so before any training
     run.keep(vocabulary=corpus.vocabulary.tokens)
 
     # Both models get the same batches, and by default they have about as many parameters.
-    dropout = 0.2 if len(corpus.train) < 200_000 else 0.0
-    model = build(corpus.vocabulary, hidden, heads, layers, context, dropout=dropout, rng=run.seed)
-    rival = text.build(cell, corpus.vocabulary, 2 * hidden, dropout, run.seed)
+    V, dropout = len(corpus.vocabulary), 0.2 if len(corpus.train) < 200_000 else 0.0
+    model = build(V, hidden, heads, layers, context, dropout=dropout, rng=run.seed)
+    rival = text.build(cell, V, 2 * hidden, dropout, run.seed)
     fit(run, corpus, model, context)
     fit(run, corpus, rival, context, cell)
     introduce(page, model, corpus)
     compare(run, corpus, {"Transformer": model, cell.upper(): rival})
     what_heads_see(page, model, corpus)
-    writing(run, text.TextWriter(model, corpus.vocabulary, tokens), prompt, temperature, length)
+    writer = text.TextWriter(model, corpus.vocabulary, tokens)
+    writing(page, writer.write(prompt, min(length, 1000), temperature, run.seed), temperature)
     cached_and_not(page, model, corpus.test[: 20 if run.quick else 2 * context])
-    patches.section(run, share=1 - 2 * SHARE)
+    patches.section(run)
 
 
 def fit(
@@ -100,17 +99,15 @@ def introduce(page: kit.Page, model: models.TransformerDecoder, corpus: kit.Corp
     )
     page.equations("x = x + attention(norm(x))", "x = x + feed-forward(norm(x))")
     passage = corpus.test[:25]
-    L = nn.cross_entropy(model(passage[:-1])[0], passage[1:]).named("L")
-    page.figure(
-        viz.draw(L), "graph", "The trained model's graph. There is no loop over time in it."
-    )
+    L = nn.cross_entropy(model(passage[:-1])[0], passage[1:])
+    page.graph(L, "The trained model's graph. There is no loop over time in it.", view="auto")
 
 
 def compare(run: kit.Training, corpus: kit.Corpus, trained: dict[str, Any]) -> None:
-    page, (ours, theirs), histories = run.page, trained, run.page.histories.values()
+    page, (_, rival), histories = run.page, trained, run.page.histories.values()
     test = corpus.test[:2000] if run.quick else corpus.test
     scores = {
-        name: corpus.per_character(kit.stream_loss(kit.fast(run, model), test))
+        name: corpus.per_character(kit.stream_loss(run.fast(model), test))
         for name, model in trained.items()
     }
     bigram = corpus.per_character(corpus.counting_losses()[1])
@@ -127,7 +124,7 @@ def compare(run: kit.Training, corpus: kit.Corpus, trained: dict[str, Any]) -> N
     ax.grid(alpha=0.25)
     ax.legend()
 
-    page.heading(f"Beside the {theirs}, at equal time")
+    page.heading(f"Beside the {rival}, at equal time")
     page.text(
         """{budget} The score comes from the last tenth of the text, which neither has seen. Do not
         count on the Transformer to win here. Its strength is that it keeps a large parallel machine
@@ -137,12 +134,10 @@ def compare(run: kit.Training, corpus: kit.Corpus, trained: dict[str, Any]) -> N
         else "Each model ran a set number of updates, so that the scores can be repeated, and the "
         "table compares them at the same moment. With --seconds, both get just the same time.",
     )
-    page.scores(
-        "Held-out loss in nats per character (lower is better)", scores | {"Counting pairs": bigram}
-    )
+    metrics = "validation_loss", "recurrent_loss", "bigram_loss"
+    page.scores(text.HELD_OUT, scores | {"Counting pairs": bigram}, *metrics, format=".3f")
     page.table(["Model", "Parameters", "Updates", "Seconds", f"Validation at {moment:.1f} s"], rows)
     page.figure(figure, "learning-curve", "The dotted line is the moment that the table compares.")
-    page.record(validation_loss=scores[ours], recurrent_loss=scores[theirs], bigram_loss=bigram)
 
 
 def what_heads_see(page: kit.Page, model: models.TransformerDecoder, corpus: kit.Corpus) -> None:
@@ -157,13 +152,10 @@ def what_heads_see(page: kit.Page, model: models.TransformerDecoder, corpus: kit
     page.figure(viz.attention_map(model.weights, corpus.vocabulary.decode(passage)), "heads")
 
 
-def writing(
-    run: kit.Run, writer: text.TextWriter, prompt: str, temperature: float, length: int
-) -> None:
-    run.page.heading("Writing, with a key-value cache")
-    sample = writer.write(prompt, min(length, 1000), temperature, run.seed)
-    run.page.sample(sample, f"Temperature {temperature:g}. Try your own beginning with --prompt.")
-    run.page.record(sample=sample)
+def writing(page: kit.Page, sample: str, temperature: float) -> None:
+    page.heading("Writing, with a key-value cache")
+    page.sample(sample, f"Temperature {temperature:g}. Try your own beginning with --prompt.")
+    page.record(sample=sample)
 
 
 @tr.no_grad()
@@ -188,7 +180,7 @@ def cached_and_not(page: kit.Page, model: models.TransformerDecoder, ids: Array)
 
 def load(saved: kit.Saved) -> text.TextWriter:
     sizes = (saved[key] for key in ("hidden", "heads", "layers", "context"))
-    model = saved.load(build(saved.vocabulary, *sizes))
+    model = saved.load(build(len(saved.vocabulary), *sizes))
     return text.TextWriter(model, saved.vocabulary, saved["tokens"])
 
 

@@ -3,23 +3,18 @@
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn
+from tinygrad_rnn import nn
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.digit_scenes import jittered
-from tinygrad_rnn.demos.kit import Array, evaluation
-from tinygrad_rnn.viz import plots
+from tinygrad_rnn.demos.kit import Array, evaluation, plots
+from tinygrad_rnn.models import PatchClassifier
 
 PATCH, HELD_OUT = 4, 360
+SHARE = 0.06  # of --seconds
 
 
-def fit(
-    run: kit.Training,
-    model: nn.Module,
-    images: Array,
-    digits: Array,
-    split: kit.Split,
-    share: float,
-) -> None:
+def fit(run: kit.Training, images: Array, digits: Array, split: kit.Split) -> PatchClassifier:
+    model = PatchClassifier((8, 8), PATCH, 10, 64, 4, 2, hidden_size=128, rng=run.seed)
     batches = kit.Batches(split.train, 64, run.seed)
 
     def loss(update: kit.Update) -> tr.Tensor:
@@ -28,16 +23,16 @@ def fit(
 
     x, y = centred(images[split.validation]), digits[split.validation]
     validation = kit.Validation(lambda: nn.cross_entropy(model(x), y).item(), checks=5)
-    recipe, budget = kit.Recipe(0.003, weight_decay=0.1, fuse=False), kit.Budget(600, 2000, share)
+    recipe, budget = kit.Recipe(0.003, weight_decay=0.1, fuse=False), kit.Budget(600, 2000, SHARE)
     kit.train(run, model, loss, recipe, budget, validation, "digits")
+    return model
 
 
-def section(run: kit.Training, share: float) -> None:
+def section(run: kit.Training) -> None:
     page, (images, digits) = run.page, kit.datasets.digits()
     order = run.rng(1).permutation(len(images))
     test, validation, train = np.split(order, [HELD_OUT, HELD_OUT + 150])
-    model = models.PatchClassifier((8, 8), PATCH, 10, 64, 4, 2, hidden_size=128, rng=run.seed)
-    fit(run, model, images, digits, kit.Split(train, validation, test), share)
+    model = fit(run, images, digits, kit.Split(train, validation, test))
     guesses = model(centred(images[test])).argmax(-1)
     right, received = guesses == digits[test], model.encoder.weights[:, -1].mean((1, 2))
     means = np.array([images[train][digits[train] == digit].mean(0) for digit in range(10)])
@@ -53,8 +48,7 @@ def section(run: kit.Training, share: float) -> None:
         *(PATCH, kit.datasets.DIGITS_CREDIT, len(test), evaluation.chance_range(right)),
     )
     scores = {"Transformer on patches": right.mean(), "The nearest mean image": nearest.mean()}
-    page.scores("Held-out digits named rightly", scores, ".1%")
-    page.record(digit_accuracy=right.mean(), nearest_mean_accuracy=nearest.mean())
+    page.scores("Held-out digits named rightly", scores, "digit_accuracy", "nearest_mean_accuracy")
 
     shown = evaluation.hits_and_misses(right)
     titles = [

@@ -1,30 +1,25 @@
 """The second half of the lesson `memory`: a look inside the trained LSTM and GRU."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array
-from tinygrad_rnn.viz import plots
-from tinygrad_rnn.viz.text import number
+from tinygrad_rnn.demos.kit import Array, number, plots
 
 from ..unroll import EQUATIONS
-from .networks import LastState
+from .tasks import LastState
 
 
 def inside_lstm(run: kit.Run, model: LastState, xs: Array, target: Array) -> None:
-    page, L = run.page, nn.mse(model(xs), target).named("L")
+    page = run.page
     page.heading("Inside the LSTM")
     page.text(
         """The LSTM has a second state, C, which no weight matrix ever multiplies. It is changed
         only by a sum: the forget gate f says how much of the old C to keep, and the input gate i
         how much of the candidate C̃ to add. The output gate o says how much to show as h."""
     )
-    page.equations(*EQUATIONS["lstm"])
-    show_cell(page, "lstm", model, L, xs, target)
+    L = show_cell(page, "lstm", model, xs, target)
     show_sum(page, model, xs)
     show_forget_gate(run, L, xs, target)
 
@@ -36,18 +31,17 @@ def show_sum(page: kit.Page, model: LastState, xs: Array) -> None:
     lasting = sum(added[t] * f[t + 1 :].prod(0) for t in marked)  # what is left of it at the end
     unit = int(np.abs(lasting).argmax())
 
-    figure, ax = plots.figure()
     t = np.arange(1, len(xs) + 1)
-    ax.plot(t, C[:, unit], color="black", linestyle="-", label="C, their sum")
-    ax.plot(t, kept[:, unit], color=plots.COLOURS[1], linestyle="--", label="kept: f ⊙ old C")
-    ax.bar(t, added[:, unit], color=plots.COLOURS[0], label="added: i ⊙ C̃")
-    for step in marked:
-        ax.axvline(step + 1, color=plots.GREY, linestyle=":", linewidth=1)
-    ax.set_xlabel("time step t (dotted: a marked number)")
-    ax.set_title(f"The sum that makes C, in unit {unit + 1}")
-    ax.legend()
     caption = "Of all the units, this one keeps the most of what the marked steps add."
-    page.figure(figure, "cell-state", caption)
+    with page.plot("cell-state", caption) as ax:
+        ax.plot(t, C[:, unit], color="black", linestyle="-", label="C, their sum")
+        ax.plot(t, kept[:, unit], color=plots.COLOURS[1], linestyle="--", label="kept: f ⊙ old C")
+        ax.bar(t, added[:, unit], color=plots.COLOURS[0], label="added: i ⊙ C̃")
+        for step in marked:
+            ax.axvline(step + 1, color=plots.GREY, linestyle=":", linewidth=1)
+        ax.set_xlabel("time step t (dotted: a marked number)")
+        ax.set_title(f"The sum that makes C, in unit {unit + 1}")
+        ax.legend()
     page.record(cell_sum_error=np.abs(kept + added - C).max())
 
 
@@ -60,50 +54,40 @@ def show_forget_gate(run: kit.Run, L: tr.Tensor, xs: Array, target: Array) -> No
         diagonal is set against f."""
     )
     page.equations("∂C_t/∂C_{t-1} ≈ f_t")
-    gap = show_slopes(page, tr.history(L, "C"), f, "f", "∂Cₜ/∂Cₜ₋₁", "forget-gate")
+    show_slopes(page, L, "C", f, "f", "forget-gate")
 
     page.text(
         """So an LSTM is not immune. Once f falls well below 1, its gradient vanishes too. These
         four are untrained, and differ only in the forget gate's bias b_f."""
     )
-    flows = {}
+    lines, first = {}, {}
     for bias in (-2, 0, 2, 5):
         cell = nn.LSTMCell(2, f.shape[1], forget_bias=bias, rng=run.rng(), dtype=float)
-        loss = nn.mse(LastState(cell, run.rng(4))(xs), target)
-        flows[bias] = plots.gradient_norms(loss, "C")
-    lines = {
-        f"bias {number(b)}, f ≈ {tr.sigmoid(b).item():.2f}": norms for b, norms in flows.items()
-    }
+        norms = plots.gradient_norms(LastState(cell, run.rng(4)).error(xs, target), "C")
+        lines[f"bias {number(bias)}, f ≈ {tr.sigmoid(bias).item():.2f}"] = norms
+        first[bias] = norms[0]
     caption = "These are not exactly powers of f, since the paths through h carry gradient too."
     page.figure(viz.gradient_flow(lines, "C"), "forget-bias", caption)
-    page.record(
-        forget_gate_gap=gap,
-        first_gradient_by_forget_bias={bias: norms[0] for bias, norms in flows.items()},
-    )
+    page.record(first_gradient_by_forget_bias=first)
 
 
-def inside_gru(run: kit.Run, model: LastState, xs: Array, target: Array) -> None:
-    page, L = run.page, nn.mse(model(xs), target).named("L")
+def inside_gru(page: kit.Page, model: LastState, xs: Array, target: Array) -> None:
     page.heading("Inside the GRU")
     page.text(
         """The GRU gets the same effect with one state. The update gate z mixes the old h with a
         candidate h̃, so the part 1 − z goes straight through, past every weight. The reset gate r
         says how much of the old h the candidate may read."""
     )
-    page.equations(*EQUATIONS["gru"])
-    show_cell(page, "gru", model, L, xs, target)
+    L = show_cell(page, "gru", model, xs, target)
     page.text("Where z is near 0, the direct path is nearly all of the slope.")
     page.equations("∂h_t/∂h_{t-1} ≈ 1 − z_t")
-    gap = show_slopes(
-        page, tr.history(L, "h"), 1 - values(L, "z"), "1 − z", "∂hₜ/∂hₜ₋₁", "direct-path"
-    )
-    page.record(direct_path_gap=gap)
+    show_slopes(page, L, "h", 1 - values(L, "z"), "1 − z", "direct-path")
 
 
-def show_cell(
-    page: kit.Page, name: str, model: LastState, L: tr.Tensor, xs: Array, target: Array
-) -> None:
-    """The cell's diagram, then its gates over the whole sequence."""
+def show_cell(page: kit.Page, name: str, model: LastState, xs: Array, target: Array) -> tr.Tensor:
+    """The cell's equations, its diagram, and its gates over the sequence. Returns the loss."""
+    page.equations(*EQUATIONS[name])
+    L = model.error(xs, target)
     first, second = np.flatnonzero(xs[:, 1])
     page.figure(
         viz.draw(L, "unrolled", steps=[int(first)]),
@@ -116,12 +100,12 @@ def show_cell(
         f"A row for each unit. The marked numbers are {xs[first, 0]:.2f} and {xs[second, 0]:.2f}, "
         f"which add up to {target[0]:.2f}. It answers {model(xs).item():.2f}.",
     )
+    return L
 
 
-def show_slopes(
-    page: kit.Page, states: Sequence[tr.Tensor], gate: Array, label: str, slope: str, name: str
-) -> float:
-    """Plot each unit's measured slope against its gate (T, H), and return their mean gap."""
+def show_slopes(page: kit.Page, L: tr.Tensor, of: str, gate: Array, label: str, name: str) -> None:
+    """Plot each unit's measured slope, in the state named `of`, against its gate (T, H)."""
+    states = tr.history(L, of)
     steps = np.unique(np.linspace(1, len(states) - 1, 6).astype(int))
     units = range(min(gate.shape[1], 32))
     measured = np.array(
@@ -129,15 +113,13 @@ def show_slopes(
     )
     expected = gate[steps, : len(units)]
     gap = float(np.abs(measured - expected).mean())
-    figure, ax = plots.figure(size=(5, 3.8))
-    ax.plot([0, 1], [0, 1], color=plots.GREY, linewidth=1, label="equal")
-    ax.scatter(expected, measured, 12, color=plots.COLOURS[1], alpha=0.7)
-    ax.set(xlabel=label, ylabel=f"{slope}, measured")
-    ax.legend()
-    page.figure(
-        figure, name, f"{len(units)} units at {len(steps)} steps. The mean gap is {gap:.3f}."
-    )
-    return gap
+    caption = f"{len(units)} units at {len(steps)} steps. The mean gap is {gap:.3f}."
+    with page.plot(name, caption, size=(5, 3.8)) as ax:
+        ax.plot([0, 1], [0, 1], color=plots.GREY, linewidth=1, label="equal")
+        ax.scatter(expected, measured, 12, color=plots.COLOURS[1], alpha=0.7)
+        ax.set(xlabel=label, ylabel=f"∂{of}ₜ/∂{of}ₜ₋₁, measured")
+        ax.legend()
+    page.record(**{f"{name}-gap".replace("-", "_"): gap})
 
 
 def values(L: tr.Tensor, name: str) -> Array:

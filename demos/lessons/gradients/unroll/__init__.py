@@ -10,14 +10,14 @@ from tinygrad_rnn import viz
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data.characters import MOST_STEPS, choose_text, read
-from tinygrad_rnn.demos.kit import Array, options
-from tinygrad_rnn.viz.text import quoted, subscript
+from tinygrad_rnn.demos.kit import Array, options, quoted, subscript
 
 from .model import Hidden, NextCharacter, Updates, train
 
 MOST_ROWS, MOST_COLUMNS = 8, 6  # steps in a table
 
 Index = tuple[int, ...]
+Entry = tuple[str, tr.Tensor, Array, Index]  # its label, the weight and its gradient, and where
 Steps = Annotated[
     int | None,
     kit.option("Steps to unroll.", min=1, max=MOST_STEPS, show_default="4, or all of --text"),
@@ -147,7 +147,10 @@ def show_meetings(page: kit.Page, L: tr.Tensor) -> None:
         has no next step."""
     )
     page.equations("∂L/∂h_t = ∂L_t/∂h_t + ∂(L_{t+1} + … + L_T)/∂h_t")
-    meetings = meeting_gradients(L)
+    states, losses, meetings = tr.history(L, "h"), tr.history(L, "L"), []
+    for h, loss, total in zip(states, losses, tr.grad(L, states), strict=True):
+        own = tr.grad(loss, [h])[0].value
+        meetings.append([float(np.linalg.norm(g)) for g in (own, total.value - own, total.value)])
     page.table(
         ["State", "From its own loss", "From the next step", "Their sum"],
         [[f"h{subscript(t + 1)}", *norms] for t, norms in enumerate(meetings[:MOST_ROWS])],
@@ -165,11 +168,11 @@ def show_shares(page: kit.Page, model: NextCharacter, L: tr.Tensor, ids: Array) 
         entry of each weight that has the largest gradient."""
     )
     rows, share_norms, error = [], {}, 0.0
-    for w, gradient, entry in steepest_entries(model, L):
+    for label, w, gradient, entry in steepest_entries(model, L):
         shares = tr.gradient_by_step(L, w)  # (T, *w.shape)
         first, later = np.split(np.array([share[entry] for share in shares]), [MOST_COLUMNS])
         numbers = [*first, *[later.sum()] * bool(later.size), gradient[entry]]
-        rows.append([f"{w.name}{list(entry)}", *(f"{x:.4f}" for x in numbers)])
+        rows.append([label, *(f"{x:.4f}" for x in numbers)])
         share_norms[w.name] = [np.linalg.norm(share) for share in shares]
         error = max(error, np.abs(shares.sum(0) - gradient).max())
     columns = [f"t = {t + 1}" for t in range(len(first))] + ["Later"] * bool(later.size)
@@ -200,12 +203,10 @@ def show_check(page: kit.Page, model: NextCharacter, L: tr.Tensor, ids: Array) -
     )
     page.equations("∂L/∂w ≈ (L(w + ε) − L(w − ε)) / 2ε")
     rows, gaps = [], []
-    for w, gradient, entry in steepest_entries(model, L):
+    for label, w, gradient, entry in steepest_entries(model, L):
         claimed, measured = gradient[entry], measured_slope(model, ids, w, entry)
         gaps.append(abs(claimed - measured))
-        rows.append(
-            [f"{w.name}{list(entry)}", f"{claimed:.8f}", f"{measured:.8f}", f"{gaps[-1]:.0e}"]
-        )
+        rows.append([label, f"{claimed:.8f}", f"{measured:.8f}", f"{gaps[-1]:.0e}"])
     page.table(["Entry", "Backward pass", "Finite difference", "Gap"], rows)
     tried = max(1, 100 // len(ids))
     gap = max(tr.check_grads(lambda m: m(ids)[0], model, max_entries=tried), *gaps)
@@ -227,28 +228,15 @@ def try_next(page: kit.Page) -> None:
     )
 
 
-def meeting_gradients(L: tr.Tensor) -> list[list[float]]:
-    """For each state, the norms of its gradient from its own loss, from later ones, and in all."""
-    states, losses, rows = tr.history(L, "h"), tr.history(L, "L"), []
-    for h, loss, total in zip(states, losses, tr.grad(L, states), strict=True):
-        own = tr.grad(loss, [h])[0].value
-        rows.append([float(np.linalg.norm(g)) for g in (own, total.value - own, total.value)])
-    return rows
-
-
-def steepest_entries(
-    model: NextCharacter, L: tr.Tensor
-) -> Iterator[tuple[tr.Tensor, Array, Index]]:
-    """Each weight, its gradient, and where that is largest."""
+def steepest_entries(model: NextCharacter, L: tr.Tensor) -> Iterator[Entry]:
+    """The entry of each weight that has the largest gradient."""
     for w, gradient in zip(model.parameters(), tr.grad(L, model.parameters()), strict=True):
-        entry = np.unravel_index(np.abs(gradient.value).argmax(), w.shape)
-        yield w, gradient.value, tuple(map(int, entry))
+        at = tuple(map(int, np.unravel_index(np.abs(gradient.value).argmax(), w.shape)))
+        yield f"{w.name}{list(at)}", w, gradient.value, at
 
 
-def measured_slope(
-    model: NextCharacter, ids: Array, w: tr.Tensor, entry: Index, eps: float = 1e-5
-) -> float:
-    centre, ends = w.value, []
+def measured_slope(model: NextCharacter, ids: Array, w: tr.Tensor, entry: Index) -> float:
+    eps, centre, ends = 1e-5, w.value, []
     for nudge in (eps, -eps):
         w.data[entry] += nudge
         ends.append(model(ids)[0].item())

@@ -26,18 +26,17 @@ class NextCharacter(nn.Module):
         self.W_hy = nn.Parameter(nn.init.glorot(rng, hidden, letters), dtype=float)
         self.c = nn.Parameter(np.zeros(letters), dtype=float)
 
-    def step(self, letter: Array, target: Array, state: Any) -> tuple[tr.Tensor, Any]:
-        x = tr.Tensor(self.one_hot[letter], name="x")
-        h, state = self.cell(x, state)
-        y = (h @ self.W_hy + self.c).named("y")
-        return nn.cross_entropy(y, target).named("L"), state
+    def forward(self, ids: Array, state: Any = None, cut: int = -1) -> tuple[tr.Tensor, Any]:
+        """The summed loss and the last state, for ids (T + 1,) or (T + 1, B).
 
-    def forward(self, ids: Array, state: Any = None) -> tuple[tr.Tensor, Any]:
-        """The summed loss and the last state, for ids (T + 1,) or (T + 1, B)."""
+        With a `cut`, the state is detached after that many steps.
+        """
         losses = []
         for t in tr.steps(range(len(ids) - 1)):
-            loss, state = self.step(ids[t], ids[t + 1], state)
-            losses.append(loss)
+            x = tr.Tensor(self.one_hot[ids[t]], name="x")
+            h, state = self.cell(x, tr.detach(state) if t == cut else state)
+            y = (h @ self.W_hy + self.c).named("y")
+            losses.append(nn.cross_entropy(y, ids[t + 1]).named("L"))
         return sum(losses[1:], losses[0]).named("L"), state
 
 

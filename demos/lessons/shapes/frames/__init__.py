@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn import nn
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.data import digit_scenes
 from tinygrad_rnn.demos.data.digit_scenes import FRAME, MAX_FRAMES, MOVES
-from tinygrad_rnn.demos.kit import Array, evaluation, options
-from tinygrad_rnn.viz import plots
+from tinygrad_rnn.demos.kit import Array, evaluation, options, plots
+from tinygrad_rnn.models import ImageEncoder, SequenceTagger
 
 from . import tagging
 
@@ -24,7 +24,7 @@ TagColumn = Annotated[int | None, kit.option("The column of tags, by its number 
 LABELS, FRAMES = list(MOVES), 12
 
 
-class FrameEncoder(models.ImageEncoder):
+class FrameEncoder(ImageEncoder):
     """Scales each frame first. With faint inputs, an LSTM long confuses left with right."""
 
     def forward(self, images: ArrayLike) -> tr.Tensor:
@@ -33,13 +33,13 @@ class FrameEncoder(models.ImageEncoder):
         return super().forward(centred / (centred.std((-2, -1), keepdims=True) + 1e-3))
 
 
-def build(cell: str, hidden: int, seed: int = 0) -> models.SequenceTagger:
+def build(cell: str, hidden: int, seed: int = 0) -> SequenceTagger:
     rng = np.random.default_rng(seed)
     encoder = FrameEncoder(FRAME, FRAME, 32, patch=FRAME, channels=64, rng=rng)
-    return models.SequenceTagger(encoder, len(LABELS), hidden, kit.CELLS[cell], rng=rng)
+    return SequenceTagger(encoder, len(LABELS), hidden, kit.CELLS[cell], rng=rng)
 
 
-def one_at_a_time(model: models.SequenceTagger, clips: Array) -> tr.Tensor:
+def one_at_a_time(model: SequenceTagger, clips: Array) -> tr.Tensor:
     """The same model with no memory: every frame is a clip of its own."""
     return model(clips.reshape(-1, 1, FRAME, FRAME)).reshape(*clips.shape[:2], -1)
 
@@ -79,7 +79,7 @@ def lesson(
 
 
 def fit(
-    run: kit.Training, model: models.SequenceTagger, data: Clips, label: str, memory: bool = True
+    run: kit.Training, model: SequenceTagger, data: Clips, label: str, memory: bool = True
 ) -> None:
     def loss_on(clips: Array, labels: Array) -> tr.Tensor:
         return nn.cross_entropy(model(clips) if memory else one_at_a_time(model, clips), labels)
@@ -92,7 +92,7 @@ def fit(
     kit.train(run, model, loss, kit.Recipe(lr=0.008), budget, validation, name, label)
 
 
-def introduce(page: kit.Page, model: models.SequenceTagger, clips: Array, truth: Array) -> None:
+def introduce(page: kit.Page, model: SequenceTagger, clips: Array, truth: Array) -> None:
     page.text(
         """Many inputs, and an output for each. A digit moves about, turns and rests, and every
         frame is to be labelled with the way it *last moved*. The edges wrap round, so a single
@@ -104,20 +104,19 @@ def introduce(page: kit.Page, model: models.SequenceTagger, clips: Array, truth:
         "x_t = encoder(frame_t)      h_t = cell(x_t, h_{t-1})      y_t = W_hy·h_t + c",
         "L = L_1 + … + L_T,      L_t = −log softmax(y_t)[label_t]",
     )
-    L = nn.cross_entropy(model(clips[:1, :4]), truth[:1, :4], reduction="sum").named("L")
+    L = nn.cross_entropy(model(clips[:1, :4]), truth[:1, :4], reduction="sum")
     inputs, targets = [f"frame {t + 1}" for t in range(4)], [LABELS[i] for i in truth[0, :4]]
-    page.figure(
-        viz.draw(L, "cells", inputs=inputs, targets=targets),
-        "graph",
-        "Each step has its own loss. The state runs one way, so the model can label a live stream.",
+    caption = (
+        "Each step has its own loss. The state runs one way, so the model can label a live stream."
     )
+    page.graph(L, caption, inputs=inputs, targets=targets)
 
 
 def with_and_without(page: kit.Page, data: Clips, guesses: Array, blind: Array, cell: str) -> None:
     truth = data.truth
     page.heading("With memory, and without")
     right, resting = guesses == truth, ~np.diff(data.held_out, axis=1).any((2, 3))
-    commonest = np.mean(truth == np.bincount(data.validation[1].ravel()).argmax())
+    commonest = np.bincount(data.validation[1].ravel()).argmax()
     page.text(
         """The rival is the same network, trained on the same clips, but shown each frame alone. The
         score comes from {} clips of digit images that neither has seen. In frames where the digit
@@ -125,13 +124,10 @@ def with_and_without(page: kit.Page, data: Clips, guesses: Array, blind: Array, 
         *(len(truth), cell, right[:, 1:][resting].mean()),
     )
     scores = {cell: right.mean(), "One frame at a time": np.mean(blind == truth)}
-    page.scores("Held-out frames right", scores | {"Always the commonest label": commonest}, ".1%")
+    scores["Always the commonest label"] = np.mean(truth == commonest)
+    metrics = "accuracy", "one_frame_accuracy", "majority_accuracy"
+    page.scores("Held-out frames right", scores, *metrics)
     page.learning_curve()
-    page.record(
-        accuracy=right.mean(),
-        one_frame_accuracy=np.mean(blind == truth),
-        majority_accuracy=commonest,
-    )
 
 
 def frame_by_frame(page: kit.Page, clips: Array, truth: Array, guesses: Array) -> None:
@@ -164,18 +160,16 @@ def film(clips: Array, truth: Array, guesses: Array) -> plots.Plot:
     return figure
 
 
+@tr.no_grad()
+def label_clip(model: SequenceTagger, path: Path) -> str:
+    clip = digit_scenes.read_frames(path, (FRAME, FRAME), MAX_FRAMES + 1)
+    if len(clip) > MAX_FRAMES:
+        raise kit.UserError(f"{path} has over {MAX_FRAMES:,} frames. Cut it into shorter clips.")
+    return " ".join(LABELS[i] for i in model(clip).argmax(-1))
+
+
 def predict(saved: kit.Saved, lines: list[str]) -> list[str]:
     if saved["data"]:
         return tagging.predict(saved, lines)
     model = saved.load(build(saved["cell"], saved["hidden"]))
-
-    @tr.no_grad()
-    def label(path: Path) -> str:
-        clip = digit_scenes.read_frames(path, (FRAME, FRAME), MAX_FRAMES + 1)
-        if len(clip) > MAX_FRAMES:
-            raise kit.UserError(
-                f"{path} has over {MAX_FRAMES:,} frames. Cut it into shorter clips."
-            )
-        return " ".join(LABELS[i] for i in model(clip).argmax(-1))
-
-    return [label(Path(line.strip())) if line.strip() else "" for line in lines]
+    return [label_clip(model, Path(line.strip())) if line.strip() else "" for line in lines]

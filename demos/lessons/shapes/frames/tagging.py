@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import models, nn, viz
+from tinygrad_rnn import nn
 from tinygrad_rnn.demos import kit
 from tinygrad_rnn.demos.kit import Array, evaluation, options
+from tinygrad_rnn.models import FeatureVectors, SequenceTagger
 
 MAX_TOKENS = 1000
 MAX_TAGS = 1000
@@ -34,15 +35,15 @@ def encode(sentence: Sequence[str], vocabulary: kit.Vocabulary) -> Array:
     return ids.reshape(len(sentence), len(features("a")))  # (T, features)
 
 
-def build(cell: str, size: int, tags: int, hidden: int, seed: int = 0) -> models.SequenceTagger:
+def build(cell: str, size: int, tags: int, hidden: int, seed: int = 0) -> SequenceTagger:
     rng = np.random.default_rng(seed)
-    encoder = models.FeatureVectors(size, 64, dropout=0.2, rng=rng)
-    return models.SequenceTagger(
+    encoder = FeatureVectors(size, 64, dropout=0.2, rng=rng)
+    return SequenceTagger(
         encoder, tags, hidden, kit.CELLS[cell], bidirectional=True, dropout=0.3, rng=rng
     )
 
 
-def tag(model: models.SequenceTagger, sentences: Sequence[Array]) -> list[Array]:
+def tag(model: SequenceTagger, sentences: Sequence[Array]) -> list[Array]:
     return evaluation.each_token(lambda x, n: model(x, n).argmax(-1), sentences)
 
 
@@ -77,19 +78,18 @@ class Sentences(kit.Texts):
 def lesson(run: kit.Training, data: Sentences, cell: str, hidden: int) -> None:
     model = build(cell, len(data.vocabulary), len(data.names), hidden, run.seed)
     fit(run, model, data, cell)
-    answers = tag(model, data.ids_of(data.split.test))
+    answers = tag(model, data.held_out)
     introduce(run.page, model, data, cell)
     with_and_without(run.page, np.concatenate(answers), data, cell)
     word_by_word(run.page, answers, data)
 
 
-def fit(run: kit.Training, model: models.SequenceTagger, data: Sentences, cell: str) -> None:
+def fit(run: kit.Training, model: SequenceTagger, data: Sentences, cell: str) -> None:
     split, y = data.split, data.y
     run.keep(vocabulary=data.vocabulary.tokens, tags=data.names)
     batches = kit.Batches(split.train, 8 if len(y) < 1000 else 32, run.seed, data.lengths)
 
-    def loss(update: kit.Update) -> tr.Tensor:
-        batch = batches[update.number]
+    def loss(batch: Array) -> tr.Tensor:
         (x, n), (targets, _) = kit.pad(data.ids_of(batch)), kit.pad([y[i] for i in batch], -1)
         return nn.cross_entropy(model(x, n), targets, mask=targets >= 0)
 
@@ -101,10 +101,10 @@ def fit(run: kit.Training, model: models.SequenceTagger, data: Sentences, cell: 
     updates = min(batches.updates_for(10, least=300), affordable, 3000)
     budget = kit.Budget(updates, most=batches.updates_for(20, least=300))
     recipe = kit.Recipe(lr=0.003 if cell == "rnn" else 0.006)
-    kit.train(run, model, loss, recipe, budget, kit.Validation(validate, checks=12))
+    kit.train(run, model, batches.feed(loss), recipe, budget, kit.Validation(validate, checks=12))
 
 
-def introduce(page: kit.Page, model: models.SequenceTagger, data: Sentences, cell: str) -> None:
+def introduce(page: kit.Page, model: SequenceTagger, data: Sentences, cell: str) -> None:
     page.text(
         """Many inputs, and an output for each: every token of a sentence gets one of {} tags. The
         same word can take different tags, so its neighbours must decide. A sentence is there whole,
@@ -116,11 +116,8 @@ def introduce(page: kit.Page, model: models.SequenceTagger, data: Sentences, cel
     page.equations("y_t = W_hy·[forward h_t, backward h_t] + c      L = L_1 + … + L_T")
     i = data.short_example()
     L = nn.cross_entropy(model(data.ids[i][None, :4]), data.y[i][None, :4], reduction="sum")
-    page.figure(
-        viz.draw(L.named("L"), "cells", inputs=data.pieces[i][:4], targets=data.tags[i][:4]),
-        "graph",
-        "Each step has its own loss, and its gradient flows both ways along the sentence.",
-    )
+    caption = "Each step has its own loss, and its gradient flows both ways along the sentence."
+    page.graph(L, caption, inputs=data.pieces[i][:4], targets=data.tags[i][:4])
 
 
 def with_and_without(page: kit.Page, guesses: Array, data: Sentences, cell: str) -> None:
@@ -141,7 +138,7 @@ def with_and_without(page: kit.Page, guesses: Array, data: Sentences, cell: str)
         len(tokens),
     )
     scores = {cell.upper(): right.mean(), "Each token's commonest tag": baseline.mean()}
-    page.scores("Held-out tokens right", scores, ".1%")
+    page.scores("Held-out tokens right", scores, "accuracy", "most_frequent_tag_accuracy")
     seen = np.array([len(usage.get(token, ())) for token in tokens])  # different tags
     kinds = {"Had one tag": seen == 1, "Had several": seen > 1, "Unseen": seen == 0}
     page.table(
@@ -153,7 +150,7 @@ def with_and_without(page: kit.Page, guesses: Array, data: Sentences, cell: str)
         ],
     )
     page.learning_curve(validation="validation: share wrong")
-    page.record(accuracy=right.mean(), most_frequent_tag_accuracy=baseline.mean(), tags=data.names)
+    page.record(tags=data.names)
 
 
 def word_by_word(page: kit.Page, answers: list[Array], data: Sentences) -> None:

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array, evaluation, options
+from tinygrad_rnn.demos.kit import Array, evaluation, options, plots
 from tinygrad_rnn.models import FeatureVectors, SequenceClassifier
-from tinygrad_rnn.viz.plots import visible
 
 from . import probes
 
@@ -57,14 +55,12 @@ def adversarial_loss(
     def loss(xs: tr.Tensor) -> tr.Tensor:
         return nn.cross_entropy(model.classify(xs, n), y)
 
-    def size(xs: tr.Tensor) -> Any:
-        return np.linalg.norm(xs.value, axis=(1, 2), keepdims=True) + 1e-12
-
     xs = model.embedding(x)  # (B, T, D)
     if (L := loss(xs)).item() > below:
         return L
     [uphill] = tr.grad(L, [xs])
-    return loss(xs + uphill * (NUDGE * size(xs) / size(uphill)))
+    size, slope = np.linalg.norm([xs.value, uphill.value], axis=(2, 3), keepdims=True) + 1e-12
+    return loss(xs + uphill * (NUDGE * size / slope))
 
 
 class Reviews(kit.Texts):
@@ -79,7 +75,7 @@ class Reviews(kit.Texts):
         seen = (features(pieces[i], tokens) for i in self.split.train)
         self.vocabulary = kit.Vocabulary.build(seen, min_count=1 if tokens == "words" else 2)
         super().__init__([encode(text, tokens, self.vocabulary) for text in pieces], tokens)
-        self.held_out, self.truth = self.ids_of(self.split.test), self.y[self.split.test]
+        self.truth = self.y[self.split.test]
         sizes, train = (len(self.labels), len(self.vocabulary)), self.split.train
         self.counter = evaluation.NaiveBayes(self.ids_of(train), self.y[train], *sizes)
 
@@ -96,7 +92,7 @@ def lesson(
     hidden: options.Hidden = 64,
 ) -> None:
     reading = (text_column, label_column, skip_missing)
-    own = kit.read_labelled(data, *reading) if data else kit.datasets.review_sentences()
+    own = kit.read_labelled(data, *reading) if data else kit.datasets.reviews(long=False)
     given = kit.read_labelled(test, *reading, like=own[1]) if test else ([], [])
     source = kit.names_of(data) or kit.datasets.SENTENCES_CREDIT
     page, reviews = run.page, Reviews(run, source, own, given, tokens)
@@ -117,8 +113,7 @@ def fit(run: kit.Training, model: SequenceClassifier, data: Reviews, cell: str) 
     batches = kit.Batches(split.train, 16 if len(y) < 2000 else 64, run.seed, data.lengths)
     guessing = -np.log(np.bincount(y[split.train])[y[split.train]] / len(split.train)).mean()
 
-    def loss(update: kit.Update) -> tr.Tensor:
-        batch = batches[update.number]
+    def loss(batch: Array) -> tr.Tensor:
         x, n = kit.pad(data.ids_of(batch))
         return adversarial_loss(model, x, n, y[batch], below=NUDGE_BELOW * guessing)
 
@@ -129,7 +124,7 @@ def fit(run: kit.Training, model: SequenceClassifier, data: Reviews, cell: str) 
     affordable = int(2e6 / (batches.size * max(data.lengths[split.train].mean(), 1)))
     recipe = kit.Recipe(lr=0.002 if cell == "rnn" else 0.004, average=0.99)
     budget = kit.Budget(min(enough, affordable, 1500), most=enough)
-    kit.train(run, model, loss, recipe, budget, kit.Validation(validate, checks=12))
+    kit.train(run, model, batches.feed(loss), recipe, budget, kit.Validation(validate, checks=12))
 
 
 def introduce(page: kit.Page, model: SequenceClassifier, data: Reviews, cell: str) -> None:
@@ -143,11 +138,11 @@ def introduce(page: kit.Page, model: SequenceClassifier, data: Reviews, cell: st
     )
     page.equations("h_t = cell(x_t, h_{t-1})      y = W_hy·h_T + c      L = −log softmax(y)[label]")
     i = data.short_example()
-    L = nn.cross_entropy(model(data.ids[i][None, :5]), data.y[[i]]).named("L")
-    page.figure(
-        viz.draw(L, "cells", inputs=list(data.pieces[i][:5]), targets=[data.labels[data.y[i]]]),
-        "graph",
+    page.graph(
+        nn.cross_entropy(model(data.ids[i][None, :5]), data.y[[i]]),
         "There is one loss, at the end. Its gradient must travel through the state to every input.",
+        inputs=list(data.pieces[i][:5]),
+        targets=[data.labels[data.y[i]]],
     )
 
 
@@ -165,7 +160,7 @@ def one_batch(page: kit.Page, model: SequenceClassifier, data: Reviews) -> None:
     page.table(
         [*(f"Step {t + 1}" for t in range(padded.shape[1])), "Length", "In the batch", "Alone"],
         [
-            [*map(visible, data.vocabulary.decode(row[:, 0])), count, f"{a:.4f}", f"{b:.4f}"]
+            [*map(plots.visible, data.vocabulary.decode(row[:, 0])), count, f"{a:.4f}", f"{b:.4f}"]
             for row, count, a, b in zip(padded, counts, together, alone, strict=True)
         ],
         f"The beginnings of some texts, and the probability of “{data.labels[-1]}” for each.",
@@ -183,20 +178,12 @@ def how_well(page: kit.Page, right: Array, data: Reviews, cell: str) -> None:
         *(len(right), evaluation.chance_range(right)),
         "words" if data.tokens == "words" else "characters and their pairs",
     )
-    page.scores(
-        "Held-out accuracy",
-        {cell.upper(): right.mean(), "Naive Bayes": bayes, "Always the commonest label": commonest},
-        ".1%",
-    )
+    baselines = {"Naive Bayes": bayes, "Always the commonest label": commonest}
+    metrics = "accuracy", "naive_bayes_accuracy", "majority_accuracy"
+    page.scores("Held-out accuracy", {cell.upper(): right.mean()} | baselines, *metrics)
     caption = "The weights that do best on the validation texts are kept."
     page.learning_curve(validation="validation: probability of wrong labels", caption=caption)
-    page.record(
-        accuracy=right.mean(),
-        naive_bayes_accuracy=bayes,
-        majority_accuracy=commonest,
-        test_examples=len(right),
-        labels=data.labels,
-    )
+    page.record(test_examples=len(right), labels=data.labels)
 
 
 def which_words(page: kit.Page, model: SequenceClassifier, data: Reviews, right: Array) -> None:
@@ -209,12 +196,10 @@ def which_words(page: kit.Page, model: SequenceClassifier, data: Reviews, right:
         unit,
     )
     readable = np.argsort(data.lengths[test] > (40 if unit == "word" else 100), kind="stable")
-    rows = []
+    rows, separator = [], " " * (unit == "word")
     for i in test[readable[evaluation.hits_and_misses(right[readable])]]:
         guess, sureness, shares = probes.saliency(model, data.ids[i])
-        shaded = viz.shaded_text(
-            data.pieces[i][:300], shares[:300], separator=" " * (unit == "word")
-        )
+        shaded = viz.shaded_text(data.pieces[i][:300], shares[:300], separator=separator)
         rows.append([shaded, names[y[i]], kit.mark(names[guess], guess == y[i]), f"{sureness:.0%}"])
     page.table(
         ["Held-out text", "Label", "Model", "Sure"],
@@ -264,12 +249,12 @@ def learned_vectors(page: kit.Page, model: SequenceClassifier, data: Reviews) ->
         page.text("Each step's input also adds a vector for the last two characters as a pair.")
     telling = probes.telling_words(vectors, usage)
     if len(telling) > 3:
-        page.table(
-            [unit.capitalize(), "Nearest learned vectors, with their cosines"],
-            probes.neighbours(vectors, telling, vocabulary),
-        )
+        names = [token[:20].replace(" ", "␣") for token in vocabulary.decode(telling)]
+        header = [unit.capitalize(), "Nearest learned vectors, with their cosines"]
+        page.table(header, probes.neighbours(vectors[telling], names))
+        shares = usage / np.maximum(usage.sum(1, keepdims=True), 1)
         page.figure(
-            probes.embedding_map(vectors, telling, usage, vocabulary, data.labels),
+            probes.embedding_map(vectors[telling], names, shares[:, telling], data.labels),
             "embedding-map",
             f"Common {unit}s along the two directions in which their vectors vary most. The colour "
             "is the label whose training texts use each one most.",

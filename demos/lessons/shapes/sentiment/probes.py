@@ -7,8 +7,7 @@ import numpy as np
 import tinygrad_rnn as tr
 from tinygrad_rnn import models, nn
 from tinygrad_rnn.demos import kit
-from tinygrad_rnn.demos.kit import Array
-from tinygrad_rnn.viz import plots
+from tinygrad_rnn.demos.kit import Array, plots
 
 
 def saliency(model: models.SequenceClassifier, text: Array) -> tuple[int, float, Array]:
@@ -56,43 +55,37 @@ def telling_words(vectors: Array, usage: Array) -> Array:
     return common[np.argsort(-np.linalg.norm(vectors[common], axis=1))]
 
 
-def neighbours(vectors: Array, words: Array, vocabulary: kit.Vocabulary) -> list[list[str]]:
-    names = _visible(vocabulary.decode(words))
-    directions = vectors[words] / np.linalg.norm(vectors[words], axis=1, keepdims=True)
+def neighbours(vectors: Array, names: list[str]) -> list[list[str]]:
+    directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     return [
         [name, ",  ".join(f"{names[j]} {cosines[j]:.2f}" for j in np.argsort(-cosines)[1:6])]
         for name, cosines in zip(names, directions[:6] @ directions.T, strict=False)
     ]
 
 
-def embedding_map(
-    vectors: Array, words: Array, usage: Array, vocabulary: kit.Vocabulary, labels: Sequence[str]
-) -> plots.Plot:
-    centred = vectors[words] - vectors[words].mean(0)
+def embedding_map(vectors: Array, names: list[str], shares: Array, labels: list[str]) -> plots.Plot:
+    """`shares` (labels, words) is each word's part in each label's texts."""
+    centred, leaning = vectors - vectors.mean(0), shares.argmax(0)
     _, spread, directions = np.linalg.svd(centred, full_matrices=False)
     points, share = centred @ directions[:2].T, spread**2 / (spread**2).sum()
-    leaning = (usage / np.maximum(usage.sum(1, keepdims=True), 1))[:, words].argmax(0)
-    figure, axes = plots.figure(size=(7.5, 5.2))
+    figure, ax = plots.figure(size=(7.5, 5.2))
     coloured = np.argsort(-np.bincount(leaning), kind="stable")[: len(plots.COLOURS)]
     for label, colour, marker in zip(coloured, plots.COLOURS, "os^Dv<>ph*", strict=False):
         chosen = points[leaning == label].T
-        axes.scatter(
+        ax.scatter(
             *chosen, s=12, c=colour, marker=marker, alpha=0.4, lw=0, label=labels[label][:30]
         )
-    axes.scatter(*points[~np.isin(leaning, coloured)].T, s=8, c=plots.GREY, alpha=0.4, lw=0)
-    names = _visible(vocabulary.decode(words))
+    ax.scatter(*points[~np.isin(leaning, coloured)].T, s=8, c=plots.GREY, alpha=0.4, lw=0)
     for i in _uncrowded(points, names):
-        axes.annotate(
-            names[i], points[i], (0, 2), textcoords="offset points", ha="center", size=8.5
-        )
-    axes.set_xlabel(f"first direction ({share[0]:.0%} of the variance)")
-    axes.set_ylabel(f"second direction ({share[1]:.0%})")
-    axes.margins(0.07)
+        ax.annotate(names[i], points[i], (0, 2), textcoords="offset points", ha="center", size=8.5)
+    ax.set_xlabel(f"first direction ({share[0]:.0%} of the variance)")
+    ax.set_ylabel(f"second direction ({share[1]:.0%})")
+    ax.margins(0.07)
     figure.legend(loc="outside upper center", ncols=4, markerscale=2)
     return figure
 
 
-def _uncrowded(points: Array, names: Sequence[str], most: int = 70) -> list[int]:
+def _uncrowded(points: Array, names: Sequence[str]) -> list[int]:
     """The points to name: each in turn, unless its name would touch an earlier one."""
     place = points / np.maximum(np.ptp(points, axis=0), 1e-9)  # in widths and heights of the plot
     reach = np.array([[0.008 + 0.007 * len(name), 0.023] for name in names])
@@ -100,8 +93,4 @@ def _uncrowded(points: Array, names: Sequence[str], most: int = 70) -> list[int]
     for i in range(len(points)):
         if not (np.abs(place[named] - place[i]) < reach[named] + reach[i]).all(1).any():
             named.append(i)
-    return named[:most]
-
-
-def _visible(tokens: Sequence[str]) -> list[str]:
-    return [token[:20].replace(" ", "␣") for token in tokens]
+    return named[:70]

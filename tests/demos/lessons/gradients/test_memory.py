@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from lesson_runner import check_page, read_metrics, run_lesson
 
-from tinygrad_rnn.demos.data.memory_tasks import LETTERS, PLACES, WORD, adding, strings
+from tinygrad_rnn.demos.lessons.gradients.memory.tasks import LETTERS, PLACES, WORD, adding, strings
 
 
 @pytest.fixture(scope="module")
