@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .figure import Figure, draw
+    from .figure import Figure
+    from .pipeline import draw
     from .player.page import animate
     from .plots.attention import attention_lines, attention_map
     from .plots.by_step import gates, gradient_flow
@@ -23,7 +24,7 @@ __all__ = [
 
 _HOMES = {
     "Figure": "figure",
-    "draw": "figure",
+    "draw": "pipeline",
     "animate": "player.page",
     "gates": "plots.by_step",
     "gradient_flow": "plots.by_step",

@@ -1,71 +1,22 @@
-"""`draw`, and the figure that it returns."""
-
-from __future__ import annotations
+"""A finished picture, and the ways to show and save it."""
 
 import base64
 import html
 import math
 import os
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
-from tinygrad_rnn.core.tensor import Tensor
-
-from .labels.tokens import Tokens
-from .pipeline import make_scene
 from .render.backend import render
 from .render.dot import to_dot
 from .render.svg import to_svg
 from .scene.elements import Scene
-from .scene.frames import Positions
-from .views import VIEWS, ViewName
 
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_SIDE, PNG_AREA = 32_000, 60e6  # pixels. Cairo stops at 32,767 a side.
 PNG_LEAST_DPI = 50  # below this, the numbers cannot be read
 LEAST_ZOOM = 0.5  # a page shrinks a wide picture this far, and then scrolls it
 _SCROLLING = '<div style="overflow-x:auto;max-width:100%">{}</div>'
-
-
-def draw(
-    y: Tensor,
-    view: ViewName = "auto",
-    steps: Positions | None = None,
-    *,
-    inputs: Tokens | None = None,
-    targets: Tokens | None = None,
-    mark: Tensor | Mapping[Tensor, str] | None = None,
-    title: str | None = None,
-    seed: ArrayLike | None = None,
-) -> Figure:
-    """A picture of how y was computed, and of the gradient that flows back from it.
-
-    view: "ops" (every op), "unrolled" (a panel per step), "cells" (a box per step and layer),
-        "folded" (one step with its loop), or "auto" for whichever is legible.
-    steps: the positions to show, from 0. Without it, only "auto" leaves steps out.
-    inputs, targets: a token for each step. Give an encoder and a decoder a list each.
-    mark: a tensor to outline, or {tensor: note}.
-    title: a heading.
-    seed: the gradient of y, if y is not a scalar; ones by default.
-
-    No `.grad` is read or changed. A notebook shows the figure; `.save("y.svg")` writes it.
-    """
-    require_result(y, "draw")
-    if not isinstance(view, str) or view not in VIEWS:
-        raise ValueError(f"Unknown view {view!r}. Choose one of {', '.join(map(repr, VIEWS))}.")
-    marks = {mark: ""} if isinstance(mark, Tensor) else dict(mark or {})
-    return Figure(make_scene(y, VIEWS[view], steps, inputs, targets, marks, title or "", seed))
-
-
-def require_result(y: object, verb: str) -> None:
-    if not isinstance(y, Tensor):
-        raise TypeError(
-            f"{verb} takes the Tensor that a computation ends in, such as its loss, not a "
-            f"{type(y).__name__}. If a model returned (outputs, state), {verb} one of those."
-        )
 
 
 class Figure:

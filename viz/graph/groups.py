@@ -14,12 +14,13 @@ from ..views import View
 from . import patterns
 from .modules import Modules
 from .pieces import Piece, Use
-from .places import Place
+from .places import Place, call_chain
 from .roles import Fold, directed, reachable
 
 FORMULA_SIZE = 7  # ops in one box
 
 Unit = tuple[str, Hashable]  # a group's form, and the thing that it stands for
+NO_UNIT: Unit = "", None
 
 
 @dataclass(eq=False)
@@ -44,7 +45,6 @@ class Grouping:
     ) -> None:
         self.fold, self.view = fold, view
         self.modules = Modules(fold, view.module_height, close_repeats)
-        self.functions: dict[Piece, ModuleCall] = {}  # modules in formulas, as in LayerNorm(x)
         self.of: dict[Piece, Group] = {}
         flow = directed({(u.source.role, p.role) for p in fold.pieces for u in p.uses})
         back = flow.reverse(copy=False)
@@ -52,7 +52,7 @@ class Grouping:
         self.before_state = reachable(fold.states, back)
         self.before_steps = reachable({p.role for p in fold.pieces if p.place}, back)
         self._units = self._find_units()
-        self._in_cells = {unit for p, unit in self._units.items() if p.role in fold.cells}
+        self.functions = self._find_functions()
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
         self._gather(drawn, self._roles_with_boxes(drawn, keep))
         self.role_of: dict[int, int] = {}  # a piece's role → its group's
@@ -61,12 +61,9 @@ class Grouping:
     def _find_units(self) -> dict[Piece, Unit]:
         """What collapses whole, whatever is inside."""
         fold, units = self.fold, dict[Piece, Unit]()
-        ops = [p for p in fold.pieces if p.uses and not p.gathers and p not in fold.weights]
-        for piece in ops:
+        for piece in fold.ops:
             source = piece.uses[0].source
-            if patterns.hides_steps(
-                piece.tensor.op
-            ):  # an op that runs a whole loop, and then its parts
+            if patterns.hides_steps(piece.tensor.op):  # a whole loop in one op, and then its parts
                 units[piece] = "module", piece
             elif len(piece.uses) == 1 and patterns.hides_steps(source.tensor.op):
                 units[piece] = "module", source
@@ -74,43 +71,39 @@ class Grouping:
                 continue
             elif piece.inner:
                 units[piece] = "module", piece.inner
-            elif call := self.modules.closed(piece):
+            elif call := self.modules.closed.get(piece.tensor.call):
                 units[piece] = "module", call
-            elif self._only_reshapes(piece) and units.get(source, ("",))[0] == "module":
+            elif units.get(source, NO_UNIT)[0] == "module" and self._only_reshapes(piece):
                 units[piece] = units[source]
         if not self.view.every_op:
             self._close_memories(units)
         if self.view.closes_cells:
-            self._close_cells(ops, units)
+            self._close_cells(units)
         return units
 
     def _close_memories(self, units: dict[Piece, Unit]) -> None:
         """What is prepared once from a gathered sequence, for all later steps, joins it."""
         fold = self.fold
-        for piece in fold.pieces:
-            inputs = [
-                u.source for u in piece.uses if u.source.uses and u.source not in fold.weights
-            ]
-            if len(inputs) != 1 or piece.place or piece in units:
+        for piece in (p for p in fold.pieces if not p.place):
+            inputs = [x for use in piece.uses if (x := use.source).uses and x not in fold.weights]
+            if len(inputs) != 1 or piece in units:
                 continue
-            remembered = inputs[0].gathers or units.get(inputs[0], ("",))[0] == "memory"
+            remembered = inputs[0].gathers or units.get(inputs[0], NO_UNIT)[0] == "memory"
             if remembered and piece.role in self.before_steps and piece not in fold.starts:
                 units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
 
-    def _close_cells(self, ops: list[Piece], units: dict[Piece, Unit]) -> None:
+    def _close_cells(self, units: dict[Piece, Unit]) -> None:
         """A cell is the module that a cycle runs through or, if there is none, the cycle."""
         fold = self.fold
-        calls = {piece: self.modules.cell(piece) for piece in ops}
-        homes = {fold.cells[p.role] for p, c in calls.items() if c and p.role in fold.cells}
-        cells = {
-            (call.kind, call.path) for p, call in calls.items() if call and p.role in fold.cells
-        }
+        calls = {piece: self.modules.cell.get(piece.tensor.call) for piece in fold.ops}
+        cyclic = {(c, fold.cells[p.role]) for p, c in calls.items() if c and p.role in fold.cells}
+        homes, modules = {cycle for _, cycle in cyclic}, {(c.kind, c.path) for c, _ in cyclic}
+        cells = {call for call in self.modules.cell.values() if (call.kind, call.path) in modules}
         for piece, call in calls.items():
             cycle = fold.cells.get(piece.role)
-            if call and (call.kind, call.path) in cells:
-                leaves = any(calls.get(user) is not call for user, _ in fold.users[piece])
-                is_output = leaves and piece.name and piece.role not in self.before_state
-                if cycle is not None or not is_output:
+            if call in cells:
+                is_output = cycle is None and piece.name and piece.role not in self.before_state
+                if not is_output or all(calls.get(user) is call for user, _ in fold.users[piece]):
                     units[piece] = "cell", call
             elif cycle is not None and cycle not in homes:
                 units[piece] = "cell", cycle
@@ -118,6 +111,13 @@ class Grouping:
         for piece, state in fold.starts.items():
             if state in cell_of and piece not in units:
                 units[piece] = "start", cell_of[state]
+
+    def _find_functions(self) -> dict[Piece, ModuleCall]:
+        """Inside a cell, a simple module is a function in a formula, as in LayerNorm(x)."""
+        inside = {unit for piece, unit in self._units.items() if piece.role in self.fold.cells}
+        calls = {x for form, x in inside if form == "module" and isinstance(x, ModuleCall)}
+        functions = {("module", call): call for call in calls if self.modules.is_function(call)}
+        return {piece: functions[unit] for piece, unit in self._units.items() if unit in functions}
 
     def _only_reshapes(self, piece: Piece) -> bool:
         source = piece.uses[0].source
@@ -131,14 +131,13 @@ class Grouping:
         if piece.uses or piece in fold.starts or node in keep or not fold.users[piece]:
             return False
         users = [user for user, _ in fold.users[piece]]
-        in_module = all(self._units.get(user, ("",))[0] == "module" for user in users)
+        in_module = all(self._units.get(user, NO_UNIT)[0] == "module" for user in users)
         if node.requires_grad or node.is_parameter:
             return in_module and node.is_parameter
         if node.is_cut:
             return False
-        if in_module and piece.inner:
-            return True
-        if in_module and (self.modules.closed_call(node.call) or _is_blank_state(piece)):
+        made_inside = piece.inner or any(c in self.modules.closed for c in call_chain(node.call))
+        if in_module and (made_inside or _is_blank_state(piece)):
             return True
         if piece.place is None and len({user.place for user in users}) > 1:
             return True
@@ -158,15 +157,13 @@ class Grouping:
         if self.view.every_op:
             return {piece.role for piece in drawn}
         fold, units, boxed = self.fold, self._units, set[int]()
-        shown = set(drawn)
         for piece in drawn:
             users = {user for user, _ in fold.users[piece]}
-            user = next(iter(users), None)
             if unit := units.get(piece):
                 users = {other for other in users if units.get(other) != unit}
-                if not (users and self._is_function(piece, unit)):
+                if not (users and piece in self.functions):
                     continue
-                user = next(iter(users))
+            user = next(iter(users), None)
             owners = {units.get(other, other) for other in users}
             if (
                 user is None
@@ -178,40 +175,26 @@ class Grouping:
                 or piece.role in fold.states
                 or any(other.place != piece.place for other in users)
                 or any(use.cut for _, use in fold.users[piece])
-                or (user in units and self._is_closed(user))
+                or self._is_closed(user)
                 or (fold.reads_table(piece) and (_takes_input(user) or patterns.adds(user.op)))
             ):
                 boxed.add(piece.role)
-        self._split_formulas(drawn, shown, boxed)
+        self._split_formulas(drawn, boxed)
         return boxed
 
     def _is_closed(self, piece: Piece) -> bool:
         """Whether a piece lies in a module that takes no ops from outside itself into its box."""
-        form, thing = self._units[piece]
+        form, thing = self._units.get(piece, NO_UNIT)
         if form == "cell":
             return isinstance(thing, ModuleCall)
-        return form == "module" and not self._in_formula(piece)
+        return form == "module" and piece not in self.functions
 
-    def _is_function(self, piece: Piece, unit: Unit) -> bool:
-        return unit[0] == "module" and self._in_formula(piece)
-
-    def _in_formula(self, piece: Piece) -> bool:
-        """Inside a time step, a simple module such as LayerNorm is a function like tanh."""
-        call = self._units[piece][1]
-        return (
-            isinstance(call, ModuleCall)
-            and self._units[piece] in self._in_cells
-            and self.modules.is_simple(call)
-            and not self.modules.has_names(call)
-        )
-
-    def _split_formulas(self, drawn: list[Piece], shown: set[Piece], boxed: set[int]) -> None:
+    def _split_formulas(self, drawn: list[Piece], boxed: set[int]) -> None:
         """End a formula at a gate, between layers, and where it would grow too long."""
-        size: dict[int, int] = {}
-        weighted: set[int] = set()
+        shown, size, weighted = set(drawn), dict[int, int](), set[int]()
         for piece in drawn:
             unit = self._units.get(piece)
-            if piece.role in size or (unit and not self._is_function(piece, unit)):
+            if piece.role in size or (unit and piece not in self.functions):
                 continue
             operands = [use.source for use in piece.uses if use.source in shown]
             inside = [x for x in operands if x.role not in boxed and x.role in size]
@@ -224,9 +207,8 @@ class Grouping:
             if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
                 boxed.update(x.role for x in inside if x.role in weighted)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
-            if (
-                unit or brief or (patterns.adds(piece.op) and len(piece.uses) > 2)
-            ):  # a list elides itself
+            is_list = patterns.adds(piece.op) and len(piece.uses) > 2  # which elides itself
+            if unit or brief or is_list:
                 size[piece.role] = max((size[role] for role in roles), default=0)
             else:
                 while sum(size[role] for role in roles) >= FORMULA_SIZE:
@@ -250,11 +232,7 @@ class Grouping:
     def _gather(self, drawn: list[Piece], boxed: set[int]) -> None:
         fold, by_unit = self.fold, dict[Hashable, Group]()
         for piece in reversed(drawn):
-            unit = self._units.get(piece)
-            if unit and self._is_function(piece, unit):
-                assert isinstance(unit[1], ModuleCall)
-                self.functions[piece], unit = unit[1], None
-            if unit:
+            if (unit := self._units.get(piece)) and piece not in self.functions:
                 if (group := by_unit.get((unit, piece.place))) is None:
                     group = by_unit[unit, piece.place] = _unit_group(*unit, self.modules)
             elif piece.role in boxed or not fold.users[piece]:
@@ -299,10 +277,8 @@ class Grouping:
         if group.form == "cell" and states:
             return states[::-1]
         if group.form == "module":  # of several results, such as (outputs, state), the largest
-            users = self.fold.users
-            used = [
-                p for p in group.members if any(self.of.get(u) is not group for u, _ in users[p])
-            ]
+            users, inside = self.fold.users, set(group.members)
+            used = [p for p in group.members if any(user not in inside for user, _ in users[p])]
             return [max(used[::-1], key=lambda piece: piece.tensor.size, default=group.head)]
         return [group.head]
 

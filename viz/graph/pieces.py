@@ -18,7 +18,7 @@ from tinygrad_rnn.engine.context import Loop
 
 from . import patterns
 from .places import Place, Placement
-from .time_axis import TimeAxis, moves_steps
+from .slices import TimeAxis, moves_steps
 
 Part = tuple[TimeAxis, int]  # one step of a sequence
 
@@ -66,6 +66,10 @@ class Piece:
         """Whether it is the sum of one number from each of several steps."""
         return patterns.sums(self.op) and len(self.uses) == self.tensor.inputs[0].size > 1
 
+    @property
+    def value(self) -> Array:
+        return self.of(self.tensor.value)
+
     def of(self, array: Any) -> Array:
         """This piece's share of an array that is shaped like its tensor."""
         return self.part[0].take(array, self.part[1]) if self.part else np.asarray(array)
@@ -109,10 +113,10 @@ class Pieces:
             return piece
         source = use.source
         another_loops = source.loop is not piece.loop and not piece.part
-        if piece.name and not source.name and source.place == piece.place and not another_loops:
-            source.name = piece.name
         if source.place == piece.place:
             source.skipped += (piece.tensor,)
+            if piece.name and not source.name and not another_loops:
+                source.name = piece.name
         if use.cut:
             self._cut.add(piece.tensor)
         return source
@@ -136,8 +140,9 @@ class Pieces:
         if node.is_cut or stops:
             uses[0].cut = True
             return uses[0]
-        if patterns.masks(node.op) and _is_mask(node.inputs[0]) and not node.name:
-            return self._unmasked(piece) if len(uses) == 3 else None
+        if patterns.masks(node.op) and len(uses) == 3:
+            mask = node.inputs[0]
+            return None if mask.op or mask.name or node.name else self._unmasked(piece)
         if patterns.casts(node.op) and not self._every_op:
             return uses[0]
         return _only_moved(piece) if len(uses) == 1 else None
@@ -182,16 +187,14 @@ class Pieces:
             if (read := self.at.reads[node].get(slot)) is None:
                 piece.uses.append(Use(node, slot, self._gathered(x), cut=x in self._cut))
             elif (t := label + read.shift) in read.time.entries:
-                part = read.time, t
-                piece.uses.append(
-                    Use(node, slot, self._entry(x, part, piece), part, x in self._cut)
-                )
+                source = self._entry(x, (read.time, t), piece)
+                piece.uses.append(Use(node, slot, source, (read.time, t), x in self._cut))
         return piece
 
     def _entry(self, x: Tensor, part: Part, user: Piece) -> Piece:
         """Step t of an input: computed by step, or data, or part of something computed whole."""
         time, known = part[0], self.at.time.get(x)
-        if known and known.axis == time.axis and np.array_equal(known.labels, time.labels):
+        if known and known.lies_as(time.axis, time.labels):
             return self._steps[x, part[1]]
         if x.is_parameter or not patterns.is_raw(x):
             return self._gathered(x)
@@ -199,22 +202,20 @@ class Pieces:
         return self._made[-1]
 
     def _gathered(self, x: Tensor) -> Piece:
-        if x not in self._whole:
-            time = self.at.time[x]
-            if (
-                patterns.transposes(x.op)
-                and time.axis == x.ndim - 1
-                and x.inputs[0] in self.at.time
-            ):
-                # The kᵀ of attention, so that keys and values are gathered only once.
-                self._whole[x] = Piece(x, name=x.name, uses=[Use(x, 0, self._gathered(*x.inputs))])
-            else:
-                uses = [Use(x, -1, self._steps[x, t], (time, t)) for t in time.entries]
-                key = x.shape, time.axis, *(use.source for use in uses)
-                if (same := self._gathers.get(key)) is not None:  # the two differ by a mask at most
-                    return same
-                self._whole[x] = self._gathers[key] = Piece(x, uses=uses, gathers=True)
-            self._made.append(self._whole[x])
+        """The one piece for all of x. A sequence's steps are put together when first asked for."""
+        if x in self._whole:
+            return self._whole[x]
+        time = self.at.time[x]
+        if patterns.transposes(x.op) and time.axis == x.ndim - 1 and x.inputs[0] in self.at.time:
+            # The kᵀ of attention, so that keys and values are gathered only once.
+            self._whole[x] = Piece(x, name=x.name, uses=[Use(x, 0, self._gathered(*x.inputs))])
+        else:
+            uses = [Use(x, -1, self._steps[x, t], (time, t)) for t in time.entries]
+            key = x.shape, time.axis, *(use.source for use in uses)
+            if key in self._gathers:  # the two differ by a mask at most
+                return self._gathers[key]
+            self._whole[x] = self._gathers[key] = Piece(x, uses=uses, gathers=True)
+        self._made.append(self._whole[x])
         return self._whole[x]
 
     def _reachable(self) -> list[Piece]:
@@ -283,37 +284,28 @@ def _only_moved(piece: Piece) -> Use | None:
     is_moved = piece.part or use.part or (piece.place and stacks)
     if not (is_moved and (patterns.is_view(op) or patterns.joins(op))):
         return None
-    value, source = _value(piece), use.source
-    if value.size == _value(source).size and _keeps_order(piece, source):
+    value, source = piece.value, use.source
+    if value.size == source.value.size and _keeps_order(piece, source):
         return use
     if piece.part and patterns.indexes(op) and patterns.concatenates(source.op):
         # One direction's half of [hᶠ, hᵇ].
-        halves = [half for half in source.uses if np.array_equal(_value(half.source), value)]
+        halves = [half for half in source.uses if np.array_equal(half.source.value, value)]
         return halves[0] if len(halves) == 1 else None
     return None
 
 
 def _keeps_order(piece: Piece, source: Piece) -> bool:
-    if not (patterns.transposes(piece.op) or patterns.indexes(piece.op)):
+    may_reorder = patterns.transposes(piece.op) or patterns.indexes(piece.op)
+    if not may_reorder or patterns.picked(piece.tensor):
         return True
-    if patterns.picked(piece.tensor):
-        return True
-    same = _value(piece).tobytes() == _value(source).tobytes()
+    same = piece.value.tobytes() == source.value.tobytes()
     return same and not patterns.is_lookup(piece.tensor)
-
-
-def _value(piece: Piece) -> Array:
-    return piece.of(piece.tensor.value)
-
-
-def _is_mask(x: Tensor) -> bool:
-    return x.op is None and not x.name
 
 
 def _labels_read(node: Tensor, time: TimeAxis, outside: bool) -> list[int] | None:
     """The steps of a sequence that a node reads, unless it needs them gathered first."""
-    if (pick := patterns.picked(node)) and pick[0] == time.axis:
-        return [int(time.labels[pick[1]])]
+    if (label := time.step_picked(node)) is not None:
+        return [label]
     if patterns.indexes(node.op):
         labels: list[int] = np.unique(moved(node, time.axis, time.labels)).tolist()
         return labels if outside or len(labels) == 1 else None

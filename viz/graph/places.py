@@ -19,8 +19,9 @@ from tinygrad_rnn.sequences.inferring import steps_of
 from tinygrad_rnn.sequences.timeline import enclosing
 
 from . import patterns
-from .slices import Slicer
-from .time_axis import TimeAxis, moved_axis
+from .slices import Slicer, TimeAxis, moved_axis
+
+Neighbours = dict[Tensor, Step | None]  # a tensor's inputs or users, with their steps
 
 
 class Place(NamedTuple):
@@ -33,11 +34,6 @@ class Read(NamedTuple):
 
     time: TimeAxis
     shift: int = 0
-
-
-class Neighbour(NamedTuple):
-    tensor: Tensor
-    step: Step | None
 
 
 class Placement:
@@ -61,7 +57,7 @@ class Placement:
         if self.step:
             self._follow_sequences(nodes)
             self._adopt_repeats(nodes)
-            self._order_phases(nodes)
+            self._order_phases()
             self._keep_modules_whole(nodes)
 
     def place(self, loop: Loop, position: int) -> Place:
@@ -136,17 +132,14 @@ class Placement:
                 self.inputs.update(node for node, _ in picks)
         elif offsets == {0} and sequence.shape[axis] == loop.length:
             if known := self.time.get(sequence):
-                if known.axis == axis and np.array_equal(known.labels, np.arange(loop.length)):
+                if known.lies_as(axis, np.arange(loop.length)):
                     self._unite([known.loop, loop])
             else:
                 self._claim(sequence, TimeAxis(loop, axis, np.arange(loop.length)))
         elif sequence.inputs and (known := self.time.get(sequence.inputs[0])):
             time = moved_axis(sequence, known)  # as of xs[::-1], read from its start
-            if (
-                time
-                and time.axis == axis
-                and all(time.labels[i] == self.step[node].position for node, i in picks)
-            ):
+            at, positions = [i for _, i in picks], [self.step[x].position for x, _ in picks]
+            if time and time.axis == axis and time.labels[at].tolist() == positions:
                 self.time[sequence], self.reads[sequence] = time, {0: Read(known)}
 
     def _claim(self, sequence: Tensor, time: TimeAxis) -> None:
@@ -154,14 +147,8 @@ class Placement:
         todo = [(sequence, time)]
         while todo:
             node, time = todo.pop()
-            if (
-                node in self.time
-                or node in self._latest
-                or node.op is None
-                or patterns.is_raw(node)
-            ):
-                continue
-            if self._module_mixes(node, time):
+            is_placed = node in self.time or node in self._latest
+            if is_placed or not node.op or patterns.is_raw(node) or self._module_mixes(node, time):
                 continue
             if _is_along(node, time.axis):
                 ends = np.cumsum([x.shape[time.axis] for x in node.inputs])[:-1]
@@ -209,11 +196,8 @@ class Placement:
             self._join(node, [self.step[x] for x in node.inputs])
             return
         group = self._group(self._latest[node])
-        own = [
-            slot
-            for slot, x in enumerate(node.inputs)
-            if x in self._latest and self._group(self._latest[x]) is group
-        ]
+        loops = enumerate(map(self._latest.get, node.inputs))
+        own = [slot for slot, loop in loops if loop and self._group(loop) is group]
         alone = group.length == 1 and node.ndim and not patterns.hides_steps(node.op)
         if alone and all(node.inputs[slot] in self.step for slot in own):
             self.step[node] = self.step[node.inputs[own[0]]]
@@ -234,7 +218,7 @@ class Placement:
         for slot, axis in enumerate(self.slicer.input_axes(node, time) or ()):
             x = node.inputs[slot]
             known = self.time.get(x)
-            if known and known.axis == axis and np.array_equal(known.labels, time.labels):
+            if known and known.lies_as(axis, time.labels):
                 reads[slot] = Read(known)
             elif slot in own:
                 return
@@ -261,39 +245,32 @@ class Placement:
 
     def _adopt_repeats(self, nodes: Sequence[Tensor]) -> None:
         """What is done once for each step, before or after the loop, joins that step."""
-        users = defaultdict[Tensor, list[Tensor]](list)
-        for node in nodes:
-            for x in node.inputs:
-                users[x].append(node)
-
-        loose = [n for n in nodes if not (n in self.time or n.is_parameter or n.is_cut)]
+        loose = [n for n in nodes if not (n in self.step or n in self.time)]
+        loose = [n for n in loose if not (n.is_parameter or n.is_cut)]
         self._adopt(loose, self._steps_of_inputs)
-        self._adopt(loose[::-1], lambda node: self._steps_of_users(node, users[node]))
+        users = {n: list[Tensor]() for n in reversed(loose) if n not in self._latest}
+        for node in nodes:
+            for x in filter(users.__contains__, node.inputs):
+                users[x].append(node)
+        self._adopt(users, lambda node: {user: self.step.get(user) for user in users[node]})
 
-    def _steps_of_inputs(self, node: Tensor) -> list[Neighbour]:
-        found, pick = [], patterns.picked(node)
-        for x in filter(self._latest.__contains__, node.inputs):
-            step, time = self.step.get(x), self.time.get(x)
-            if time and pick and pick[0] == time.axis:
-                step = Step(time.loop, int(time.labels[pick[1]]))
-            found.append(Neighbour(x, step))
+    def _steps_of_inputs(self, node: Tensor) -> Neighbours:
+        found = {x: self.step.get(x) for x in node.inputs if x in self._latest}
+        for x in found:
+            if (time := self.time.get(x)) and (label := time.step_picked(node)) is not None:
+                found[x] = Step(time.loop, label)
         return found
 
-    def _steps_of_users(self, node: Tensor, users: list[Tensor]) -> list[Neighbour]:
-        if node in self._latest:
-            return []
-        return [Neighbour(user, self.step.get(user)) for user in users]
-
-    def _adopt(self, nodes: list[Tensor], neighbours: Callable[[Tensor], list[Neighbour]]) -> None:
+    def _adopt(self, nodes: Iterable[Tensor], neighbours: Callable[[Tensor], Neighbours]) -> None:
         """Put each node in its neighbours' step, and keep it there if other steps have its like."""
         kind_of: dict[Tensor, int] = {}
         kinds: dict[Hashable, int] = {}
         alike = defaultdict[int, dict[Tensor, list[Step]]](dict)
         for node in nodes:
-            near = [] if node in self.step else neighbours(node)
-            steps = [each.step for each in near if each.step]
+            near = neighbours(node)
+            steps = [step for step in near.values() if step]
             if len(steps) == len(near) and len({step.position for step in steps}) == 1:
-                first = near[0].tensor
+                first = next(iter(near))
                 slot = next((i for i, x in enumerate(first.inputs) if x is node), None)
                 beside = kind_of.get(first, (signature(first), first.ndim))
                 kind = signature(node), node.ndim, slot, beside
@@ -328,33 +305,26 @@ class Placement:
             if node.call not in hosts and phase < last[node.call]:
                 del self.time[node]
 
-    def _order_phases(self, nodes: Sequence[Tensor]) -> None:
+    def _order_phases(self) -> None:
         """Chunks of one stream, which use the same weights in turn, count on from each other."""
         weights = defaultdict[Loop, set[Tensor]](set)
         follows = defaultdict[Loop, set[Loop]](set)
-        for node in nodes:
-            if (step := self.step.get(node)) is None:
-                continue
-            group = self._group(step.loop)
+        group_of = {loop: self._group(loop) for loop in self._rank}
+        for node, step in self.step.items():
+            group = group_of[step.loop]
             for x in node.inputs:
                 if x.op is None and x.requires_grad and x not in self.step and x.ndim != 1:
                     weights[group].add(x)
                 source = self.step.get(x) or (x.step if x.is_cut else None)
                 if source and source.loop in self._rank:
-                    follows[group].add(self._group(source.loop))
-        last: Loop | None = None
-        end = Place(-1, 0)
-        for group in dict.fromkeys(map(self._group, self._rank)):
-            goes_on = (
-                last is not None
-                and last in follows[group]
-                and last.name == group.name
-                and not group.reverse
-                and not weights[group].isdisjoint(weights[last])
-            )
+                    follows[group].add(group_of[source.loop])
+        last, end = Loop("before the first"), Place(-1, 0)
+        for group in dict.fromkeys(group_of.values()):
+            is_next = last in follows[group] and last.name == group.name and not group.reverse
+            goes_on = is_next and not weights[group].isdisjoint(weights[last])
             self._start[group] = start = end if goes_on else Place(end.phase + 1, 0)
             last, end = group, Place(start.phase, start.position + group.length)
-        self._start = {loop: self._start[self._group(loop)] for loop in self._rank}
+        self._start = {loop: self._start[group] for loop, group in group_of.items()}
 
 
 def call_chain(call: ModuleCall | None) -> tuple[ModuleCall, ...]:

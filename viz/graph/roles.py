@@ -8,10 +8,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import count
+from typing import Any
 
 import networkx as nx
 
-from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Array
 from tinygrad_rnn.sequences.beats import signature
 
 from . import patterns
@@ -31,7 +32,6 @@ class Fold:
             for piece, users in self.users.items()
             if piece.tensor.is_parameter and len({user.place for user, _ in users}) > 1
         }
-        self.has_steps = any(piece.place for piece in pieces)
         self.lanes: dict[tuple[int, int], int] = {}  # (role, slot) → the state that it reads
         self.lags: dict[tuple[int, int], int] = {}  # and how many steps old that is
         self.starts: dict[Piece, int] = {}  # an initial state → the state that it starts
@@ -42,9 +42,12 @@ class Fold:
         self._assign_other_roles()
         self._find_lanes()
         self._find_starts()
+        self.phases = _spans(pieces)  # the positions of each phase that the result depends on
+        self.has_steps = bool(self.phases)
         self._merge_copies()
         self._find_weights()
         self.states = set(self.lanes.values())
+        self.ops = [p for p in pieces if p.uses and not p.gathers and p not in self.weights]
 
     def value(self, piece: Piece) -> Array:
         """The numbers that the graph saw, even if an optimiser has changed a leaf since."""
@@ -55,7 +58,7 @@ class Fold:
         return piece.of(node.saved[0] if node.saved else node.value)
 
     def reads_table(self, piece: Piece) -> bool:
-        """Whether a piece signatures up rows of a weight, as an embedding does."""
+        """Whether a piece looks up rows of a weight, as an embedding does."""
         picks = patterns.is_lookup(piece.tensor) or (piece.place and patterns.picked(piece.tensor))
         return bool(picks and piece.uses) and piece.uses[0].source in self.weights
 
@@ -108,7 +111,7 @@ class Fold:
     def _find_lanes(self) -> None:
         edges = set[tuple[int, int]]()
         for piece in self.pieces:
-            for use in piece.uses if piece.place else ():
+            for use in piece.uses:
                 source = use.source
                 if not (source.place and piece.place and source.place.phase == piece.place.phase):
                     continue
@@ -120,20 +123,18 @@ class Fold:
                     if source.place > piece.place:
                         self.backwards.add(source.role)
         self._lanes_of_lone_steps(edges)
-        self.cells = cycles(directed(edges))
+        self.cells = cycles(edges)
 
     def _find_starts(self) -> None:
         """An initial state is what the first step reads where later steps read a state."""
-        positions = defaultdict[int, list[int]](list)
-        for place in {piece.place for piece in self.pieces if piece.place}:
-            positions[place.phase].append(place.position)
-        ends = {phase: (min(at), max(at)) for phase, at in positions.items()}
+        phases = _spans(self.pieces)
         for piece in list(self.pieces):
             for user, use in list(self.users[piece]) if not (piece.place and piece.uses) else ():
                 state = self.lanes.get((user.role, use.slot))
                 if state is None or user.place is None:
                     continue
-                if user.place.position == ends[user.place.phase][state in self.backwards]:
+                span = phases[user.place.phase]
+                if user.place.position == span[-1 if state in self.backwards else 0]:
                     start = self._start_for(piece, state, user, use)
                     self.starts.setdefault(start, state)
                     start.place = start.loop = None
@@ -197,15 +198,20 @@ class Fold:
             node = piece.tensor
             if piece.place or piece in self.starts:
                 continue
+            is_view = patterns.is_view(node.op) and not patterns.is_lookup(node)
             if node.op is None and (node.requires_grad or node.is_parameter):
                 self.weights[piece] = piece
-            elif _is_view(node) and piece.uses and piece.uses[0].source in self.weights:
+            elif is_view and piece.uses and piece.uses[0].source in self.weights:
                 self.weights[piece] = self.weights[piece.uses[0].source]
         self.weights.pop(self.pieces[-1], None)
 
 
-def _is_view(node: Tensor) -> bool:
-    return patterns.is_view(node.op) and not patterns.is_lookup(node)
+def _spans(pieces: Iterable[Piece]) -> list[range]:
+    positions = defaultdict[int, list[int]](list)
+    for phase, position in {piece.place for piece in pieces if piece.place}:
+        positions[phase].append(position)
+    found = [positions[phase] for phase in range(max(positions, default=-1) + 1)]
+    return [range(min(at), max(at) + 1) if at else range(0) for at in found]
 
 
 def _stem(piece: Piece) -> str | None:
@@ -227,8 +233,10 @@ def _align(
     return [role for _, role in found]
 
 
-def directed(edges: Iterable[tuple[Hashable, Hashable]]) -> nx.DiGraph:
-    return nx.from_edgelist(edges, nx.DiGraph)  # DiGraph(edges) would import pandas, slowly
+def directed(edges: Iterable[tuple[Hashable, Hashable]], nodes: Iterable[Any] = ()) -> nx.DiGraph:
+    graph = nx.empty_graph(nodes, nx.DiGraph)  # DiGraph(edges) would import pandas, slowly
+    graph.add_edges_from(edges)
+    return graph
 
 
 def reachable(starts: Iterable[int], graph: nx.DiGraph) -> set[int]:
@@ -239,15 +247,15 @@ def reachable(starts: Iterable[int], graph: nx.DiGraph) -> set[int]:
 
 def components(roles: Sequence[int], edges: Iterable[tuple[int, int]]) -> list[list[int]]:
     """The roles, in their own order, in groups that no edge joins."""
-    order, graph = {role: i for i, role in enumerate(roles)}, nx.empty_graph(roles)
-    graph.add_edges_from((a, b) for a, b in edges if a in order and b in order)
-    groups = (sorted(group, key=order.__getitem__) for group in nx.connected_components(graph))
+    order = {role: i for i, role in enumerate(roles)}
+    graph = directed([(a, b) for a, b in edges if a in order and b in order], roles)
+    groups = (sorted(part, key=order.__getitem__) for part in nx.weakly_connected_components(graph))
     return sorted(groups, key=lambda group: order[group[0]])
 
 
-def cycles(graph: nx.DiGraph) -> dict[int, int]:
+def cycles(edges: Iterable[tuple[int, int]]) -> dict[int, int]:
     """For each role on a cycle, the first role of all that it both reaches and is reached by."""
-    cells: dict[int, int] = {}
+    graph, cells = directed(edges), dict[int, int]()
     for roles in nx.strongly_connected_components(graph):
         if graph.has_edge(first := min(roles), first) or len(roles) > 1:
             cells |= dict.fromkeys(roles, first)

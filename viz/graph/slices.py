@@ -1,10 +1,11 @@
-"""Whether an op on a whole sequence treats each step apart, and so may have a box in each.
+"""The steps of a whole sequence: the axis that they lie along, and which ops treat them apart.
 
-An op's kind usually settles that. Where it does not, the op is run again on each step's slice, and
-has to give the recorded output and gradients.
+Such an op may have a box in each step. Its kind usually settles that. Where it does not, the op is
+run again on each step's slice, and has to give the recorded output and gradients.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, product
 from typing import Any
@@ -13,14 +14,69 @@ import numpy as np
 
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.engine import axes as declared
-from tinygrad_rnn.engine.axes import InputAxes
+from tinygrad_rnn.engine.axes import InputAxes, along, moved
 from tinygrad_rnn.engine.backward import backpropagate
-from tinygrad_rnn.engine.context import setting
+from tinygrad_rnn.engine.context import Loop, setting
 
 from . import patterns
-from .time_axis import TimeAxis
 
 MOST_TRIALS = 32  # ways to line up the inputs of one op
+
+
+@dataclass(eq=False)
+class TimeAxis:
+    """Entry i along `axis` belongs to step `labels[i]` of `loop`."""
+
+    loop: Loop
+    axis: int
+    labels: Array
+
+    @cached_property
+    def entries(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for i, label in enumerate(self.labels.tolist()):
+            found.setdefault(label, []).append(i)
+        return found
+
+    def take(self, array: Any, label: int) -> Array:
+        """One step's part of an array."""
+        at = self.entries[label]
+        return np.asarray(array[(slice(None),) * self.axis + (at if len(at) > 1 else at[0],)])
+
+    def only(self, array: Array, labels: list[int]) -> Array:
+        """An array with every step but these set to zero."""
+        return np.where(along(np.isin(self.labels, labels), self.axis, array.ndim), array, 0)
+
+    def on(self, axis: int) -> "TimeAxis":
+        return TimeAxis(self.loop, axis, self.labels)
+
+    def step_picked(self, node: Tensor) -> int | None:
+        """The step that a node takes out of this sequence, if it is `hs[:, t]` or the like."""
+        pick = patterns.picked(node)
+        return int(self.labels[pick[1]]) if pick and pick[0] == self.axis else None
+
+    def lies_as(self, axis: int | None, labels: Array) -> bool:
+        return axis == self.axis and (labels is self.labels or np.array_equal(labels, self.labels))
+
+
+def moved_axis(node: Tensor, time: TimeAxis) -> TimeAxis | None:
+    """The time axis after an op that only shows the steps in another shape or order."""
+    if not (patterns.is_view(node.op) or moves_steps(node, time.axis)):
+        return None
+    everywhere = moved(node, time.axis, time.labels)
+    for axis in range(node.ndim if node.size else 0):
+        labels = np.moveaxis(everywhere, axis, -1)[(0,) * (node.ndim - 1)]
+        if np.ptp(labels) and (everywhere == along(labels, axis, node.ndim)).all():
+            # Taking each sequence's last output also gives labels, but along the batch.
+            kept = not patterns.is_lookup(node) or np.array_equal(labels, time.labels)
+            return TimeAxis(time.loop, axis, labels.copy()) if kept and labels.min() >= 0 else None
+    return None
+
+
+def moves_steps(node: Tensor, axis: int) -> bool:
+    """Whether an op moves whole steps about, as a flip along time does, and changes none."""
+    moves = patterns.is_rearrangement(node.op) and len(node.inputs) == 1
+    return moves and patterns.named_axes(node) == (axis,) and node.shape == node.inputs[0].shape
 
 
 class Slicer:
@@ -52,12 +108,10 @@ class Slicer:
             return None
         values = _slices(node.saved[1:], time, label, axes)
         with setting(recording=True, watcher=None):
-            inputs = [
-                x if i is None else Tensor(v)
-                for x, v, i in zip(node.inputs, values, axes, strict=True)
-            ]
+            operands = zip(node.inputs, values, axes, strict=True)
+            inputs = tuple(x if axis is None else Tensor(value) for x, value, axis in operands)
             out = time.take(node.saved[0], label)
-            return node.op.record(out, tuple(inputs), values, {**node.args, **changes})
+            return node.op.record(out, inputs, values, {**node.args, **changes})
 
     def _find(self, node: Tensor, time: TimeAxis) -> InputAxes | None:
         op, has_axis = node.op, "axis" in node.args
@@ -79,7 +133,7 @@ class Slicer:
     def _gradients(self) -> dict[Tensor, Array]:
         if self._seed is None:
             return {}
-        with setting(watcher=None), np.errstate(all="ignore"):
+        with setting(watcher=None):
             ops = [node for node in self._nodes if node.op and node.op.kind != "elementwise"]
             return backpropagate(self._nodes[-1], self._seed, [x for x in ops if x.requires_grad])
 
@@ -109,11 +163,7 @@ class Slicer:
 
 
 def replay(
-    node: Tensor,
-    values: Sequence[Any],
-    args: Mapping[str, Any],
-    g: Array | None,
-    slots: Iterable[int],
+    node: Tensor, values: Sequence[Any], args: Mapping[str, Any], g: Array | None, slots: list[int]
 ) -> tuple[Array, dict[int, Array]]:
     """Run a node's op on other values: its output, and the shares of `g` that these slots get."""
     assert node.op is not None

@@ -17,9 +17,6 @@ class Equations:
     def __init__(self, naming: Naming) -> None:
         self.naming, self.grouping, self.fold = naming, naming.grouping, naming.fold
 
-    def name(self, piece: Piece) -> str:
-        return self.naming.weights.get(piece.tensor) or self.naming.name(piece)
-
     def formula(self, group: Group) -> str:
         if not self.naming.shows_formula(group):
             return ""
@@ -79,8 +76,7 @@ class Equations:
         inside = not source.gathers if other.form == "memory" else other is group
         if inside or self.naming.is_inserted(other):
             return self._term(source, other)
-        name = self.naming.weights.get(source.tensor)
-        name = name or self.naming.name(source, user.place or Place(-1, 0))
+        name = self.naming.name(source, user.place or Place(-1, 0))
         if use.cut and not self.grouping.is_cut_off(group, source):  # so its wire has no ✂
             return Term(f"stop({name or BLANK})")
         return Term(name) if name else Term(BLANK, SUM)

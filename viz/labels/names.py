@@ -1,18 +1,21 @@
-"""What each box is called, and what kind of thing it is.
+"""What each box and weight is called, and what kind of thing it is.
 
 Names come from `.named`. Where a formula needs one that is missing, a free letter is used.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from itertools import chain, count
+
+from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.engine.context import ModuleCall
 
 from .. import text
 from ..graph import patterns
 from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece
 from ..graph.places import Place
-from .weight_names import name_weights
+from ..graph.roles import Fold
 
 
 class Naming:
@@ -35,19 +38,19 @@ class Naming:
         self._marks = self._mark_layers()
         self._primes = self._mark_phases()
         self.cell_marks = {
-            grouping.modules.cell(piece): self._marks.get(piece.role, "")
+            grouping.modules.cell.get(piece.tensor.call): self._marks.get(piece.role, "")
             for piece in self.fold.pieces
             if piece.role in self._states
         }
-        self.weights = name_weights(self.fold, self.cell_marks)
+        self.weights = _name_weights(self.fold, self.cell_marks)
 
     def base(self, piece: Piece) -> str | None:
         return piece.name or self._given.get(piece.role)
 
     def name(self, piece: Piece, viewer: Place | None = None) -> str:
         """Such as h₂; in the folded view, hₜ or hₜ₋₁ as seen from the `viewer`'s step."""
-        if not (base := self.base(piece)):
-            return ""
+        if piece.tensor in self.weights or not (base := self.base(piece)):
+            return self.weights.get(piece.tensor, "")
         state, place = self.fold.starts.get(piece), piece.place
         if state is not None and base == self._states.get(state):
             place = self.fold.would_stand(piece)
@@ -116,9 +119,8 @@ class Naming:
         if self.view.every_op:  # one op on things that have names
             boxes = [use.source for use in uses if use.source in self.grouping.of]
             return 0 < len(uses) <= 2 and not head.gathers and all(map(self.base, boxes))
-        if any(use.source in self.fold.weights for use in uses):
-            return False
-        if any(user.gathers for user, _ in self.fold.users[head]):
+        is_gathered = any(user.gathers for user, _ in self.fold.users[head])
+        if is_gathered or any(use.source in self.fold.weights for use in uses):
             return False
         return bool(uses) and (head.role in self.fold.cells or patterns.concatenates(head.op))
 
@@ -167,9 +169,9 @@ class Naming:
 
     def _name_states(self) -> dict[int, str]:
         """A state is on a cycle. An output that a later step merely reads is not one."""
-        fold, names = self.fold, dict[int, str]()
+        fold = self.fold
         states = [p for p in fold.pieces if p.role in fold.states and p.role in fold.cells]
-        names |= {piece.role: piece.name for piece in states if piece.name}
+        names = {piece.role: piece.name for piece in states if piece.name}
         letters, used = list[str](), Counter[Hashable]()  # each phase and direction starts afresh
         for piece in reversed(states):
             if piece.role in names:
@@ -242,13 +244,12 @@ class Naming:
                 continue
             parts = {self.base(use.source) or "" for use in piece.uses}
             part = parts.pop() if len(parts) == 1 else ""
+            feeds = {self.grouping.role_of.get(user.role) for user, _ in self.fold.users[piece]}
             if piece.gathers:
                 self._given[piece.role] = self._free(part.upper() * (len(part) == 1) + "HM")
             elif patterns.concatenates(piece.op) and part and piece.place:  # both directions' h
                 self._given[piece.role] = part
-            elif {
-                self.grouping.role_of.get(user.role) for user, _ in self.fold.users[piece]
-            } <= self.losses:
+            elif feeds <= self.losses:
                 self._name_output(piece)
             elif not self.fold.has_steps and any(patterns.is_product(p.op) for p in group.members):
                 self._given[piece.role] = f"h_{next(layers)}"
@@ -286,12 +287,10 @@ class Naming:
     def _mark_layers(self) -> dict[int, str]:
         """Tell apart states that share a name: ᶠ and ᵇ for directions, and numbers for layers."""
         alike = defaultdict[tuple[int, str], dict[int, None]](dict)
+        results = {group.head for group in self.grouping.groups if group.form == "module"}
         for piece in self.fold.pieces:
-            group = self.grouping.of.get(piece)
-            layer = piece.role in self._states or (
-                group and group.form == "module" and piece is group.head
-            )
-            if layer and piece.place and (name := self.base(piece)):
+            is_layer = piece.role in self._states or piece in results
+            if is_layer and piece.place and (name := self.base(piece)):
                 alike[piece.place.phase, name][piece.role] = None
         marks = {}
         for roles in alike.values():
@@ -305,3 +304,44 @@ class Naming:
 
 def _has_module(groups: list[Group]) -> bool:
     return any(group.form == "module" for group in groups)
+
+
+def _name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> dict[Tensor, str]:
+    """Of weights that share a name, a cell's take its mark, and others their module or a number."""
+    owners, phases = _first_uses(fold)
+    counts, unnamed = Counter(w.name for w in owners), count(1)
+    clashing = (call for w, call in owners.items() if w.name and counts[w.name] > 1)
+    others = dict.fromkeys(call for call in clashing if call not in cell_marks)
+    numbers = {call: i for i, call in enumerate(others, start=1)}
+    labels = Counter(call and call.label for call in others)
+    names, seen_in = {}, defaultdict[str | None, set[int]](set)
+    for w, call in owners.items():
+        name = text.symbol(w.name) if w.name else "θ" + text.subscript(next(unnamed))
+        if call and call in cell_marks:
+            earlier = len(seen_in[w.name] - {phases[w]})  # a decoder's W is W′, as its h is h′
+            seen_in[w.name].add(phases[w])
+            if len(name.partition(text.DOWN)[0]) == 1 and earlier < 3:
+                name = name[0] + "′" * earlier + name[1:]
+            name += cell_marks[call]
+        elif call and call in numbers and len(name) == 1:
+            if call.label and labels[call.label] == 1 and call.label.isidentifier():
+                name += text.lowered(text.literal(call.label, 18))
+            elif len(numbers) > 1:
+                name += text.subscript(numbers[call])
+            elif counts[w.name] > 1:  # a head's b beside a cell's
+                name += text.lowered(text.literal(call.kind, 18))
+        names[w] = name
+    return names
+
+
+def _first_uses(fold: Fold) -> tuple[dict[Tensor, ModuleCall | None], dict[Tensor, int]]:
+    """The module call and the phase in which each weight is first used."""
+    owners, phases = dict[Tensor, ModuleCall | None](), dict[Tensor, int]()
+    for piece in fold.pieces:
+        for use in piece.uses:
+            w = use.source.tensor
+            is_weight = use.source in fold.weights or w.is_parameter
+            if is_weight and w.op is None and use.source not in fold.starts:
+                owners.setdefault(w, use.node.call if w.is_parameter else None)
+                phases.setdefault(w, piece.place.phase if piece.place else 0)
+    return owners, phases

@@ -17,13 +17,11 @@ from .names import Naming
 Tokens = Sequence[object] | Array  # a token for each step, or a list of them for each phase
 
 
-def token_labels(
-    naming: Naming, phases: list[range], inputs: Tokens | None, targets: Tokens | None
-) -> dict[Group, str]:
-    groups, steps = naming.grouping.groups, defaultdict[Place, list[Group]](list)
+def token_labels(naming: Naming, inputs: Tokens | None, targets: Tokens | None) -> dict[Group, str]:
+    groups, phases = naming.grouping.groups, naming.fold.phases
+    steps = defaultdict[Place | None, list[Group]](list)
     for group in groups:
-        if group.head.place:
-            steps[group.head.place].append(group)
+        steps[group.head.place].append(group)
     labels = {}
     for phase, tokens in enumerate(_lists(inputs, "inputs", phases)):
         for t, token in _by_position(tokens, "inputs", phases[phase]):

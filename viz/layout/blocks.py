@@ -17,10 +17,20 @@ COLUMN_GAP = 38  # between the columns of a cell
 MODULE_MARGIN = 36  # between a block's boxes and its frame, where residual wires run
 
 Size = tuple[float, float]
+Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 def snap(length: float) -> float:
     return round(length / GRID) * GRID
+
+
+def around(x: float, y: float, width: float, height: float) -> Rectangle:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def enclosing(rectangles: Sequence[Rectangle]) -> Rectangle:
+    lefts, tops, rights, bottoms = zip(*rectangles or [(0, 0, 0, 0)], strict=True)
+    return min(lefts), min(tops), max(rights), max(bottoms)
 
 
 @dataclass
@@ -30,17 +40,8 @@ class Block:
     centres: dict[int, Point]
     sizes: Mapping[int, Size]
 
-    def bounds(self) -> tuple[float, float, float, float]:
-        """Left, top, right and bottom."""
-        xs, ys = (
-            [
-                c[i] + side * self.sizes[r][i] / 2
-                for r, c in self.centres.items()
-                for side in (-1, 1)
-            ]
-            for i in (0, 1)
-        )
-        return (min(xs), min(ys), max(xs), max(ys)) if xs else (0, 0, 0, 0)
+    def bounds(self) -> Rectangle:
+        return enclosing([around(*at, *self.sizes[role]) for role, at in self.centres.items()])
 
     def move(self, dx: float, dy: float) -> None:
         self.centres = {role: (x + snap(dx), y + snap(dy)) for role, (x, y) in self.centres.items()}
@@ -56,13 +57,11 @@ class Block:
 
     def in_the_way(self, xs: Sequence[float], ys: Sequence[float]) -> set[int]:
         """The roles whose boxes reach into the rectangle round these coordinates."""
+        boxes = {role: around(*at, *self.sizes[role]) for role, at in self.centres.items()}
         return {
             role
-            for role, centre in self.centres.items()
-            if all(
-                min(ends) - size / 2 < at < max(ends) + size / 2
-                for at, size, ends in zip(centre, self.sizes[role], (xs, ys), strict=True)
-            )
+            for role, (left, top, right, bottom) in boxes.items()
+            if left < max(xs) and min(xs) < right and top < max(ys) and min(ys) < bottom
         }
 
     def mirror(self, sx: int, sy: int) -> None:
@@ -83,17 +82,14 @@ def arrange(
     """
     if len(roles) == 1:
         return Block({roles[0]: (0, 0)}, sizes)
-    graph = _graph(
-        direction, nodesep=22 if lanes else 28, ranksep=COLUMN_GAP if lanes else 32, splines="false"
-    )
+    nodesep, ranksep = (22, COLUMN_GAP) if lanes else (28, 32)
+    graph = _graph(direction, nodesep, ranksep, splines="false")
     inside = set(roles)
     edges = [(a, b) for a, b in edges if a in inside and b in inside]
     lane_of = {role: str(i) for i, lane in enumerate(lanes) for role in lane}
     for role in roles:  # a circle needs room for wires from above and below
-        width, height = sizes[role]
-        graph.node(
-            str(role), group=lane_of.get(role), **_size(width, max(height, 52 * bool(lanes)))
-        )
+        width, height = sizes[role][0], max(sizes[role][1], 52 if lanes else 0)
+        graph.node(str(role), group=lane_of.get(role), **_size(width, height))
     ends = {lane[-1] for lane in lanes}
     wide = [role for role in roles if role not in ends and sizes[role][0] > sizes[role][1]]
     _add_columns(graph, wide, edges, has_lanes=bool(lanes))
@@ -147,9 +143,8 @@ def arrange_freely(scene: Scene, direction: str) -> None:
     for box in scene.boxes:
         graph.node(box.id, shape="circle" if box.round else "box", **_size(box.width, box.height))
     for frame in scene.frames:
-        with graph.subgraph(
-            name=f"cluster{frame.id}", graph_attr={"margin": str(MODULE_MARGIN)}
-        ) as cluster:
+        with graph.subgraph(name=f"cluster{frame.id}") as cluster:
+            cluster.graph_attr["margin"] = str(MODULE_MARGIN)
             for box in frame.boxes:
                 cluster.node(box.id)
     order = {box: i for i, box in enumerate(scene.boxes)}

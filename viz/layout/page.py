@@ -9,7 +9,7 @@ from statistics import mean
 from .. import text
 from ..scene.elements import Box, Caption, Line, Point, Scene, Tap, Wire
 from ..scene.lines import SMALL, line_up
-from .blocks import GRID, MODULE_MARGIN, arrange_freely, snap
+from .blocks import GRID, MODULE_MARGIN, Rectangle, around, arrange_freely, enclosing, snap
 from .panels import Panels
 from .router import Router
 from .wires import Wiring
@@ -115,23 +115,18 @@ def _legend_width(scene: Scene) -> float:
     return 150 + sum(40 + text.width(label, SMALL) for label, _ in scene.scale.samples())
 
 
-def _bounds(scene: Scene) -> tuple[float, float, float, float]:
-    loose = (
-        w for w in scene.wires if w.source.column is None or w.source.column != w.target.column
-    )
-    points: list[Point] = [point for wire in loose for point in wire.curve[::3]]
-    for box in [*scene.boxes, *(rail.box for rail in scene.rails)]:
-        if box.column is None:
-            points += [(box.x + s * box.width / 2, box.y + s * box.height / 2) for s in (-1, 1)]
-    for frame in scene.frames:
-        points += [(frame.left, frame.top), (frame.left + frame.width, frame.top + frame.height)]
-    for each in scene.captions:
-        points += [(each.x, each.y - 8), (each.x + text.width(*each.line[:2]), each.y + 8)]
-    points += [(rail.end + 50, rail.box.y) for rail in scene.rails]
+def _bounds(scene: Scene) -> Rectangle:
+    boxes = [*scene.boxes, *(rail.box for rail in scene.rails)]
+    parts = [around(box.x, box.y, box.width, box.height) for box in boxes if box.column is None]
+    parts += [(f.left, f.top, f.left + f.width, f.top + f.height) for f in scene.frames]
+    parts += [(c.x, c.y - 8, c.x + text.width(*c.line[:2]), c.y + 8) for c in scene.captions]
+    points = [(rail.end + 50, rail.box.y) for rail in scene.rails]
+    for wire in scene.wires:
+        if wire.source.column is None or wire.source.column != wire.target.column:
+            points += wire.curve[::3]
     if scene.legend:
         points.append((scene.legend[0] + _legend_width(scene), scene.legend[1] + 8))
-    xs, ys = zip(*points, strict=True)
-    return min(xs), min(ys), max(xs), max(ys)
+    return enclosing(parts + [(x, y, x, y) for x, y in points])
 
 
 def _shift(scene: Scene, dx: float, dy: float) -> None:

@@ -10,14 +10,12 @@ from .. import text
 from ..graph.roles import components
 from ..scene.elements import Box, Caption, Frame, Line, Scene, Wire
 from ..scene.lines import FRAME_TITLE
-from .blocks import GRID, Block, arrange, snap
+from .blocks import GRID, Block, Rectangle, around, arrange, enclosing, snap
 from .router import Router
 from .template import Template
 from .wires import Wiring
 
 FRAME_GAP, BLOCK_GAP = 8, 48
-
-Rectangle = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 class _Link(NamedTuple):
@@ -33,15 +31,13 @@ class Panels:
         self.scene, self.router = scene, Router()
         self.taken: list[Rectangle] = []
         self.buses: dict[Wire, float] = {}  # wires that share a level line, and its y
-        starts = sorted(filter(_is_start, scene.wires[::-1]), key=lambda wire: wire.in_cell)
-        self.starts = {wire.source: wire for wire in starts}
+        starts = (w for w in scene.wires[::-1] if w.carries is not None and w.source.column is None)
+        self.starts = {wire.source: wire for wire in sorted(starts, key=lambda wire: wire.in_cell)}
         self.placed: set[Box] = set()
-        self.blocks = self._outside_blocks()
         x = 0.0
         for phase, frames in groupby(scene.frames, key=lambda frame: frame.phase):
             x = self._place_phase(phase, list(frames), x)
-        for boxes, block in self.blocks:
-            self._place_block(boxes, block)
+        self._place_outside()
         for box in scene.boxes:
             if box.column is None or box.kind == "gap":
                 self.router.block(box.x, box.y, box.width, box.height)
@@ -49,15 +45,13 @@ class Panels:
         for caption in scene.captions:
             _step_aside(caption, scene.wires)
 
-    def _outside_blocks(self) -> list[tuple[list[Box], Block]]:
-        """The connected groups of boxes that stand in no step and start no lane."""
+    def _place_outside(self) -> None:
+        """A block for each connected group of boxes that stand in no step and start no lane."""
         loose = {b.role: b for b in self.scene.boxes if b.column is None and b not in self.starts}
         edges = [(wire.source.role, wire.target.role) for wire in self.scene.wires]
         sizes = {role: (box.width, box.height) for role, box in loose.items()}
-        return [
-            ([loose[role] for role in part], arrange(part, sizes, edges, "BT"))
-            for part in components(list(loose), edges)
-        ]
+        for part in components(list(loose), edges):
+            self._place_block([loose[role] for role in part], arrange(part, sizes, edges, "BT"))
 
     def _place_phase(self, phase: int, frames: list[Frame], x: float) -> float:
         everything = [box for frame in frames for box in frame.boxes]
@@ -133,23 +127,16 @@ class Panels:
         for box in sorted(levels, key=levels.__getitem__):
             box.x, box.y = x + half, snap(max(levels[box], floor + box.height / 2))
             floor = box.y + box.height / 2 + 16
-            self.taken.append(_around(box))
+            self.taken.append(around(box.x, box.y, box.width, box.height))
             self.placed.add(box)
         return x + 2 * half + GRID
 
     def _place_block(self, boxes: list[Box], block: Block) -> None:
         """What reads the steps goes above them, and what only feeds them goes below."""
         own, wires = set(boxes), self.scene.wires
-        reads = [
-            _Link(w, w.target, w.source)
-            for w in wires
-            if w.target in own and w.source in self.placed
-        ]
-        feeds = [
-            _Link(w, w.source, w.target)
-            for w in wires
-            if w.source in own and w.target in self.placed
-        ]
+        ins = [_Link(w, w.target, w.source) for w in wires if w.target in own]
+        outs = [_Link(w, w.source, w.target) for w in wires if w.source in own]
+        reads, feeds = ([x for x in links if x.other in self.placed] for links in (ins, outs))
         if anchors := reads or feeds[:1]:
             xs = [link.other.x for link in anchors]
             middle = mean(block.centres[link.own.role][0] for link in anchors)
@@ -160,7 +147,8 @@ class Panels:
         fans = [*_fans(reads), *(fan for fan in fans if fan not in onward)]
         reach = [*block.bounds()[::2], *(link.other.x for fan in fans for link in fan)]
         _, top, _, bottom = block.bounds()
-        way, edge = (-1, self._ceiling(reach)) if reads else (1, self._floor(reach))
+        _, ceiling, _, floor = self._taken_along(reach)
+        way, edge = (-1, ceiling) if reads else (1, floor)
         levels: dict[tuple[Box, bool], int] = {}  # one for all that a box reads, or feeds
         for link in chain(*fans):
             level = levels.setdefault((link.own, link.own is link.wire.source), len(levels))
@@ -185,18 +173,13 @@ class Panels:
                 above.append(link)
         if xs := [link.other.x for link in above]:
             lowest = max(block.centres[link.own.role][1] for link in above)
-            block.move(0, min(self._ceiling([block.bounds()[2], *xs]) - 16 - lowest, 0))
+            _, ceiling, _, _ = self._taken_along([block.bounds()[2], *xs])
+            block.move(0, min(ceiling - 16 - lowest, 0))
         self.buses |= {link.wire: block.centres[link.own.role][1] for link in above}
         return xs
 
-    def _beside(self, xs: list[float]) -> list[Rectangle]:
-        return [r for r in self.taken if r[0] < max(xs) + GRID and min(xs) - GRID < r[2]]
-
-    def _ceiling(self, xs: list[float]) -> float:
-        return min((top for _, top, _, _ in self._beside(xs)), default=0)
-
-    def _floor(self, xs: list[float]) -> float:
-        return max((bottom for _, _, _, bottom in self._beside(xs)), default=0)
+    def _taken_along(self, xs: list[float]) -> Rectangle:
+        return enclosing([r for r in self.taken if r[0] < max(xs) + GRID and min(xs) - GRID < r[2]])
 
 
 def _levels_of_dots(boxes: list[Box], step: Block, middle: float) -> dict[int, float]:
@@ -226,16 +209,3 @@ def _fans(links: list[_Link]) -> list[list[_Link]]:
         if link.other.column is not None:
             alike[link.own, link.other.role].append(link)
     return [fan for fan in alike.values() if len(fan) > 1]
-
-
-def _is_start(wire: Wire) -> bool:
-    return wire.carries is not None and wire.source.column is None
-
-
-def _around(box: Box) -> Rectangle:
-    return (
-        box.x - box.width / 2,
-        box.y - box.height / 2,
-        box.x + box.width / 2,
-        box.y + box.height / 2,
-    )

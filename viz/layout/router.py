@@ -3,9 +3,10 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, pairwise, product
+from typing import Any
 
 from ..scene.elements import Box, Frame, Point
 from .blocks import GRID
@@ -13,8 +14,9 @@ from .blocks import GRID
 Cell = tuple[int, int]
 State = tuple[Cell, Cell]  # a cell, and the way that a wire heads there
 Goals = dict[State, tuple[float, Point]]  # the cost of ending there, and the very point
+Ways = Sequence[Cell]  # headings, each as the move to the next cell
 RIGHT, DOWN, LEFT, UP = (1, 0), (0, 1), (-1, 0), (0, -1)
-ANY_WAY: tuple[Cell, ...] = (RIGHT, DOWN, LEFT, UP)
+ANY_WAY: Ways = (RIGHT, DOWN, LEFT, UP)
 ARROW, CORNER = 9, 9  # points
 STRIP = 128  # cells
 
@@ -35,11 +37,13 @@ class Router:
         self._blocked: set[Cell] = set()
         self._near: set[Cell] = set()
         self._outlines: set[tuple[int, int, bool]] = set()
-        self._unmarked = defaultdict[int, list[Callable[[], None]]](list)
+        self._unmarked = defaultdict[int, list[tuple[Any, Iterator[Any]]]](list)
         self._tracks: dict[tuple[int, int, bool], Hashable] = {}  # (x, y, is level) → its signal
 
     def block(self, x: float, y: float, width: float, height: float) -> None:
-        self._later(x - width / 2, x + width / 2, partial(self._block, x, y, width, height))
+        for cells, margin in ((self._blocked, 3), (self._near, 14)):
+            columns, rows = _covered(x, width / 2 + margin), _covered(y, height / 2 + margin)
+            self._later(x - width / 2, x + width / 2, cells, product(columns, rows))
 
     def keep_off(self, frame: Frame) -> None:
         """A wire along a frame's outline would seem to be neither inside nor outside."""
@@ -48,44 +52,28 @@ class Router:
         rows = _covered((frame.top + bottom) / 2, frame.height / 2)
         sides = product([*_covered(left, 6), *_covered(right, 6)], rows, [False])
         ends = product(columns, [*_covered(frame.top, 6), *_covered(bottom, 6)], [True])
-        self._later(left, right, partial(self._outlines.update, chain(sides, ends)))
+        self._later(left, right, self._outlines, chain(sides, ends))
 
     def occupy(self, corners: Sequence[Point], signal: Hashable) -> None:
         """Note a wire. Others of the same signal may share its track, and the rest keep off."""
         xs = [x for x, _ in corners]
-        self._later(min(xs), max(xs), partial(self._occupy, corners, signal))
+        tracks = ((track, signal) for a, b in pairwise(corners) for track in _tracks(a, b))
+        self._later(min(xs), max(xs), self._tracks, tracks)
 
-    def _later(self, left: float, right: float, mark: Callable[[], None]) -> None:
-        """Only a few steps of a long picture are ever searched, so mark the grid on demand."""
-        once = cache(mark)
+    def _later(self, left: float, right: float, store: Any, marks: Iterator[Any]) -> None:
+        """Only a few steps of a long picture are ever searched, so mark the grid on demand.
+
+        The first strip that a search enters uses the iterator up, so each mark is made once.
+        """
         for strip in range(int(left / GRID - 4) // STRIP, int(right / GRID + 4) // STRIP + 1):
-            self._unmarked[strip].append(once)
-
-    def _block(self, x: float, y: float, width: float, height: float) -> None:
-        for cells, margin in ((self._blocked, 3), (self._near, 14)):
-            columns, rows = _covered(x, width / 2 + margin), _covered(y, height / 2 + margin)
-            cells.update(product(columns, rows))
-
-    def _occupy(self, corners: Sequence[Point], signal: Hashable) -> None:
-        for (x0, y0), (x1, y1) in pairwise(corners):
-            columns = _covered((x0 + x1) / 2, abs(x1 - x0) / 2)
-            rows = _covered((y0 + y1) / 2, abs(y1 - y0) / 2)
-            self._tracks |= dict.fromkeys(product(columns, rows, [y0 == y1]), signal)
+            self._unmarked[strip].append((store, marks))
 
     def between(
-        self,
-        source: Box,
-        target: Box,
-        signal: Hashable,
-        leave: Sequence[Cell],
-        enter: Sequence[Cell],
+        self, source: Box, target: Box, signal: Hashable, leave: Ways, enter: Ways
     ) -> list[Point]:
         """The corners of a wire that leaves and enters heading in one of the given ways."""
-        outwards = [(-dx, -dy) for dx, dy in enter]
-        goals = {
-            (cell, (-dx, -dy)): (cost, end)
-            for cell, (dx, dy), cost, end in _ports(target, outwards)
-        }
+        ports = _ports(target, [(-dx, -dy) for dx, dy in enter])
+        goals = {(cell, (-dx, -dy)): (cost, end) for cell, (dx, dy), cost, end in ports}
         return self._search(source, leave, signal, goals)
 
     def to_level(self, box: Box, y: float, signal: Hashable) -> list[Point]:
@@ -97,8 +85,8 @@ class Router:
 
     def _price(self, cell: Cell, way: Cell, signal: Hashable) -> float:
         (x, y), (dx, dy), tracks = cell, way, self._tracks
-        for mark in self._unmarked.pop(x // STRIP, ()):
-            mark()
+        for store, marks in self._unmarked.pop(x // STRIP, ()):
+            store.update(marks)
         level, near = dy == 0, cell in self._near
         price = 1 + (200 if cell in self._blocked else NEAR_BOX * near)
         if (x, y, level) in self._outlines:
@@ -111,28 +99,20 @@ class Router:
             price += CROSSING * (1 + near)  # by a box, it would hide an arrowhead
         return price
 
-    def _search(
-        self, source: Box, leave: Sequence[Cell], signal: Hashable, goals: Goals
-    ) -> list[Point]:
+    def _search(self, source: Box, leave: Ways, signal: Hashable, goals: Goals) -> list[Point]:
         """The best way if it is quick to find, or else a fair one from a hastier search."""
         if self._visits > MOST_VISITS:
             raise ValueError(
                 'The wires of this view are too tangled to lay out. Use view="cells", or fewer '
                 "steps, as in steps=range(2)."
             )
-        for haste, patience in SEARCHES[self._visits > EXACT_VISITS :]:
-            if corners := self._a_star(source, leave, signal, goals, haste, patience):
+        for haste, limit in SEARCHES[self._visits > EXACT_VISITS :]:
+            if corners := self._a_star(source, leave, signal, goals, haste, limit):
                 break
         return corners
 
     def _a_star(
-        self,
-        source: Box,
-        leave: Sequence[Cell],
-        signal: Hashable,
-        goals: Goals,
-        haste: float,
-        patience: float,
+        self, source: Box, leave: Ways, signal: Hashable, goals: Goals, haste: float, limit: float
     ) -> list[Point]:
         """Over (cell, heading). Boxes can be crossed, at a price, so a way always exists."""
         xs, ys = zip(*(cell for cell, _ in goals), strict=True)
@@ -150,9 +130,9 @@ class Router:
         for cell, way, cost, start in _ports(source, leave):
             starts[cell] = start
             push(cost, cell, way, None)
-        patience += 2 * abs(middle - left)
+        limit += 2 * abs(middle - left)
         best, end = math.inf, None
-        while queue[0][0] < best and len(came_from) < patience:
+        while queue[0][0] < best and len(came_from) < limit:
             _, cost, cell, way, before = heapq.heappop(queue)
             if (state := (cell, way)) in came_from:
                 continue
@@ -184,6 +164,11 @@ def _covered(centre: float, half: float) -> range:
     return range(math.ceil((centre - half) / GRID), math.floor((centre + half) / GRID) + 1)
 
 
+def _tracks(a: Point, b: Point) -> Iterator[tuple[int, int, bool]]:
+    columns, rows = (_covered((p + q) / 2, abs(q - p) / 2) for p, q in zip(a, b, strict=True))
+    return product(columns, rows, [a[1] == b[1]])
+
+
 def _ports(box: Box, ways: Iterable[Cell]) -> Iterator[tuple[Cell, Cell, float, Point]]:
     """Where a wire can leave a box: the first free cell, the heading, a cost, the very point."""
     for dx, dy in ways:
@@ -191,15 +176,9 @@ def _ports(box: Box, ways: Iterable[Cell]) -> Iterator[tuple[Cell, Cell, float, 
         out = math.floor((depth / 2 + 3) / GRID) + 1
         spread = 0 if box.round or box.kind == "gap" else max(int((breadth / 2 - 9) // GRID), 0)
         for side in range(-spread, spread + 1):
-            across = (0, side) if dx else (side, 0)
-            cell = (
-                round(box.x / GRID) + dx * out + across[0],
-                round(box.y / GRID) + dy * out + across[1],
-            )
-            point = (
-                box.x + dx * depth / 2 + across[0] * GRID,
-                box.y + dy * depth / 2 + across[1] * GRID,
-            )
+            sx, sy = (0, side) if dx else (side, 0)
+            cell = round(box.x / GRID) + dx * out + sx, round(box.y / GRID) + dy * out + sy
+            point = box.x + dx * depth / 2 + sx * GRID, box.y + dy * depth / 2 + sy * GRID
             yield cell, (dx, dy), OFF_CENTRE * abs(side) ** 0.5 * 2, point
 
 
@@ -224,10 +203,7 @@ def _rounded(*corners: Point) -> list[Point]:
         room = math.dist(corner, following) / (1 if following is points[-1] else 2)
         radius = min(CORNER, math.dist(before, corner) / 2, room)
         start, end = _towards(corner, before, radius), _towards(corner, following, radius)
-        handles = (
-            _towards(corner, before, radius * 0.45),
-            _towards(corner, following, radius * 0.45),
-        )
+        handles = [_towards(corner, side, radius * 0.45) for side in (before, following)]
         curve += [*_straight(curve[-1], start), *handles, end]
     return [*curve, *_straight(curve[-1], points[-1]), tip]
 

@@ -35,10 +35,9 @@ class Template:
         for wire in wires:
             if wire.carries is not None and wire.carries in self.sizes and not wire.held:
                 self.readers[wire.carries][wire.target.role] = wire.backwards
-        self.after = nx.empty_graph(self.sizes, nx.DiGraph)  # within one step
-        self.after.add_edges_from(self.edges)
+        self.after = directed(self.edges, self.sizes)  # within one step
         carried = [(state, role) for state, roles in self.readers.items() for role in roles]
-        self.cell_of = cycles(directed([*self.edges, *carried]))
+        self.cell_of = cycles([*self.edges, *carried])
         tiers = [self._lay_out(roles) for roles in self._tiers()]
         self.shared = {r for tier in tiers if len(tier) > 1 for b in tier for r in b.centres}
         self.block = self._stack(tiers, gap)
@@ -56,24 +55,20 @@ class Template:
 
     def _tiers(self) -> list[list[int]]:
         """From the bottom up: what comes before the first cell, that cell, what follows it, …"""
-        members = defaultdict[int, list[int]](list)
+        members = defaultdict[int | None, list[int]](list)
         for role in self.sizes:
-            if role in self.cell_of:
-                members[self.cell_of[role]].append(role)
+            members[self.cell_of.get(role)].append(role)
+        loose = members.pop(None, [])
         feeds = [(roles, reachable(roles, self.after)) for roles in members.values()]
         cells = sorted(
             members.values(),
             key=lambda cell: sum(not fed.isdisjoint(cell) for other, fed in feeds if other != cell),
         )
-        between: list[list[int]] = [[] for _ in range(len(cells) + 1)]
-        for role in self.sizes:
-            if role not in self.cell_of:
-                leads_to = reachable([role], self.after)
-                under = [i for i, cell in enumerate(cells) if not leads_to.isdisjoint(cell)]
-                between[min(under, default=len(cells))].append(role)
-        tiers = [between[0]]
-        for cell, above in zip(cells, between[1:], strict=True):
-            tiers += [cell, above]
+        tiers = [tier for cell in cells for tier in ([], cell)] + [[]]  # room between the cells
+        for role in loose:
+            leads_to = reachable([role], self.after)
+            under = [i for i, cell in enumerate(cells) if not leads_to.isdisjoint(cell)]
+            tiers[2 * min(under, default=len(cells))].append(role)
         return [tier for tier in tiers if tier]
 
     def _lay_out(self, roles: list[int]) -> list[Block]:
@@ -92,9 +87,7 @@ class Template:
         for state in states:
             taken = {role for lane in lanes for role in lane} | set(states) - {state}
             lanes.append(self._lane(state, set(roles) - taken))
-        entries = [
-            (i, r) for i, state in enumerate(states) for r in self.readers[state] if r in roles
-        ]
+        entries = [(i, r) for i, h in enumerate(states) for r in self.readers[h] if r in roles]
         block = arrange(roles, self.sizes, self.edges, "LR", lanes, entries)
         self._tuck_circles(block, {role for lane in lanes for role in lane})
         fed = [block.centres[b][1] for a, b in self.edges if b in roles and a not in roles]
@@ -110,9 +103,9 @@ class Template:
 
     def _lane(self, state: int, free: set[int]) -> list[int]:
         """The shortest way from the old state to the new one, through roles that are `free`."""
-        ways = directed([("old", role) for role in self.readers[state] if role in free])
+        ways = directed([("old", role) for role in self.readers[state] if role in free], ["old"])
         ways.add_edges_from((a, b) for a, b in reversed(self.edges) if b in free)
-        paths = nx.single_source_shortest_path(ways, "old") if "old" in ways else {}
+        paths = nx.single_source_shortest_path(ways, "old")
         return list(paths[state][1:]) if state in paths else [state]
 
     def _tuck_circles(self, block: Block, on_lanes: set[int]) -> None:

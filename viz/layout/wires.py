@@ -40,12 +40,9 @@ class Wiring:
         assert b.column is not None
         frames = self.scene.frames
         if a.column is None:  # an initial state, which stands at one end
-            return b.column == self._ends(frames[b.column].phase)[wire.backwards]
+            same = [i for i, frame in enumerate(frames) if frame.phase == frames[b.column].phase]
+            return b.column == same[-1 if wire.backwards else 0]
         return abs(a.column - b.column) <= 1 or frames[a.column].phase != frames[b.column].phase
-
-    def _ends(self, phase: int) -> tuple[int, int]:
-        columns = [i for i, frame in enumerate(self.scene.frames) if frame.phase == phase]
-        return columns[0], columns[-1]
 
     def _likeness(self, wire: Wire) -> Hashable:
         a, b = wire.source, wire.target
@@ -113,10 +110,9 @@ class Wiring:
         """These go last, and so round everything else."""
         for source, wires in self._loops.items():
             door, way = self._door(wires[0][0]), LEFT if wires[0][0].backwards else RIGHT
-            signal = door.x, door.y
             lead = self.router.between(source, door, door, (way,), (UP, DOWN))
             for wire, rest in wires:
-                self._finish(wire, lead + rest, signal)
+                self._finish(wire, lead + rest, (door.x, door.y))
 
     def _door(self, wire: Wire) -> Box:
         """A point on the lane, at the side of the step that a wire enters."""
@@ -144,9 +140,8 @@ class Wiring:
         self.router.occupy(trunk, signal)
         ends = [trunk[-1][0]]
         for wire in wires:
-            copy = [
-                (x + (wire.source if inwards else wire.target).x - spoke.x, y) for x, y in branch
-            ]
+            end = wire.source if inwards else wire.target
+            copy = [(x + end.x - spoke.x, y) for x, y in branch]
             self.router.occupy(copy, signal)
             ends.append(copy[-1][0])
             wire.curve, wire.tip = rounded(copy + trunk[::-1] if inwards else trunk + copy[::-1])

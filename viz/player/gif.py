@@ -61,9 +61,8 @@ def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Slide, 
         sums |= slide.sums
         shown = scene if slide.stage == "done" else _so_far(scene, slide, pending, graded, sums)
         if slide.stage == "folded" and folded:
-            shown = replace(
-                _so_far(folded, slide, (), (), {}), captions=[], legend=None, scale=_Plain()
-            )
+            bare = replace(folded, captions=[], legend=None, scale=_Plain())
+            shown = _so_far(bare, slide, (), (), {})
         elif slide.stage == "unrolled" and folded:
             yield from ((_fanned(shown, part), slide, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
         yield shown, slide, MILLISECONDS[slide.stage]
@@ -106,23 +105,15 @@ def _so_far(
 def _fanned(scene: Scene, part: float) -> Scene:
     """The steps alone, this part of the way from one pile in the middle to their places."""
     shifts = [(scene.width / 2 - f.left - f.width / 2) * (1 - part) for f in scene.frames]
-    return replace(
-        scene,
-        frames=[replace(f, left=f.left + dx) for f, dx in zip(scene.frames, shifts, strict=True)],
-        boxes=[replace(b, x=b.x + shifts[b.column]) for b in scene.boxes if b.column is not None],
-        wires=[],
-        rails=[],
-        captions=[],
-        legend=None,
-    )
+    frames = [replace(f, left=f.left + dx) for f, dx in zip(scene.frames, shifts, strict=True)]
+    boxes = [replace(b, x=b.x + shifts[b.column]) for b in scene.boxes if b.column is not None]
+    return Scene(scene.view, boxes=boxes, frames=frames, width=scene.width, height=scene.height)
 
 
 def _caption(slide: Slide, width: int, title: str) -> Scene:
     """The slide's title, above its remark or else what it does with the gradient."""
-    rows = [
-        row for name, rows in slide.sections.items() if name != "Incoming gradient" for row in rows
-    ]
-    working = [row.formula for row in rows if row.formula]
+    sections = (rows for name, rows in slide.sections.items() if name != "Incoming gradient")
+    working = [row.formula for rows in sections for row in rows if row.formula]
     while len(working) > 1 and text.width(GAP.join(working) * 2, 7.5) > width:
         working.pop()
     lead = {"forward": "Forward:  ", "backward": "Backward:  "}.get(slide.stage, "")

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -16,23 +17,19 @@ LARGEST, SMALLEST = 8192, 32  # squares in one map
 
 class HeatMaps:
     def __init__(self) -> None:
-        self._arrays: list[Array] = []
-        self._numbers: dict[Any, int] = {}
+        self._arrays: dict[Hashable, tuple[int, Array]] = {}
 
     def add(self, array: Array) -> int:
         """The array's place in `packed()`. Equal arrays share one."""
         array = np.asarray(array)
         key = array.shape, array.dtype, hash(array.tobytes())
-        if key not in self._numbers:
-            self._numbers[key] = len(self._arrays)
-            self._arrays.append(array)
-        return self._numbers[key]
+        return self._arrays.setdefault(key, (len(self._arrays), array))[0]
 
     def packed(self) -> list[list[Any]]:
-        sizes, most = np.array([array.size for array in self._arrays]), LARGEST
+        sizes, most = np.array([array.size for _, array in self._arrays.values()]), LARGEST
         while most > SMALLEST and np.minimum(sizes, most).sum() > BUDGET:
             most = most * 4 // 5
-        return [_pack(array, most) for array in self._arrays]
+        return [_pack(array, most) for _, array in self._arrays.values()]
 
 
 def _pack(array: Array, most: int) -> list[Any]:
@@ -52,8 +49,7 @@ def _pooled(rows: Array, most: int) -> tuple[Array, list[int]]:
     block = [1, 1]
     while math.prod(counts := [-(-n // b) for n, b in zip(rows.shape, block, strict=True)]) > most:
         block[counts[1] > counts[0]] += 1
-    padded = np.zeros((counts[0] * block[0], counts[1] * block[1]))
-    padded[: rows.shape[0], : rows.shape[1]] = rows
+    padded = np.pad(rows, [(0, -n % b) for n, b in zip(rows.shape, block, strict=True)])
     blocks = padded.reshape(counts[0], block[0], counts[1], block[1]).swapaxes(1, 2)
     blocks = blocks.reshape(*counts, -1)
     return np.take_along_axis(blocks, np.abs(blocks).argmax(-1, keepdims=True), -1)[..., 0], block

@@ -5,7 +5,7 @@ from collections import defaultdict
 from tinygrad_rnn.core.tensor import Tensor
 
 from ..labels.formulas import ATOM, BLANK, POWER, Term, listing
-from ..scene.elements import Box, Scene, Wire
+from ..scene.elements import Box, Scene, Tap, Wire
 from .rules import DEEPEST, Scope, expression
 
 
@@ -56,8 +56,8 @@ class Names:
             return f"{box.name} = {box.formula}"
         return box.lines[0].text if box.kind == "module" else self.term(box).text
 
-    def where(self, box: Box) -> str:
-        return "" if box.column is None else self.scene.frames[box.column].title
+    def where(self, thing: Box | Tap) -> str:
+        return "" if thing.column is None else self.scene.frames[thing.column].title
 
     def _operand(self, name: str) -> Term:
         """In a formula, "decoder: W⁽²⁾" is W⁽²⁾, and needs brackets to take a power."""

@@ -19,8 +19,9 @@ from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.sequences.inferring import steps_of
 
-from ..figure import Figure, draw, require_result
+from ..figure import Figure
 from ..labels.tokens import Tokens
+from ..pipeline import draw, require_result
 from ..scene.frames import Positions
 from ..views import VIEWS, ViewName
 from .heat_maps import HeatMaps
@@ -71,9 +72,12 @@ class Player:
                 'view="auto" with no `steps`, or fewer steps, as in steps=range(4).'
             )
         self.story = Story(y, self.figure.scene)
-        self.folded = self._folded() if self.story.slides[0].stage == "folded" else None
-        if self.folded is None and self.story.slides[0].stage == "folded":
-            del self.story.slides[0]
+        self.folded: Figure | None = None
+        if self.story.slides[0].stage == "folded":
+            try:
+                self.folded = self._draw("folded")
+            except ValueError:  # one step is too large to lay out
+                del self.story.slides[0]
 
     def _draw(self, view: ViewName, steps: Any = None) -> Figure:
         return draw(self._y, view, steps, **self._labels)
@@ -81,21 +85,14 @@ class Player:
     def _detailed(self) -> Figure:
         """The player can pan, so it affords the unrolled view where `draw` would not."""
         positions = {step.position for step in steps_of(ancestors(self._y)).values()}
-        choices = (
-            [None, ENDS][len(positions) > MOST_STEPS :] if self._steps is None else [self._steps]
-        )
+        automatic = [ENDS] if len(positions) > MOST_STEPS else [None, ENDS]
+        choices = automatic if self._steps is None else [self._steps]
         for steps in choices if positions else ():
             with suppress(ValueError):  # too large; any other fault is raised again below
                 figure = self._draw("unrolled", steps)
                 if len(figure.scene.boxes) <= COMFORTABLE_BOXES:
                     return figure
         return self._draw("auto", self._steps)
-
-    def _folded(self) -> Figure | None:
-        try:
-            return self._draw("folded")
-        except ValueError:  # one step is too large to lay out
-            return None
 
     @cached_property
     def html(self) -> str:
@@ -151,9 +148,7 @@ class Player:
             box = rail.box
             looks[box.id] = look(box.name, Value=box.value, Gradient=box.gradient)
             for tap in rail.taps:
-                where = (
-                    "outside the steps" if tap.column is None else scene.frames[tap.column].title
-                )
+                where = self.story.names.where(tap) or "outside the steps"
                 looks[tap.id] = look(f"{box.name}, {where}", Share=tap.share)
         columns = [
             [frame.id, *(box.id for box in frame.boxes)]
@@ -182,7 +177,7 @@ class Player:
 
 def _slide(slide: Slide, heat: HeatMaps) -> dict[str, Any]:
     sections = {
-        title: [[row.formula, *([s, c, heat.add(a)] for s, c, a in row.terms)] for row in rows]
+        title: [[row.formula, *([s, c, heat.add(a)] for a, c, s in row.terms)] for row in rows]
         for title, rows in slide.sections.items()
         if rows
     }

@@ -120,8 +120,7 @@ def _apply(node: Tensor, slot: int, *operands: Any) -> Any:
     assert node.op is not None
     if node.op.joint:
         return node.op.joint(*operands, **node.args)[slot]
-    own = node.op.rules[slot]
-    assert own is not None
+    own: Any = node.op.rules[slot]  # never None, since a gradient went along this edge
     return own(*operands, **node.args)
 
 
@@ -152,14 +151,11 @@ def _term(node: Tensor, scope: Scope, depth: int) -> Term:
     if not depth:
         return Term("…")
     operands = [_term(x, scope, depth - 1) for x in node.inputs]
+    inner = operands[0]
     if patterns.multiplies(op) and first is last:
-        return Term(operands[0].within(ATOM) + "²", formulas.POWER)
-    if (
-        patterns.is_exp(op)
-        and operands[0].binding == ATOM
-        and operands[0].text.startswith("log soft")
-    ):
-        return Term(operands[0].text.removeprefix("log "))
+        return Term(inner.within(ATOM) + "²", formulas.POWER)
+    if patterns.is_exp(op) and inner.binding == ATOM and inner.text.startswith("log soft"):
+        return Term(inner.text.removeprefix("log "))
     if (patterns.is_power(op) or patterns.multiplies(op)) and operands[1].text == "1":
-        return operands[0]
+        return inner
     return formulas.written(scope.slices.get(node, node), operands)

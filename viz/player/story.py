@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import networkx as nx
@@ -15,6 +16,7 @@ from tinygrad_rnn.engine.context import setting
 from tinygrad_rnn.sequences.timeline import dense_share
 
 from .. import text
+from ..graph.roles import directed
 from ..labels.formulas import ATOM, Term
 from ..scene.elements import Box, Rail, Scene, Tap, Wire
 from .names import Names, is_one, reads_sequence
@@ -28,9 +30,9 @@ CROSS_ENTROPY = re.compile(r"−log softmax\((.+)\)\[target\]")
 class Shown(NamedTuple):
     """An array in the panel, after a sign such as + or =."""
 
-    sign: str
-    caption: str
     array: Array
+    caption: str = ""
+    sign: str = ""
 
 
 class Row(NamedTuple):
@@ -57,15 +59,17 @@ class Story:
         self.into, self.out_of = self.names.into, defaultdict[Box, list[Wire]](list)
         for wire in scene.wires:
             self.out_of[wire.source].append(wire)
-        self.order = self._in_time()
-        self.loss = self.order[-1].name or "out"
+        # One box at a time, but the dots of one run of hidden steps together.
+        runs = groupby(self._in_time(), lambda box: [box.column] if box.kind == "gap" else box)
+        self.turns = [list(boxes) for _, boxes in runs]
+        self.result = self.turns[-1][-1]
         self._boxes_with = Counter(node for box in scene.boxes for node in box.members)
         self._edges = defaultdict[Tensor, list[Edge]](list)
         self._sums: dict[str, Array | None] = {}
-        if scene.seed is not None:
-            with setting(watcher=None):
+        with setting(watcher=None), np.errstate(all="ignore"):  # a gradient may well be NaN or ∞
+            if scene.seed is not None:
                 backpropagate(y, scene.seed, observe=self._passed)
-        self.slides = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
+            self.slides = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
 
     def _passed(self, edge: Edge) -> None:
         if edge.node in self._boxes_with:
@@ -75,26 +79,15 @@ class Story:
         """Each box after its sources and, where that leaves a choice, the earlier step first."""
         boxes = self.scene.boxes
         keys = {box: (-1 if box.column is None else box.column, i) for i, box in enumerate(boxes)}
-        graph = nx.empty_graph(boxes, nx.DiGraph)
-        graph.add_edges_from((wire.source, wire.target) for wire in self.scene.wires)
+        graph = directed([(wire.source, wire.target) for wire in self.scene.wires], boxes)
         parts = nx.condensation(graph)  # closed cells that feed each other form a cycle
         members = {i: sorted(part, key=keys.__getitem__) for i, part in parts.nodes("members")}
         order = nx.lexicographical_topological_sort(parts, lambda i: keys[members[i][0]])
         return [box for i in order for box in members[i]]
 
-    def _turns(self) -> list[list[Box]]:
-        """One box at a time, but the dots of one run of hidden steps together."""
-        turns: list[list[Box]] = []
-        for box in self.order:
-            last = turns[-1][0] if turns else None
-            if last and last.kind == box.kind == "gap" and last.column == box.column:
-                turns[-1].append(box)
-            else:
-                turns.append([box])
-        return turns
-
     def _derivative(self, of: Term) -> str:
-        return f"∂{self.loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
+        loss = self.result.name or "out"
+        return f"∂{loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
 
     def _opening(self) -> Iterator[Slide]:
         steps = sum(len(frame.positions) for frame in self.scene.frames)
@@ -109,26 +102,25 @@ class Story:
         yield Slide("unrolled", f"Unrolled over {steps:,} step{'s' * (steps > 1)}", remark)
 
     def _forward(self) -> Iterator[Slide]:
-        for boxes in self._turns():
-            box, wires = boxes[0], [wire for each in boxes for wire in self.into[each]]
-            if not wires and not box.formula:
-                continue
-            slide = Slide("forward", self.names.title(box), boxes=boxes, wires=wires)
+        for boxes in self.turns:
+            box, slide = boxes[0], self._turn("forward", boxes)
             if box.value is None:
                 slide.remark = "What is left out of the picture runs in the same way."
             else:
-                sources = [*dict.fromkeys(w.source for w in wires)]
+                sources = [*dict.fromkeys(wire.source for wire in slide.wires)]
                 sources += [rail.box for rail, _ in self._taps_of(box)]
-                given = [
-                    Shown("", self.names.term(x).text, x.value)
-                    for x in sources
-                    if x.value is not None
-                ]
+                given = self._values(sources)
                 slide.sections["Reads"] = [Row("", given)] * bool(given)
-                slide.sections["Computes"] = [
-                    Row("", [Shown("", self.names.term(box).text, box.value)])
-                ]
-            yield slide
+                slide.sections["Computes"] = [Row("", self._values([box]))]
+            if slide.wires or box.formula:
+                yield slide
+
+    def _turn(self, stage: str, boxes: list[Box]) -> Slide:
+        wires = [wire for box in boxes for wire in self.into[box]]
+        return Slide(stage, self.names.title(boxes[0]), boxes=boxes, wires=wires)
+
+    def _values(self, boxes: list[Box]) -> list[Shown]:
+        return [Shown(x.value, self.names.term(x).text) for x in boxes if x.value is not None]
 
     def _taps_of(self, box: Box) -> list[tuple[Rail, Tap]]:
         members = set(box.members)
@@ -141,13 +133,11 @@ class Story:
         ]
 
     def _backward(self) -> Iterator[Slide]:
-        turns = [boxes for boxes in self._turns() if any(map(self._is_reached, boxes))]
+        turns = [boxes for boxes in self.turns if any(map(self._is_reached, boxes))]
         # A step's share is whole once the earliest box that uses the weight has had its turn.
         whole_at = {tap: boxes[0] for boxes in turns[::-1] for _, tap in self._taps_of(boxes[0])}
         for boxes in reversed(turns):
-            box = boxes[0]
-            slide = Slide("backward", self.names.title(box), boxes=boxes)
-            slide.wires = [wire for each in boxes for wire in self.into[each]]
+            box, slide = boxes[0], self._turn("backward", boxes)
             slide.arrivals = [w for b in boxes for w in self.out_of[b] if w.gradient is not None]
             taps = [(r, t) for r, t in self._taps_of(box) if whole_at[t] is box and t.label]
             if box.gradient is None:
@@ -163,7 +153,7 @@ class Story:
 
     def _remark(self, box: Box, arrivals: list[Wire]) -> str:
         name, remark = self.names.term(box).text, ""
-        if box is self.order[-1]:
+        if box is self.result:
             remark = "The backward pass starts here, at the result."
         elif meeting := self._meeting(arrivals):
             own, later = (part.caption for part in meeting)
@@ -183,8 +173,7 @@ class Story:
         if meets and wires[0].carries is not None and place and (users[1:] or not users[0].name):
             source = place
         arrays = [wire.gradient for wire in wires if wire.gradient is not None]
-        with np.errstate(all="ignore"):
-            return Shown("+", f"from {source}", sum(arrays[1:], arrays[0]))
+        return Shown(sum(arrays[1:], arrays[0]), f"from {source}", "+")
 
     def _meeting(self, arrivals: list[Wire]) -> list[Shown]:
         """At a state: the gradient from its own step's output, and the one from the next step."""
@@ -205,7 +194,7 @@ class Story:
             return [Row(formula, _equation(parts, "sum", box.gradient))]
         # Some come from steps that are left out, or belong to another state of the same cell.
         others = [Row("", [part._replace(sign="") for part in parts])] * bool(parts)
-        return [*others, Row(formula, [Shown("", "", box.gradient)])]
+        return [*others, Row(formula, [Shown(box.gradient)])]
 
     def _pass_on(self, slide: Slide, box: Box, taps: list[tuple[Rail, Tap]]) -> None:
         """The working: a row for each inner gradient, each wire and each shared weight."""
@@ -248,20 +237,19 @@ class Story:
         total = rail.box.gradient
         assert tap.share is not None and total is not None
         slide.taps.append(tap)
-        share = Shown("+", self.names.where(slide.boxes[0]) or "here", tap.share)
+        share = Shown(tap.share, self.names.where(tap) or "here", "+")
         before = self._sums.get(rail.id, np.zeros_like(total))
         if before is None or before.shape != tap.share.shape:  # a rail for several weights
             self._sums[rail.id], slide.sums[rail.box] = None, "‖∇‖ …"
             return [share._replace(sign="")]
-        with np.errstate(all="ignore"):
-            after = self._sums[rail.id] = before + tap.share
+        after = self._sums[rail.id] = before + tap.share
         slide.sums[rail.box] = text.gradient(after)
-        return [Shown("", "before", before), share, Shown("=", "so far", after)]
+        return [Shown(before, "before"), share, Shown(after, "so far", "=")]
 
     def _ending(self) -> Slide:
-        slide = Slide("done", "Every gradient is known")
         if self.scene.seed is None:
             return Slide("done", "No backward pass", "Nothing here has requires_grad=True.")
+        slide, where = Slide("done", "Every gradient is known"), self.names.where
         rows = slide.sections["Gradients"] = []
         for rail in self.scene.rails:
             if (total := rail.box.gradient) is None:
@@ -269,18 +257,12 @@ class Story:
             slide.remark = "A shared weight's gradient is the sum of every step's share."
             slide.taps += rail.taps
             slide.sums[rail.box] = text.gradient(total)
-            parts = [
-                Shown("+", "" if t.column is None else self.scene.frames[t.column].title, t.share)
-                for t in rail.taps
-                if t.share is not None
-            ]
+            parts = [Shown(t.share, where(t), "+") for t in rail.taps if t.share is not None]
             parts = parts if _add_up([part.array for part in parts], total) else []
             rows.append(Row(self._derivative(Term(rail.box.name)), _equation(parts, "sum", total)))
         for box in self.scene.boxes:
             if box.gradient is not None and not self.into[box] and not box.formula:
-                rows.append(
-                    Row(self._derivative(self.names.term(box)), [Shown("", "", box.gradient)])
-                )
+                rows.append(Row(self._derivative(self.names.term(box)), [Shown(box.gradient)]))
         return slide
 
 
@@ -289,38 +271,34 @@ def _shares(own: list[Link], total: Array) -> list[Shown]:
     if len(own) == 1:
         return _product(own[0], "", total)
     if _add_up(parts := [_sum(link.edges) for link in own], total):
-        shares = [Shown("+" * bool(i), own[i].formula, part) for i, part in enumerate(parts)]
+        shares = [Shown(part, link.formula, "+") for part, link in zip(parts, own, strict=True)]
         return _equation(shares, "", total)
-    return [Shown("", "", total)]
+    return [Shown(total)]
 
 
 def _for_one_step(row: Row, wire: Wire) -> Row:
     """A rule that speaks of a whole sequence, as […], gives one step only a part of its result."""
     left, _, rule = row.formula.partition(" += ")
     whole = (reads_sequence(wire, node.inputs[slot]) for node, slot in wire.uses if node.op)
-    return (
-        row._replace(formula=f"{left} += its part of {rule}") if "[" in rule and any(whole) else row
-    )
+    return Row(f"{left} += its part of {rule}", row.terms) if "[" in rule and any(whole) else row
 
 
 def _sum(edges: Sequence[Edge]) -> Array:
-    with np.errstate(all="ignore"):
-        return np.asarray(sum(map(dense_share, edges)))
+    return np.asarray(sum(map(dense_share, edges)))
 
 
 def _add_up(parts: Sequence[Array], total: Array) -> bool:
     """The panel writes an equals sign only where it holds."""
     if not parts or any(part.size != total.size for part in parts):
         return False
-    with np.errstate(all="ignore"):
-        gap = text.norm(sum(part.ravel() for part in parts) - total.ravel())
+    gap = text.norm(sum(part.ravel() for part in parts) - total.ravel())
     return not gap > 1e-4 * sum(map(text.norm, parts))
 
 
 def _equation(parts: Sequence[Shown], caption: str, total: Array) -> list[Shown]:
     if not 1 < len(parts) <= MOST_TERMS:
-        return [Shown("", parts[0].caption if len(parts) == 1 else "", total)]
-    return [parts[0]._replace(sign=""), *parts[1:], Shown("=", caption, total)]
+        return [Shown(total, parts[0].caption if len(parts) == 1 else "")]
+    return [parts[0]._replace(sign=""), *parts[1:], Shown(total, caption, "=")]
 
 
 def _product(link: Link, caption: str, result: Array) -> list[Shown]:
@@ -328,9 +306,6 @@ def _product(link: Link, caption: str, result: Array) -> list[Shown]:
     edge, unchanged = link.edges[0], link.formula == link.given and result.size > 1
     local = slope(edge) if len(link.edges) == 1 and not unchanged else None
     if local is None or local.shape != result.shape:
-        return [Shown("", caption, result)]
-    return [
-        Shown("", link.given, np.asarray(edge.incoming)),
-        Shown("×" if result.size == 1 else "⊙", "local slope", local),
-        Shown("=", caption, result),
-    ]
+        return [Shown(result, caption)]
+    factor = Shown(local, "local slope", "×" if result.size == 1 else "⊙")
+    return [Shown(np.asarray(edge.incoming), link.given), factor, Shown(result, caption, "=")]

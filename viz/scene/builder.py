@@ -8,37 +8,35 @@ from tinygrad_rnn.core.tensor import Array, Tensor
 from .. import text
 from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece, Pieces, Use
-from ..graph.places import Place
+from ..labels import formulas
 from ..labels.equations import Equations
 from ..labels.names import Naming
 from .elements import Box, Scene, Wire
-from .gradients import Measurement, Meter, is_broken, joined
+from .frames import column_of, module_frames
+from .gradients import Measurement, is_broken, joined
 from .limits import LEGIBLE_BOXES
-from .lines import label_box
+from .lines import label_box, label_sign, number_lines
 from .rails import Rails
 from .style import MODULE_FILLS, Scale
 
 
 class SceneBuilder:
+    """Fills a scene that has its frames. Call the public methods in the order that they stand."""
+
     def __init__(
-        self,
-        scene: Scene,
-        pieces: Pieces,
-        grouping: Grouping,
-        column: Mapping[Place, int],
-        marks: Mapping[Tensor, str],
+        self, scene: Scene, pieces: Pieces, grouping: Grouping, marks: Mapping[Tensor, str]
     ) -> None:
-        self.grouping, self.fold, self.marks = grouping, grouping.fold, marks
-        self.scene, self.pieces, self.column = scene, pieces, column
-        self.naming = Naming(grouping)
-        self.measurement = Measurement(pieces.at)
-        self.rails = Rails(grouping, self.naming, self.measurement)
+        self.scene, self.pieces, self.marks = scene, pieces, marks
+        self.grouping, self.fold, self.naming = grouping, grouping.fold, Naming(grouping)
+        self.column = column_of(scene.frames, self.fold.phases)
+        self.measurement = Measurement(pieces.at, self.fold.weights)
+        self.rails = Rails(self.naming, self.measurement)
         self.groups = defaultdict[Box, list[Group]](list)  # several in the folded view
         self.hidden = 0
         self._boxes: dict[Hashable, Box] = {}
         self._box_of: dict[Group, Box] = {}
-        self._wires: dict[tuple[Box, Box, bool], tuple[Wire, Meter]] = {}
-        self._gathered: list[tuple[Meter, Piece, Use]] = []
+        self._wires: dict[tuple[Box, Box, bool], Wire] = {}
+        self._gathered: list[tuple[Wire, Piece, Use]] = []
         self._fills: dict[str, str] = {}
         self._names_outside = Counter(piece.name for piece in self.fold.pieces if not piece.place)
 
@@ -75,15 +73,14 @@ class SceneBuilder:
         return self._boxes[key]
 
     def add_wires(self) -> None:
+        of = self.grouping.of
         for group in self.grouping.groups:
             target, inputs = self._box_of.get(group), self.grouping.inputs(group)
-            shown = {
-                u.source.role for _, u in inputs if self.grouping.of.get(u.source) in self._box_of
-            }
+            shown = {use.source.role for _, use in inputs if of.get(use.source) in self._box_of}
             for piece, use in inputs:
                 if use.source in self.fold.weights:
                     self.rails.tap(self._column(piece), piece, use)
-                elif origin := self.grouping.of.get(use.source):
+                elif origin := of.get(use.source):
                     source = self._box_of.get(origin)
                     if source or (target and (piece.place or use.source.role not in shown)):
                         self._connect(source, target, piece, use)
@@ -99,75 +96,65 @@ class SceneBuilder:
             lane = role_of[use.source.role] if source is None else carries
             if not fold.has_steps:
                 lane = -1
-            elif (
-                lane is None or use.held or (source is None and use.source.role not in fold.states)
-            ):
+            elif lane is None or use.held or not (source or use.source.role in fold.states):
                 return
             column = self._column(use.source if source is None else piece)
             dots = self._box(("gap", lane, column), "gap", lane, column)
+            label_sign(dots, "⋯")
             source, target = source or dots, target or dots
         if (key := (source, target, carries is None)) not in self._wires:
             wire = Wire(f"wire{len(self._wires)}", source, target, carries=carries, held=use.held)
             wire.backwards = state in fold.backwards
-            self._wires[key] = wire, Meter()
+            self._wires[key] = wire
             self.scene.wires.append(wire)
-        wire, meter = self._wires[key]
+        wire = self._wires[key]
         wire.cut |= use.is_cut and self.grouping.is_cut_off(self.grouping.of[piece], use.source)
         wire.held &= use.held
         wire.in_cell |= state in fold.cells
         if piece.gathers:
-            self._gathered.append((meter, piece, use))
+            self._gathered.append((wire, piece, use))
         else:
             wire.uses.append((use.node, use.slot))
-            self.measurement.watch(meter, piece, use)
+            self.measurement.watch(wire, piece, use)
 
     def measure(self, y: Tensor) -> None:
-        seed = self.scene.seed
+        scene, measurement = self.scene, self.measurement
         outputs = [piece for group in self._box_of for piece in self.grouping.outputs(group)]
-        wholes = {piece: Meter() for piece in outputs if piece.gathers}
-        for whole, meter in wholes.items():
+        for whole in {piece for piece in outputs if piece.gathers}:
             for user, use in self.fold.users[whole]:
-                self.measurement.watch(meter, user, use)
-        if seed is not None:
+                measurement.watch(whole, user, use)
+        if scene.seed is not None:
             wanted = [t for p in (*outputs, *self.fold.weights) for t in (p.tensor, *p.twins)]
-            self.measurement.run(y, seed, wanted)
-        # A gathered sequence gets only what comes through it, not all that its tensor gets.
-        self._through = {
-            whole: meter.total if self.fold.users[whole] else seed
-            for whole, meter in wholes.items()
-        }
-        for meter, whole, use in self._gathered:
-            if use.part and (total := self._through[whole]) is not None:
-                meter.add(use.source, use.part[0].take(total, use.part[1]))
-        for wire, meter in self._wires.values():
-            wire.gradient = meter.total
+            measurement.run(y, scene.seed, wanted)
+        for wire, whole, use in self._gathered:
+            if use.part and (total := self._gradient(whole)) is not None:
+                measurement.add(wire, use.source, use.part[0].take(total, use.part[1]))
+        for wire in scene.wires:
+            wire.gradient = measurement.total(wire)
             wire.norm = None if wire.gradient is None else text.norm(wire.gradient)
-        self.scene.wires = [wire for wire in self.scene.wires if wire.norm or not wire.held]
-        self.scene.rails = self.rails.finish(self.marks)
-        taps = [tap for rail in self.scene.rails for tap in rail.taps]
-        self.scene.scale = Scale.covering(
-            [each.norm for each in self.scene.wires] + [each.norm for each in taps]
-        )
+        scene.wires = [wire for wire in scene.wires if wire.norm or not wire.held]
+        scene.rails = self.rails.finish(self.marks)
+        norms = [tap.norm for rail in scene.rails for tap in rail.taps]
+        scene.scale = Scale.covering(norms + [wire.norm for wire in scene.wires])
 
     def _gradient(self, piece: Piece) -> Array | None:
-        if piece.gathers:
-            return self._through[piece]
+        if piece.gathers:  # it gets only what comes through it, not all that its tensor gets
+            return self.measurement.total(piece) if self.fold.users[piece] else self.scene.seed
         found = self.measurement.gradients
         parts = [found[tensor] for tensor in (piece.tensor, *piece.twins) if tensor in found]
         return piece.of(sum(parts[1:], parts[0])) if parts else None
 
     def label(self, tokens: Mapping[Group, str]) -> None:
         equations = Equations(self.naming)
-        for box in self.scene.boxes:
-            if box.kind == "gap":
-                label_box(box, self.scene.view)
-            else:
-                self._label(box, equations, tokens)
+        for box, groups in self.groups.items():
+            group = groups[len(groups) // 2]
+            box.formula = equations.formula(group)
+            self._label(box, group, tokens.get(group, "") if len(groups) == 1 else "")
+        if not self.fold.has_steps and not self.scene.view.every_op:
+            self.scene.frames = module_frames(self.groups)
 
-    def _label(self, box: Box, equations: Equations, tokens: Mapping[Group, str]) -> None:
-        groups = self.groups[box]
-        group = groups[len(groups) // 2]
-        outputs = self.grouping.outputs(group)
+    def _label(self, box: Box, group: Group, token: str) -> None:
+        groups, outputs = self.groups[box], self.grouping.outputs(group)
         members = (piece for each in groups for piece in each.members)
         tensors = {x for piece in members for x in (piece.tensor, *piece.skipped, *piece.twins)}
         box.members = sorted(tensors, key=lambda tensor: tensor.order)
@@ -176,8 +163,7 @@ class SceneBuilder:
         notes = [self.marks[tensor] for tensor in box.members if tensor in self.marks]
         box.kind, box.marked = self.naming.kind(group), bool(notes)
         box.round = self.naming.is_circle(group) and not any(notes)
-        box.formula = equations.formula(group)
-        names = [equations.name(piece) for piece in outputs]
+        names = [self.naming.name(piece) for piece in outputs]
         box.name = ", ".join(dict.fromkeys(filter(None, names)))
         if len(set(names)) < len(names) and group.form == "start":
             names = [self.naming.state_name(piece) for piece in outputs]
@@ -190,16 +176,12 @@ class SceneBuilder:
         ]
         box.gradient = gradients[0]
         box.alarm = is_broken([*map(self.fold.value, every), *gradients])
-        label_box(
-            box,
-            self.scene.view,
-            group.title,
-            group.detail,
-            token=tokens.get(group, "") if len(groups) == 1 else "",
-            states=list(zip(names, gradients, strict=True)),
-            notes=[note for note in notes if note],
-            pooled=len(groups) > 1,
-        )
+        if box.round:
+            label_sign(box, formulas.operator(box.tensor))
+        else:
+            states = list(zip(names, gradients, strict=True))
+            numbers = number_lines(box, self.scene.view, states, pooled=len(groups) > 1)
+            label_box(box, group, token, numbers, notes)
 
     def _style_module(self, box: Box, title: str, result: Piece) -> None:
         """A colour for each class, and no name that only repeats and is never referred to."""

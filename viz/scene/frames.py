@@ -9,25 +9,17 @@ from tinygrad_rnn.engine.context import ModuleCall
 
 from .. import text
 from ..graph.groups import Group
-from ..graph.pieces import Piece, Pieces
 from ..graph.places import Place, call_chain
+from ..graph.roles import Fold
 from .elements import Box, Frame
 
 Positions = Iterable[int] | slice
 LEGIBLE_PHASES = 3
 
 
-def spans(pieces: Iterable[Piece]) -> list[range]:
-    """The positions of each phase that the result depends on."""
-    positions = defaultdict[int, set[int]](set)
-    for piece in pieces:
-        if piece.place:
-            positions[piece.place.phase].add(piece.place.position)
-    found = [positions[phase] for phase in range(max(positions, default=-1) + 1)]
-    return [range(min(at), max(at) + 1) if at else range(0) for at in found]
-
-
-def asked_steps(steps: Positions, phases: list[range]) -> list[set[int]]:
+def asked_steps(steps: Positions | None, phases: list[range]) -> list[set[int]]:
+    if steps is None:
+        return [set(span) for span in phases]
     if not phases:
         raise ValueError(
             "This graph has no time steps, so `steps` has nothing to choose from. Leave it out, "
@@ -66,9 +58,8 @@ def columns(phases: list[range], shown: list[set[int]], folded: bool) -> list[Fr
             continue
         for is_shown, run in groupby(span, key=chosen.__contains__):
             at = list(run)
-            for first, last in (
-                [(t, t) for t in at] if is_shown and not folded else [(at[0], at[-1])]
-            ):
+            runs = [(t, t) for t in at] if is_shown and not folded else [(at[0], at[-1])]
+            for first, last in runs:
                 title = f"t = {first + 1}" + (f" … {last + 1}" if last > first else "")
                 kind, positions = "step" if is_shown else "gap", range(first, last + 1)
                 frames.append(Frame(f"frame{len(frames)}", kind, title, phase, positions))
@@ -82,18 +73,15 @@ def column_of(frames: list[Frame], phases: list[range]) -> dict[Place, int]:
     return places
 
 
-def phase_headings(pieces: Pieces, count: int) -> list[str]:
+def phase_headings(fold: Fold) -> list[str]:
     """What the names of a phase's loops have in common, such as "encoder"."""
-    names = defaultdict[int, set[tuple[str, ...]]](set)
-    for piece in pieces.all:
-        if piece.place and piece.loop and not piece.part and piece.uses:
-            call, parts = piece.tensor.call, tuple(piece.loop.name.split("."))
-            if call and call.path == piece.loop.name:
-                parts = (call_chain(call)[0].kind, *parts)
-            names[piece.place.phase].add(parts)
-    shared = [
-        min(names[i], key=lambda parts: (-len(parts), parts), default=("",)) for i in range(count)
-    ]
+    count, names = len(fold.phases), [set[tuple[str, ...]]() for _ in fold.phases]
+    stepwise = (piece for piece in fold.pieces if piece.uses and not piece.part)
+    homes = {(p.place.phase, p.loop, p.tensor.call) for p in stepwise if p.place and p.loop}
+    for phase, loop, call in homes:
+        kind = [call_chain(call)[0].kind] if call and call.path == loop.name else []
+        names[phase].add((*kind, *loop.name.split(".")))
+    shared = [min(each, key=lambda parts: (-len(parts), parts), default=("",)) for each in names]
     if len(set(shared)) < count:  # one model, run several times
         return [f"sequence {i + 1}" for i in range(count)]
     fork = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*shared, strict=False))))

@@ -1,7 +1,7 @@
 """The gradients in a picture, all from one run of the engine's own backward walk."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -14,21 +14,7 @@ from ..graph.pieces import Piece, Use
 from ..graph.places import Placement
 from ..graph.slices import replay
 
-
-class Meter:
-    """Adds up shares. Those of different tensors are kept side by side, and have a joint norm."""
-
-    def __init__(self) -> None:
-        self.sums: dict[Hashable, Array] = {}
-
-    def add(self, key: Hashable, share: Array) -> None:
-        self.sums[key] = (
-            share if (old := self.sums.get(key)) is None else old + share.reshape(old.shape)
-        )
-
-    @property
-    def total(self) -> Array | None:
-        return joined(self.sums.values())
+Shares = dict[Piece, Array]  # those of different tensors are kept apart, and have a joint norm
 
 
 def joined(arrays: Iterable[Array | None]) -> Array | None:
@@ -43,52 +29,64 @@ def is_broken(arrays: Iterable[Array | None]) -> bool:
 
 
 class Measurement:
-    """Say what to `watch`, then `run`."""
+    """Say what to `watch`, then `run`. A meter is whatever adds up shares, such as a wire."""
 
-    def __init__(self, at: Placement) -> None:
-        self._at = at
-        self._watched = defaultdict[tuple[Tensor, int], list[tuple[Meter, Piece, Use]]](list)
+    def __init__(self, at: Placement, weights: Mapping[Piece, Piece]) -> None:
+        self._at, self._weights = at, weights
+        self._shares = defaultdict[Hashable, Shares](dict)
+        self._watched = defaultdict[tuple[Tensor, int], list[tuple[Hashable, Piece, Use]]](list)
         self.gradients: dict[Tensor, Array] = {}
 
-    def watch(self, meter: Meter, piece: Piece, use: Use) -> None:
+    def watch(self, meter: Hashable, piece: Piece, use: Use) -> None:
         self._watched[use.node, use.slot].append((meter, piece, use))
 
     def run(self, y: Tensor, seed: Array, wanted: Iterable[Tensor]) -> None:
         inputs = [node.inputs[slot] for node, slot in self._watched if slot >= 0 and node.inputs]
-        with setting(watcher=None, step=None), np.errstate(all="ignore"):
+        with setting(watcher=None, step=None):
             self.gradients = backpropagate(y, seed, [*wanted, *inputs], observe=self._passed)
+
+    def add(self, meter: Hashable, source: Piece, share: Array) -> None:
+        _accumulate(self._shares[meter], source, share)
+
+    def total(self, meter: Hashable) -> Array | None:
+        """The share of a view such as W.T counts as W's."""
+        totals: Shares = {}
+        for source, share in self._shares[meter].items():
+            if (weight := self._weights.get(source, source)) is not source:
+                share = backpropagate(source.tensor, share, [weight.tensor])[weight.tensor]
+            _accumulate(totals, weight, np.asarray(share))
+        return joined(totals.values())
 
     def _passed(self, edge: Edge) -> None:
         if not (watchers := self._watched.get((edge.node, edge.slot))):
             return
         share = dense_share(edge)
-        steps = defaultdict[tuple[Meter, Piece], list[int]](list)
+        steps = defaultdict[tuple[Hashable, Piece], list[int]](list)
         for meter, piece, use in watchers:
             if use.part and not use.source.place:  # one step's rows of something drawn whole
-                meter.add(use.source, use.part[0].only(share, [use.part[1]]))
+                self.add(meter, use.source, use.part[0].only(share, [use.part[1]]))
             elif use.part:
-                meter.add(use.source, use.part[0].take(share, use.part[1]))
+                self.add(meter, use.source, use.part[0].take(share, use.part[1]))
             elif piece.part and edge.node in self._at.reads:
                 steps[meter, use.source].append(piece.part[1])
             else:
-                meter.add(use.source, share)
+                self.add(meter, use.source, share)
         for (meter, source), labels in steps.items():
-            meter.add(source, self._share_of_steps(edge, labels))
+            self.add(meter, source, self._share_of_steps(edge, labels))
 
     def _share_of_steps(self, edge: Edge, labels: list[int]) -> Array:
         """What some steps of an op on a whole sequence send to an input that they all share."""
         node, time = edge.node, self._at.time[edge.node]
-        assert node.op is not None
         at = [i for label in labels for i in time.entries[label]]
         values, seed = list(node.saved[1:]), np.take(edge.incoming, at, time.axis)
-        if node.args or not node.op.kind:  # it may fit only the whole, so zero the other steps
-            seed = time.only(edge.incoming, labels)
+        if node.args or not (node.op and node.op.kind):  # it may fit only the whole
+            seed = time.only(edge.incoming, labels)  # so zero the other steps
         else:
             for slot, axis in enumerate(self._at.slicer.input_axes(node, time) or ()):
                 values[slot] = values[slot] if axis is None else values[slot].take(at, axis)
         return replay(node, values, node.args, seed, [edge.slot])[1][edge.slot]
 
 
-def in_terms_of(weight: Tensor, view: Tensor, share: Array) -> Array:
-    """The share of a view such as W.T, shaped like W."""
-    return share if view is weight else np.asarray(backpropagate(view, share, [weight])[weight])
+def _accumulate(shares: Shares, source: Piece, share: Array) -> None:
+    old = shares.get(source)
+    shares[source] = share if old is None else old + share.reshape(old.shape)

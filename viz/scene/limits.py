@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..graph.groups import Grouping
 from ..graph.roles import Fold
 from ..views import CELLS, OPS, UNROLLED, View
 from .elements import Scene
-from .frames import LEGIBLE_PHASES, spans
+from .frames import LEGIBLE_PHASES
 
 MAX_BOXES = 6000  # in all
 MAX_LAID_OUT = 300  # in one step, or outside the steps: these go through Graphviz's layout
@@ -22,8 +23,9 @@ LEGIBLE_BOXES = 60  # with no steps
 LEGIBLE_MODULES = 26  # which stand in a column
 
 
-def legible_steps(fold: Fold, phases: list[range], keep: Collection[Tensor]) -> list[set[int]]:
+def legible_steps(fold: Fold, keep: Collection[Tensor]) -> list[set[int]]:
     """Both ends of each phase, any marked step, and the step where a NaN first turns up."""
+    phases = fold.phases
     room = max(LEGIBLE_COLUMNS // len(phases), 5)
     end = max((room - 3) // 2, 2)
     chosen = [set(span) if len(span) <= room else {*span[:end], *span[-end:]} for span in phases]
@@ -32,8 +34,8 @@ def legible_steps(fold: Fold, phases: list[range], keep: Collection[Tensor]) -> 
     stepped = [piece for piece in fold.pieces if piece.place]
     notable = [piece for piece in stepped if piece.tensor in keep and not piece.part]
     if not np.isfinite(fold.pieces[-1].tensor.value).all():
-        broken = (p for p in stepped if not np.isfinite(p.of(p.tensor.value)).all())
-        notable += [piece for piece in [next(broken, None)] if piece]
+        broken = (p for p in stepped if not np.isfinite(p.value).all())
+        notable += islice(broken, 1)
     for piece in notable[:room]:
         assert piece.place is not None
         chosen[piece.place.phase].add(piece.place.position)
@@ -56,7 +58,7 @@ def legible_view(fold: Fold, steps: int, keep: Collection[Tensor]) -> Grouping:
         cells = Counter(fold.cells[role] for role in roles if role in fold.cells)
         width = 170 + 45 * (max(cells.values(), default=1) - 1)  # in points, roughly
         height = len(roles) - cells.total() + sum(min(size, 4) for size in cells.values())
-        if steps * width <= 2200 and height <= (12 if cells else 9) * len(spans(fold.pieces)):
+        if steps * width <= 2200 and height <= (12 if cells else 9) * len(fold.phases):
             return unrolled
     return Grouping(fold, CELLS, keep)
 

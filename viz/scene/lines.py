@@ -8,7 +8,7 @@ import numpy as np
 from tinygrad_rnn.core.tensor import Array
 
 from .. import text
-from ..labels import formulas
+from ..graph.groups import Group
 from ..views import View
 from .elements import Box, Line
 
@@ -17,31 +17,23 @@ FRAME_TITLE = 11.5
 LEADING = 1.3  # a line's height over its font's size
 GAP = "   "  # between a value and its gradient
 _NO_INDEX = dict.fromkeys(map(ord, "₀₁₂₃₄₅₆₇₈₉"))  # h₉ and h₁₀ must be set in the same size
+State = tuple[str, Array | None]  # the name and the gradient of one of a box's results
 
 
-def label_box(
-    box: Box,
-    view: View,
-    heading: str = "",
-    detail: str = "",
-    token: str = "",
-    states: Sequence[tuple[str, Array | None]] = (),
-    notes: Sequence[str] = (),
-    pooled: bool = False,
-) -> None:
-    """`heading` and `detail` describe a module. A `pooled` box stands for many steps."""
-    if box.kind == "gap" or box.round:
-        sign = "⋯" if box.tensor is None else formulas.operator(box.tensor)
-        box.lines, box.width, box.height = [Line(sign, TITLE, "title")], 28, 28
-        return
-    lines = _titles(box, text.literal(heading), text.literal(detail))
+def label_sign(box: Box, sign: str) -> None:
+    """For a lone operator in a circle, and for the dots of hidden steps."""
+    box.lines, box.width, box.height = [Line(sign, TITLE, "title")], 28, 28
+
+
+def label_box(box: Box, group: Group, token: str, numbers: list[Line], notes: list[str]) -> None:
+    lines = _titles(box, text.literal(group.title), text.literal(group.detail))
     is_target = token.startswith("target")
     if token and not is_target and box.kind == "input" and len(lines) == 1 and not box.formula:
         lines, token = [Line(f"{box.name} = {token}", TITLE, "title")], ""
-    lines += _numbers(box, view, states, pooled)
+    lines += numbers
     if token:
         lines.insert(0 if is_target else len(lines), Line(token, HEADING, "title"))
-    box.lines = lines + [Line(text.literal(note), SMALL, "note") for note in notes]
+    box.lines = lines + [Line(text.literal(note), SMALL, "note") for note in notes if note]
     box.width = max(max(text.width(line.text, line.size) for line in box.lines) + 16, 44)
     box.height = sum(map(line_height, box.lines)) + 8
 
@@ -58,22 +50,17 @@ def _titles(box: Box, heading: str, detail: str) -> list[Line]:
     if not name:
         size = HEADING if len(formula) < 16 else FORMULA
         return [Line(line, size, "title") for line in _wrapped(formula or heading)]
-    if formula and len(text.plain(formula).translate(_NO_INDEX)) <= (
-        24 if box.column is None else 7
-    ):
+    room = 24 if box.column is None else 7  # letters of a formula that fit beside its name
+    if formula and len(text.plain(formula).translate(_NO_INDEX)) <= room:
         return [Line(f"{name} = {formula}", HEADING + 1, "title")]
     below = [Line(line, FORMULA, "formula") for line in _wrapped("= " + formula) if formula]
     kind = [Line(heading, SMALL, "formula")] if heading else []
-    return [
-        Line(name, TITLE if len(name.translate(_NO_INDEX)) < 8 else HEADING + 1, "title"),
-        *below,
-        *kind,
-    ]
+    size = TITLE if len(name.translate(_NO_INDEX)) < 8 else HEADING + 1
+    return [Line(name, size, "title"), *below, *kind]
 
 
-def _numbers(
-    box: Box, view: View, states: Sequence[tuple[str, Array | None]], pooled: bool
-) -> list[Line]:
+def number_lines(box: Box, view: View, states: list[State], pooled: bool) -> list[Line]:
+    """A box's value and gradients. A `pooled` box stands for many steps."""
     slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
     if len(states) > 1 and slopes:
         return [Line(f"{name}  {slope}", SMALL, "gradient") for name, slope in slopes]
@@ -110,8 +97,7 @@ def label_rail(box: Box, notes: Sequence[str]) -> None:
     value = text.value(box.value) if box.value.size == 1 else text.shape(box.value)
     if len(box.members) > 1:
         value = f"{len(box.members)} tensors"
-    box.lines = [Line(box.name, HEADING, "title")]
-    box.lines.append(Line(value, SMALL, "value"))
+    box.lines = [Line(box.name, HEADING, "title"), Line(value, SMALL, "value")]
     if box.gradient is not None:
         box.lines.append(Line(text.gradient(box.gradient), SMALL, "gradient"))
     box.lines += [Line(text.literal(note), SMALL, "note") for note in notes if note]

@@ -11,31 +11,23 @@ from .elements import Scene
 
 
 def notes(builder: SceneBuilder, nodes: Sequence[Tensor], is_seeded: bool) -> list[str]:
-    scene, hints = builder.scene, (node.op.hides_steps for node in nodes if node.op)
-    signs = {
-        "◆ is the share of a use outside the steps.": any(
-            tap.column is None for rail in scene.rails for tap in rail.taps
-        ),
-        "✂ is a cut: the value goes on, and no gradient comes back.": any(
-            wire.cut for wire in scene.wires
-        ),
-        f"{BLANK} in a formula is the box that its arrow comes from.": any(
-            BLANK in box.formula for box in scene.boxes if not box.round
-        ),
-        "The masks for padding are not drawn.": builder.pieces.masked,
-        "A dashed wire is a state that passes a padded step unchanged.": any(
-            wire.held for wire in scene.wires
-        ),
-        **{text.literal(hint, 400): True for hint in hints if hint},
-        "Deep blue marks NaN or infinity, in a value or in a gradient.": any(
-            box.alarm for box in [*scene.boxes, *(rail.box for rail in scene.rails)]
-        ),
-    }
-    return [
-        *_left_out(builder),
-        *_about_gradients(scene, nodes[-1], is_seeded),
-        *(note for note, applies in signs.items() if applies),
-    ]
+    scene = builder.scene
+    found = [*_left_out(builder), *_about_gradients(scene, nodes[-1], is_seeded)]
+    if any(tap.column is None for rail in scene.rails for tap in rail.taps):
+        found.append("◆ is the share of a use outside the steps.")
+    if any(wire.cut for wire in scene.wires):
+        found.append("✂ is a cut: the value goes on, and no gradient comes back.")
+    if any(BLANK in box.formula for box in scene.boxes if not box.round):
+        found.append(f"{BLANK} in a formula is the box that its arrow comes from.")
+    if builder.pieces.masked:
+        found.append("The masks for padding are not drawn.")
+    if any(wire.held for wire in scene.wires):
+        found.append("A dashed wire is a state that passes a padded step unchanged.")
+    hints = dict.fromkeys(node.op.hides_steps for node in nodes if node.op)
+    found += [text.literal(hint, 400) for hint in hints if hint]
+    if any(box.alarm for box in [*scene.boxes, *(rail.box for rail in scene.rails)]):
+        found.append("Deep blue marks NaN or infinity, in a value or in a gradient.")
+    return found
 
 
 def _left_out(builder: SceneBuilder) -> Iterator[str]:

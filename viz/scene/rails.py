@@ -7,40 +7,40 @@ from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import ModuleCall
 
 from .. import text
-from ..graph.groups import Grouping
 from ..graph.pieces import Piece, Use
+from ..graph.places import call_chain
 from ..labels.names import Naming
 from .elements import Box, Rail, Tap
-from .gradients import Measurement, Meter, in_terms_of, is_broken, joined
+from .gradients import Measurement, is_broken, joined
 from .lines import label_rail
 
 MOST_RAILS = 32  # past this, the last rail takes all the rest
 
 
 class Rails:
-    def __init__(self, grouping: Grouping, naming: Naming, measurement: Measurement) -> None:
-        self.fold, self.naming, self.measurement = grouping.fold, naming, measurement
-        self.grouping = grouping
+    def __init__(self, naming: Naming, measurement: Measurement) -> None:
+        self.fold, self.naming, self.measurement = naming.fold, naming, measurement
         self._owners: dict[Piece, Piece] = {}  # each weight's first user
         for piece in self.fold.pieces:
             for use in piece.uses if piece not in self.fold.weights else ():
                 if weight := self.fold.weights.get(use.source):
                     self._owners.setdefault(weight, piece)
         self._rail_of = self._share_rails()
-        self._taps = defaultdict[Hashable, dict[int | None, tuple[Tap, Meter]]](dict)
+        self._taps = defaultdict[Hashable, dict[int | None, Tap]](dict)
 
     def _share_rails(self) -> dict[Piece, Piece | ModuleCall]:
         """A rail for each weight or, if that is too many, for each module at some depth."""
-        modules, limit = self.grouping.modules, self.grouping.view.most_rails
+        grouping = self.naming.grouping
         rail_of: dict[Piece, Piece | ModuleCall] = {weight: weight for weight in self._owners}
         chains = {}
         for weight, user in self._owners.items():
-            chain, closed = modules.chain(user), modules.closed(user)
+            chain = call_chain(user.tensor.call)
+            closed = grouping.modules.closed.get(user.tensor.call)
             chains[weight] = chain[: chain.index(closed) + 1] if closed else chain
-            if closed and user not in self.grouping.functions:  # a box that hides its insides
+            if closed and user not in grouping.functions:  # a box that hides its insides
                 rail_of[weight] = closed
         depth = max(map(len, chains.values()), default=0)
-        while len(set(rail_of.values())) > limit and depth:
+        while len(set(rail_of.values())) > grouping.view.most_rails and depth:
             rail_of = {weight: (chain[:depth] or [weight])[-1] for weight, chain in chains.items()}
             depth -= 1
         if len(set(rail_of.values())) > MOST_RAILS:
@@ -51,9 +51,9 @@ class Rails:
     def tap(self, column: int | None, piece: Piece, use: Use) -> None:
         taps = self._taps[self._rail_of[self.fold.weights[use.source]]]
         if column not in taps:
-            taps[column] = Tap("", column), Meter()
-        taps[column][0].uses.append((use.node, use.slot))
-        self.measurement.watch(taps[column][1], piece, use)
+            taps[column] = Tap("", column)
+        taps[column].uses.append((use.node, use.slot))
+        self.measurement.watch(taps[column], piece, use)
 
     def finish(self, marks: Mapping[Tensor, str]) -> list[Rail]:
         """The rails with their numbers, once the walk has run."""
@@ -63,17 +63,14 @@ class Rails:
         names = Counter(self.naming.weights[weight.tensor] for weight in self._rail_of)
         rails = []
         for i, (key, weights) in enumerate(members.items()):
-            tensors, owner = (
-                [weight.tensor for weight in weights],
-                self._owners[weights[0]].tensor.call,
-            )
+            tensors = [weight.tensor for weight in weights]
             box = Box(f"weight{i}", "weight", tensor=tensors[0], members=tensors)
             box.name = self.naming.weights[tensors[0]]
             if isinstance(key, ModuleCall) and len(tensors) > 1:
                 box.name = self._module_name(key)
             elif len(tensors) > 1:
                 box.name += " … " + self.naming.weights[tensors[-1]]
-            elif names[box.name] > 1 and owner:
+            elif names[box.name] > 1 and (owner := self._owners[weights[0]].tensor.call):
                 box.name = f"{text.literal(owner.path.split('.')[0] or owner.kind)}: {box.name}"
             box.value = joined(map(self.fold.value, weights))
             box.gradient = joined(map(self.measurement.gradients.get, tensors))
@@ -81,11 +78,13 @@ class Rails:
             notes = [marks[tensor] for tensor in tensors if tensor in marks]
             box.marked = bool(notes)
             label_rail(box, notes)
-            rails.append(Rail(f"rail{i}", box))
-            for column, (tap, meter) in self._taps[key].items():
-                tap.id = f"tap{i}_{'outside' if column is None else column}"
-                self._read(tap, meter)
-                rails[-1].taps.append(tap)
+            rails.append(Rail(f"rail{i}", box, list(self._taps[key].values())))
+            for tap in rails[-1].taps:
+                tap.id = f"tap{i}_{'outside' if tap.column is None else tap.column}"
+                tap.share = share = self.measurement.total(tap)
+                if share is not None:
+                    tap.norm = text.norm(share)
+                    tap.label = text.value(share) if share.size == 1 else text.number(tap.norm, 2)
         return rails
 
     def _module_name(self, call: ModuleCall) -> str:
@@ -95,15 +94,3 @@ class Rails:
             layer = f"{call.outer.path} " if several and call.outer.path else ""
             return text.literal(layer + call.kind) + mark
         return text.literal(call.path or call.kind)
-
-    def _read(self, tap: Tap, meter: Meter) -> None:
-        by_weight = Meter()
-        for view, share in meter.sums.items():
-            assert isinstance(view, Piece)
-            weight = self.fold.weights[view].tensor
-            by_weight.add(weight, in_terms_of(weight, view.tensor, share))
-        tap.share = by_weight.total
-        if tap.share is not None:
-            tap.norm = text.norm(tap.share)
-            scalar = tap.share.size == 1
-            tap.label = text.value(tap.share) if scalar else text.number(tap.norm, 2)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -28,28 +29,19 @@ FILLS = {
     "op": "#ffffff",
 }
 
-MODULE_FILLS = (
-    "#ffe2c2",
-    "#d6f1ec",
-    "#fbf6cf",
-    "#e3e3fa",
-    "#d8ecf8",
-    "#f8e0f2",
-    "#e8efd0",
-)  # by class
+# One for each class of module, in turn.
+MODULE_FILLS = ("#ffe2c2", "#d6f1ec", "#fbf6cf", "#e3e3fa", "#d8ecf8", "#f8e0f2", "#e8efd0")
 
 # Small to large. It darkens steadily, so its order survives greyscale and colour blindness.
 RAMP = ("#efb135", "#ea7d20", "#cf3f39", "#8e1d63", "#35094f")
 
 
-def ramp(fraction: float) -> str:
+@cache
+def _shade(fraction: float) -> str:
     """The colour that lies this far, from 0 to 1, along the ramp."""
-    stops = np.array([list(bytes.fromhex(colour[1:])) for colour in RAMP])
+    channels = zip(*(bytes.fromhex(colour[1:]) for colour in RAMP), strict=True)
     at = np.linspace(0, 1, len(RAMP))
-    return "#" + bytes(round(np.interp(fraction, at, channel)) for channel in stops.T).hex()
-
-
-_SHADES = [ramp(i / 64) for i in range(65)]
+    return "#" + bytes(round(np.interp(fraction, at, channel)) for channel in channels).hex()
 
 
 @dataclass(frozen=True)
@@ -74,18 +66,15 @@ class Scale:
     def colour(self, norm: float | None) -> str:
         if not norm:
             return NO_GRADIENT
-        return _SHADES[round(64 * self.fraction(norm))] if math.isfinite(norm) else ALARM
+        return _shade(round(64 * self.fraction(norm)) / 64) if math.isfinite(norm) else ALARM
 
     def width(self, norm: float | None) -> float:
         if not norm:
             return 1.0
         return round(1.1 + 2.9 * self.fraction(norm), 2) if math.isfinite(norm) else 4.0
 
-    def ticks(self) -> list[int]:
-        """At most five powers of ten for the legend, smallest first."""
-        return list(range(self.high, self.low - 1, -math.ceil((self.high - self.low) / 4)))[::-1]
-
     def samples(self) -> list[tuple[str, float]]:
-        """The legend: (label, norm)."""
-        norms = [10.0 ** max(min(power, 308), -323) for power in self.ticks()]
+        """The legend, as (label, norm): at most five powers of ten, smallest first."""
+        powers = range(self.high, self.low - 1, -math.ceil((self.high - self.low) / 4))
+        norms = [10.0 ** max(min(power, 308), -323) for power in reversed(powers)]
         return [("none", 0.0), *((text.number(norm), norm) for norm in norms)]
