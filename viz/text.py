@@ -18,13 +18,8 @@ DOWN, UP = "\x0e", "\x0f"
 SUBSCRIPT_SIZE = 0.75
 
 _ACCENTS = {"tilde": "\u0303", "hat": "\u0302", "bar": "\u0304", "prime": "′"}
-_GREEK = {
-    name: unicodedata.lookup(f"greek small letter {name.replace('lambda', 'lamda')}")
-    for name in (
-        *("alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "kappa", "lambda"),
-        *("mu", "nu", "xi", "pi", "rho", "sigma", "tau", "phi", "psi", "omega"),
-    )
-}
+_GREEK = {unicodedata.name(letter).split()[-1].lower(): letter for letter in "αβγδεηθκμνξπρστφψω"}
+_GREEK["lambda"] = "λ"  # Unicode spells it lamda
 _LOWERED = str.maketrans("0123456789+-tT", "₀₁₂₃₄₅₆₇₈₉₊₋ₜₜ")
 _RAISED = str.maketrans("0123456789-−.()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻˙⁽⁾")
 
@@ -97,9 +92,8 @@ def plain(label: str) -> str:
 @lru_cache(maxsize=4096)
 def width(label: str, size: float) -> float:
     """A generous estimate, in points."""
-    return size * sum(
-        sum(map(_ems, piece)) * (SUBSCRIPT_SIZE if low else 1) for piece, low in runs(label)
-    )
+    ems = (sum(map(_ems, piece)) * (SUBSCRIPT_SIZE if low else 1) for piece, low in runs(label))
+    return size * sum(ems)
 
 
 @lru_cache(maxsize=4096)

@@ -137,7 +137,7 @@ class Grouping:
         if node.is_cut:
             return False
         made_inside = piece.inner or any(c in self.modules.closed for c in call_chain(node.call))
-        if in_module and (made_inside or _is_blank_state(piece)):
+        if in_module and (made_inside or (piece.name and not node.value.any())):  # or a blank state
             return True
         if piece.place is None and len({user.place for user in users}) > 1:
             return True
@@ -157,7 +157,7 @@ class Grouping:
         if self.view.every_op:
             return {piece.role for piece in drawn}
         fold, units, boxed = self.fold, self._units, set[int]()
-        for piece in drawn:
+        for piece in (piece for piece in drawn if piece.role not in boxed):
             users = {user for user, _ in fold.users[piece]}
             if unit := units.get(piece):
                 users = {other for other in users if units.get(other) != unit}
@@ -204,7 +204,8 @@ class Grouping:
                 else:  # a circle
                     boxed.update([piece.role], [x.role for x in inside])
             brief = self.view.closes_cells and piece.place  # with no formula, none is too long
-            if not unit and _starts_layer(piece) and (not brief or self._is_loss(piece)):
+            is_loss = not _takes_input(piece) and piece.role not in self.before_state
+            if not unit and _starts_layer(piece) and (not brief or is_loss):
                 boxed.update(x.role for x in inside if x.role in weighted)
             roles = sorted({x.role for x in inside} - boxed, key=lambda role: (size[role], role))
             is_list = patterns.adds(piece.op) and len(piece.uses) > 2  # which elides itself
@@ -217,17 +218,10 @@ class Grouping:
             if _has_weight(piece) or not weighted.isdisjoint(roles):
                 weighted.add(piece.role)
 
-    def _is_loss(self, piece: Piece) -> bool:
-        return not _takes_input(piece) and piece.role not in self.before_state
-
     def _is_gating(self, piece: Piece, operands: list[Piece]) -> bool:
         """Whether a piece is the product of two signals in a cell."""
-        return (
-            not self.view.closes_cells
-            and patterns.multiplies(piece.op)
-            and piece.role in self.fold.cells
-            and len(set(operands)) == 2
-        )
+        in_open_cell = piece.role in self.fold.cells and not self.view.closes_cells
+        return in_open_cell and patterns.multiplies(piece.op) and len(set(operands)) == 2
 
     def _gather(self, drawn: list[Piece], boxed: set[int]) -> None:
         fold, by_unit = self.fold, dict[Hashable, Group]()
@@ -296,14 +290,9 @@ def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
     return Group([], form)
 
 
-def _is_blank_state(piece: Piece) -> bool:
-    return bool(piece.name) and not piece.tensor.value.any()
-
-
 def _has_weight(piece: Piece) -> bool:
-    return (patterns.is_product(piece.op) or patterns.is_lookup(piece.tensor)) and any(
-        x.op is None and (x.requires_grad or x.is_parameter) for x in piece.tensor.inputs
-    )
+    weights = (x.op is None and (x.requires_grad or x.is_parameter) for x in piece.tensor.inputs)
+    return (patterns.is_product(piece.op) or patterns.is_lookup(piece.tensor)) and any(weights)
 
 
 def _starts_layer(piece: Piece) -> bool:

@@ -76,9 +76,8 @@ def index_parts(index: Any) -> tuple[Any, ...]:
 
 def is_lookup(node: Tensor) -> bool:
     """Whether the node indexes by arrays, as an embedding does, and not only by slices."""
-    return indexes(node.op) and any(
-        isinstance(part, (np.ndarray, list)) for part in index_parts(node.args["index"])
-    )
+    parts = index_parts(node.args["index"]) if indexes(node.op) else ()
+    return any(isinstance(part, (np.ndarray, list)) for part in parts)
 
 
 def picked(node: Tensor) -> tuple[int, int] | None:

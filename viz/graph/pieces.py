@@ -186,9 +186,9 @@ class Pieces:
         for slot, x in enumerate(node.inputs):
             if (read := self.at.reads[node].get(slot)) is None:
                 piece.uses.append(Use(node, slot, self._gathered(x), cut=x in self._cut))
-            elif (t := label + read.shift) in read.time.entries:
-                source = self._entry(x, (read.time, t), piece)
-                piece.uses.append(Use(node, slot, source, (read.time, t), x in self._cut))
+            elif (t := label + self.at.shifts.get((node, slot), 0)) in read.entries:
+                source = self._entry(x, (read, t), piece)
+                piece.uses.append(Use(node, slot, source, (read, t), x in self._cut))
         return piece
 
     def _entry(self, x: Tensor, part: Part, user: Piece) -> Piece:
@@ -270,9 +270,8 @@ def _first_place(term: Piece) -> Place | None:
 
 def _is_state(total: Piece, terms: list[Use]) -> bool:
     """Whether a sum such as h = h + x has its own name in an earlier step, and so is no total."""
-    return bool(total.name and total.place) and any(
-        use.source.name == total.name and patterns.adds(use.source.op) for use in terms
-    )
+    sums = (use.source for use in terms if patterns.adds(use.source.op))
+    return bool(total.name and total.place) and any(each.name == total.name for each in sums)
 
 
 def _only_moved(piece: Piece) -> Use | None:

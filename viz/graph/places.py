@@ -29,20 +29,14 @@ class Place(NamedTuple):
     position: int
 
 
-class Read(NamedTuple):
-    """Step t of an output reads step t + shift of this input."""
-
-    time: TimeAxis
-    shift: int = 0
-
-
 class Placement:
     def __init__(self, nodes: Sequence[Tensor], seed: Array | None) -> None:
         self.slicer = Slicer(nodes, seed)
         self.step: dict[Tensor, Step] = {}
         self.inner: dict[Tensor, Loop] = {}  # the loop within its step that a tensor was made in
         self.time: dict[Tensor, TimeAxis] = {}
-        self.reads: dict[Tensor, dict[int, Read]] = {}  # by slot; other inputs are read whole
+        self.reads: dict[Tensor, dict[int, TimeAxis]] = {}  # by slot; other inputs are read whole
+        self.shifts: dict[tuple[Tensor, int], int] = {}  # step t reads step t + shift of this slot
         self.joined: dict[Tensor, dict[int, int]] = {}  # for a stack of steps: position → slot
         self.inputs: set[Tensor] = set()  # entries of a sequence that has no past worth drawing
         self._rank: dict[Loop, int] = {}  # in the order that they began
@@ -140,7 +134,7 @@ class Placement:
             time = moved_axis(sequence, known)  # as of xs[::-1], read from its start
             at, positions = [i for _, i in picks], [self.step[x].position for x, _ in picks]
             if time and time.axis == axis and time.labels[at].tolist() == positions:
-                self.time[sequence], self.reads[sequence] = time, {0: Read(known)}
+                self.time[sequence], self.reads[sequence] = time, {0: known}
 
     def _claim(self, sequence: Tensor, time: TimeAxis) -> None:
         """Split what was computed for all steps before the loop, such as their embeddings."""
@@ -153,15 +147,15 @@ class Placement:
             if _is_along(node, time.axis):
                 ends = np.cumsum([x.shape[time.axis] for x in node.inputs])[:-1]
                 parts = enumerate(np.split(time.labels, ends))
-                reads = {slot: Read(TimeAxis(time.loop, time.axis, part)) for slot, part in parts}
+                reads = {slot: TimeAxis(time.loop, time.axis, part) for slot, part in parts}
             elif patterns.is_lookup(node) and node.inputs[0].op is None:
                 reads = {}
             elif found := self.slicer.input_axes(node, time):
-                reads = {i: Read(time.on(axis)) for i, axis in enumerate(found) if axis is not None}
+                reads = {i: time.on(axis) for i, axis in enumerate(found) if axis is not None}
             else:
                 continue
             self.time[node], self.reads[node] = time, reads
-            todo += [(node.inputs[slot], read.time) for slot, read in reads.items()]
+            todo += [(node.inputs[slot], read) for slot, read in reads.items()]
 
     def _module_mixes(self, result: Tensor, time: TimeAxis) -> bool:
         """Whether the module that made a sequence mixed its steps, as a convolution does."""
@@ -209,7 +203,7 @@ class Placement:
         elif time := moved_axis(node, given):
             # A second flip undoes the first. Any other move in time, such as a roll, gets a box.
             if patterns.is_view(node.op) or (np.diff(time.labels) == 1).all():
-                self.time[node], self.reads[node] = time, {0: Read(given)}
+                self.time[node], self.reads[node] = time, {0: given}
         elif time := self.slicer.output_axis(node, own[0], given):
             self._line_up(node, time, own)
 
@@ -217,17 +211,16 @@ class Placement:
         reads = {}
         for slot, axis in enumerate(self.slicer.input_axes(node, time) or ()):
             x = node.inputs[slot]
-            known = self.time.get(x)
-            if known and known.lies_as(axis, time.labels):
-                reads[slot] = Read(known)
+            if (known := self.time.get(x)) and known.lies_as(axis, time.labels):
+                reads[slot] = known
             elif slot in own:
                 return
             elif axis is not None and x not in self._latest:
-                reads[slot] = Read(time.on(axis))
-        self._unite([time.loop, *(read.time.loop for read in reads.values())])
+                reads[slot] = time.on(axis)
+        self._unite([time.loop, *(read.loop for read in reads.values())])
         self.time[node], self.reads[node] = time, reads
         for slot, read in reads.items():
-            self._claim(node.inputs[slot], read.time)
+            self._claim(node.inputs[slot], read)
 
     def _shift(self, node: Tensor, given: TimeAxis) -> None:
         """A sequence padded back to full length, as in [zeros, hs[:-1]], has moved in time."""
@@ -239,7 +232,7 @@ class Placement:
             known = self.time.get(x) or TimeAxis(given.loop, given.axis, labels)
             if known.axis != given.axis or len(shifts := set(known.labels - labels)) != 1:
                 return
-            reads[slot] = Read(known, int(shifts.pop()))
+            reads[slot], self.shifts[node, slot] = known, int(shifts.pop())
         self.time[node] = TimeAxis(given.loop, given.axis, np.arange(start))
         self.reads[node] = reads
 

@@ -30,7 +30,7 @@ class Equations:
             given = [use for x, use in uses.items() if x in self.grouping.of and x not in inside]
             arguments = ", ".join(self._operand(use, piece, group).text for use in given)
             return Term(f"{text.literal(call.kind)}({arguments})")
-        slots = defaultdict[Use | int, list[Use]](list)
+        slots: dict[Use | int, list[Use]] = defaultdict(list)
         for use in piece.uses:
             slots[use if patterns.adds(piece.op) else use.slot].append(use)
         if piece.sums_steps:

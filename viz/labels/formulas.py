@@ -142,13 +142,10 @@ def _binding(skeleton: str) -> int:
 def _unsaid(node: Tensor, notation: str, over_list: bool) -> list[str]:
     """The static arguments that a reader would get wrong: an unusual axis, or not the default."""
     assert node.op is not None
-    found = [
-        f"{key}={_argument(node.args[key])}"
-        for key, default in _defaults(node.op).items()
-        if key in node.args
-        and f"{{{key}" not in notation
-        and not np.array_equal(node.args[key], default)
-    ]
+    defaults, args = _defaults(node.op), node.args
+    keys = [key for key in defaults if key in args and f"{{{key}" not in notation]
+    changed = [key for key in keys if not np.array_equal(args[key], defaults[key])]
+    found = [f"{key}={_argument(args[key])}" for key in changed]
     if (axes := patterns.named_axes(node)) and not over_list and "{axis" not in notation:
         rank = max(x.ndim for x in node.inputs)
         is_total = patterns.is_reduction(node.op) and len(axes) == rank

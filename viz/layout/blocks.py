@@ -93,11 +93,11 @@ def arrange(
     ends = {lane[-1] for lane in lanes}
     wide = [role for role in roles if role not in ends and sizes[role][0] > sizes[role][1]]
     _add_columns(graph, wide, edges, has_lanes=bool(lanes))
-    along = _add_lanes(graph, lanes)
+    _add_lanes(graph, lanes)
     graph.edges((f"in{i}", str(role)) for i, role in entries if role != lanes[i][0])
     main = {} if lanes else _main_inputs(roles, edges)
     for a, b in edges:
-        if (str(a), str(b)) not in along:
+        if not any((a, b) in pairwise(lane) for lane in lanes):
             # One state computed from another can stand right under it, which saves a column.
             minlen = "0" if a in ends and b in ends else None
             graph.edge(str(a), str(b), minlen=minlen, weight="50" if main.get(b) == a else "1")
@@ -123,9 +123,8 @@ def _add_columns(
                     column.node(str(role))
 
 
-def _add_lanes(graph: graphviz.Digraph, lanes: Sequence[Sequence[int]]) -> set[tuple[str, str]]:
-    """Stretch each lane from one side to the other. Returns the edges that this takes."""
-    along = set()
+def _add_lanes(graph: graphviz.Digraph, lanes: Sequence[Sequence[int]]) -> None:
+    """Stretch each lane from one side to the other."""
     for i, lane in enumerate(lanes):
         path = [f"in{i}", *map(str, lane), f"out{i}"]
         for end, rank in ((path[0], "source"), (path[-1], "sink")):
@@ -133,8 +132,6 @@ def _add_lanes(graph: graphviz.Digraph, lanes: Sequence[Sequence[int]]) -> set[t
                 side.node(end, group=str(i), **_size(1, 1))
         for pair in pairwise(path):
             graph.edge(*pair, weight="100")
-            along.add(pair)
-    return along
 
 
 def arrange_freely(scene: Scene, direction: str) -> None:

@@ -106,10 +106,9 @@ class Router:
                 'The wires of this view are too tangled to lay out. Use view="cells", or fewer '
                 "steps, as in steps=range(2)."
             )
-        for haste, limit in SEARCHES[self._visits > EXACT_VISITS :]:
-            if corners := self._a_star(source, leave, signal, goals, haste, limit):
-                break
-        return corners
+        searches = SEARCHES[self._visits > EXACT_VISITS :]
+        found = (self._a_star(source, leave, signal, goals, *search) for search in searches)
+        return next(filter(None, found))
 
     def _a_star(
         self, source: Box, leave: Ways, signal: Hashable, goals: Goals, haste: float, limit: float

@@ -5,7 +5,6 @@ that they feed each other, and whatever is not in a cell goes below, between or 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import combinations, pairwise
 from statistics import mean
 
@@ -21,7 +20,7 @@ STAGGER = 32  # of two cells that read the same input, so that wires can pass be
 class Template:
     """`boxes` are those of a phase's steps, and `wires` those that end at them."""
 
-    def __init__(self, boxes: Sequence[Box], wires: Sequence[Wire], gap: float) -> None:
+    def __init__(self, boxes: list[Box], wires: list[Wire], gap: float) -> None:
         self.sizes: dict[int, Size] = {}
         self.columns = defaultdict[int, set[int | None]](set)
         for box in boxes:
@@ -59,11 +58,8 @@ class Template:
         for role in self.sizes:
             members[self.cell_of.get(role)].append(role)
         loose = members.pop(None, [])
-        feeds = [(roles, reachable(roles, self.after)) for roles in members.values()]
-        cells = sorted(
-            members.values(),
-            key=lambda cell: sum(not fed.isdisjoint(cell) for other, fed in feeds if other != cell),
-        )
+        feeds = [reachable(roles, self.after) - set(roles) for roles in members.values()]
+        cells = sorted(members.values(), key=lambda c: sum(not fed.isdisjoint(c) for fed in feeds))
         tiers = [tier for cell in cells for tier in ([], cell)] + [[]]  # room between the cells
         for role in loose:
             leads_to = reachable([role], self.after)

@@ -10,7 +10,7 @@ from .. import text
 from ..render.backend import render
 from ..render.dot import to_dot
 from ..scene import style
-from ..scene.elements import Box, Line, Scene, Tap, Wire
+from ..scene.elements import Box, Line, Rail, Scene, Tap, Wire
 from ..scene.lines import GAP
 from ..views import UNROLLED
 from .story import Slide, Story
@@ -20,6 +20,8 @@ ZOOMS = 0.8, 1.6  # pixels to a point, least and most
 CAPTION_HEIGHT = 76
 MOST_SLIDES, MOST_PIXELS = 300, 500e6
 MILLISECONDS = {"folded": 2200, "unrolled": 1600, "forward": 350, "backward": 1100, "done": 4000}
+# For wires that carry no gradient yet, where pale grey would be hard to follow.
+PLAIN = style.Scale(idle_colour=style.MUTED, idle_width=1.8)
 
 
 def to_gif(story: Story, folded: Scene | None, title: str) -> bytes:
@@ -61,7 +63,7 @@ def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Slide, 
         sums |= slide.sums
         shown = scene if slide.stage == "done" else _so_far(scene, slide, pending, graded, sums)
         if slide.stage == "folded" and folded:
-            bare = replace(folded, captions=[], legend=None, scale=_Plain())
+            bare = replace(folded, captions=[], legend=None, scale=PLAIN)
             shown = _so_far(bare, slide, (), (), {})
         elif slide.stage == "unrolled" and folded:
             yield from ((_fanned(shown, part), slide, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
@@ -91,15 +93,13 @@ def _so_far(
         lines, kind = [line(each, box) for each in box.lines], "op" if waits else box.kind
         return replace(box, lines=lines, kind=kind, marked=box in slide.boxes)
 
-    def taps(taps: list[Tap]) -> list[Tap]:
-        return [tap if tap in graded else replace(tap, norm=None, label="") for tap in taps]
+    def rail(rail: Rail) -> Rail:
+        taps = [tap if tap in graded else replace(tap, norm=None, label="") for tap in rail.taps]
+        return replace(rail, box=box(rail.box), taps=taps)
 
-    return replace(
-        scene,
-        boxes=list(map(box, scene.boxes)),
-        wires=[wire if wire in graded else replace(wire, norm=None) for wire in scene.wires],
-        rails=[replace(rail, box=box(rail.box), taps=taps(rail.taps)) for rail in scene.rails],
-    )
+    boxes, rails = list(map(box, scene.boxes)), list(map(rail, scene.rails))
+    wires = [wire if wire in graded else replace(wire, norm=None) for wire in scene.wires]
+    return replace(scene, boxes=boxes, wires=wires, rails=rails)
 
 
 def _fanned(scene: Scene, part: float) -> Scene:
@@ -139,13 +139,3 @@ def _palette(ending: Image.Image) -> Image.Image:
     blends = bytes(palette.getpalette() or [])
     palette.putpalette(bytes.fromhex("".join(exact).replace("#", "")) + blends)
     return palette
-
-
-class _Plain(style.Scale):
-    """For wires that carry no gradient yet, where pale grey would be hard to follow."""
-
-    def colour(self, norm: float | None) -> str:
-        return style.MUTED
-
-    def width(self, norm: float | None) -> float:
-        return 1.8

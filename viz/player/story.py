@@ -60,7 +60,7 @@ class Story:
         for wire in scene.wires:
             self.out_of[wire.source].append(wire)
         # One box at a time, but the dots of one run of hidden steps together.
-        runs = groupby(self._in_time(), lambda box: [box.column] if box.kind == "gap" else box)
+        runs = groupby(self._in_time(), lambda box: box.column if box.kind == "gap" else box)
         self.turns = [list(boxes) for _, boxes in runs]
         self.result = self.turns[-1][-1]
         self._boxes_with = Counter(node for box in scene.boxes for node in box.members)
@@ -123,14 +123,11 @@ class Story:
         return [Shown(x.value, self.names.term(x).text) for x in boxes if x.value is not None]
 
     def _taps_of(self, box: Box) -> list[tuple[Rail, Tap]]:
+        """The taps in a box's step that it adds to. The dots of hidden steps add to them all."""
         members = set(box.members)
-        return [
-            (rail, tap)
-            for rail in self.scene.rails
-            for tap in rail.taps
-            if tap.column == box.column
-            and (box.kind == "gap" or any(node in members for node, _ in tap.uses))
-        ]
+        taps = [(r, tap) for r in self.scene.rails for tap in r.taps if tap.column == box.column]
+        own = [(r, tap) for r, tap in taps if any(node in members for node, _ in tap.uses)]
+        return taps if box.kind == "gap" else own
 
     def _backward(self) -> Iterator[Slide]:
         turns = [boxes for boxes in self.turns if any(map(self._is_reached, boxes))]

@@ -115,11 +115,11 @@ def attention_lines(
         )
     if focus is not None and not -Q <= focus < Q:
         raise IndexError(f"There is no query {focus} among {Q}. Count from 0.")
-    across, lines = min(count, 4), max(Q, K)
-    size = (3.4 * across, -(-count // across) * (0.22 * lines + 0.5))
     if ax is not None and count > 1:
         raise ValueError(f"One `ax` holds one head, not {count}. Pick one: weights[0].")
-    axes = [ax] if ax else list(figure(-(-count // across), across, size, squeeze=False)[1].flat)
+    down, across, lines = -(-count // 4), min(count, 4), max(Q, K)
+    size = (3.4 * across, down * (0.22 * lines + 0.5))
+    axes = [ax] if ax else list(figure(down, across, size, squeeze=False)[1].flat)
     for ax in axes:
         ax.set(xlim=(-1, 2.2), ylim=(lines - 0.5, -0.5))
         ax.set_axis_off()

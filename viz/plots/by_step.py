@@ -19,7 +19,6 @@ from tinygrad_rnn.sequences.inferring import steps_of
 
 from .. import text
 from ..graph import patterns
-from ..text import norm
 from .style import COLOURS, MOST_TOKENS, Plot, figure, visible
 
 
@@ -93,8 +92,7 @@ def gates(
     if labels is not None and len(labels) != count:
         raise ValueError(f"There are {len(labels)} tokens for {count} steps. Give one per step.")
 
-    if count > MOST_TOKENS:
-        labels = None
+    labels = labels if count <= MOST_TOKENS else None
     size = (float(np.clip(2 + 0.16 * len(labels or ()), 7.5, 16)), 0.9 + 1.05 * len(histories))
     plot, axes = figure(len(histories), 1, size, sharex=True, squeeze=False)
     for ax, history in zip(axes[:, 0], histories, strict=True):
@@ -189,7 +187,7 @@ def _mark_edge(ax: Axes, lines: list[Line2D], steps: list[Array], marker: str, t
 
 def _norms(y: Tensor, nodes: Sequence[Tensor]) -> Array:
     found = backpropagate(y, wanted=nodes)
-    return np.array([norm(found.get(node, 0)) for node in nodes])
+    return np.array([text.norm(found.get(node, 0)) for node in nodes])
 
 
 def _cell_names(step_of: Mapping[Tensor, Any]) -> list[str]:
@@ -204,8 +202,7 @@ def _example(node: Tensor, example: int) -> Array:
     rows = node.value.reshape(-1, node.shape[-1] if node.ndim else 1)
     if not -len(rows) <= example < len(rows):
         raise IndexError(f"There is no example {example} in a batch of {len(rows)}. Count from 0.")
-    row: Array = rows[example]
-    return row
+    return np.asarray(rows[example])
 
 
 def _symbol(name: str) -> str:

@@ -1,7 +1,5 @@
 """The one Matplotlib style that every plot shares."""
 
-from __future__ import annotations
-
 import functools
 import io
 import math

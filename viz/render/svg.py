@@ -26,9 +26,8 @@ def to_svg(scene: Scene) -> str:
         texts |= {tap.id: _tap_label(tap, scene.height) for tap in rail.taps}
     groups = r'<g id="((?:box|weight|tap)\w+)".*?(?=</g>)'
     body = re.sub(groups, lambda group: group[0] + texts[group[1]], body, flags=re.S)
-    body = re.sub(
-        r'<g id="([^"]*)" class="(?:node |edge |cluster )?', r'<g data-id="\1" class="', body
-    )
+    ids = r'<g id="([^"]*)" class="(?:node |edge |cluster )?'
+    body = re.sub(ids, r'<g data-id="\1" class="', body)
     name = html.escape(scene.title or f"Computation graph, {scene.view.name} view")
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{name}" '

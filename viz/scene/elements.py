@@ -73,9 +73,8 @@ class Wire:
     @property
     def loops(self) -> bool:
         """Whether it takes a state back into its own panel, as in the folded view."""
-        return (
-            self.carries is not None and not self.held and self.source.column == self.target.column
-        )
+        hands_on = self.carries is not None and not self.held
+        return hands_on and self.source.column == self.target.column
 
 
 @dataclass(eq=False)

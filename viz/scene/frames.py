@@ -96,9 +96,8 @@ def module_frames(groups: Mapping[Box, list[Group]]) -> list[Frame]:
         if call and group.head.uses:
             members[call].append(box)
     around = {outer for call in members for outer in call_chain(call.outer)}
-    frames: list[Frame] = []
-    for call, boxes in members.items():
-        if call not in around and len(members) > 1 and len(boxes) > 2:
-            title = text.literal(call.path or call.kind)
-            frames.append(Frame(f"frame{len(frames)}", "module", title, boxes=boxes))
-    return frames
+    blocks = [c for c in members if c not in around and len(members) > 1 and len(members[c]) > 2]
+    return [
+        Frame(f"frame{i}", "module", text.literal(call.path or call.kind), boxes=members[call])
+        for i, call in enumerate(blocks)
+    ]

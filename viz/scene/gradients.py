@@ -61,7 +61,7 @@ class Measurement:
         if not (watchers := self._watched.get((edge.node, edge.slot))):
             return
         share = dense_share(edge)
-        steps = defaultdict[tuple[Hashable, Piece], list[int]](list)
+        steps: dict[tuple[Hashable, Piece], list[int]] = defaultdict(list)
         for meter, piece, use in watchers:
             if use.part and not use.source.place:  # one step's rows of something drawn whole
                 self.add(meter, use.source, use.part[0].only(share, [use.part[1]]))

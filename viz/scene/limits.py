@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
 
-import numpy as np
-
 from tinygrad_rnn.core.tensor import Tensor
 
 from ..graph.groups import Grouping
@@ -13,6 +11,7 @@ from ..graph.roles import Fold
 from ..views import CELLS, OPS, UNROLLED, View
 from .elements import Scene
 from .frames import LEGIBLE_PHASES
+from .gradients import is_broken
 
 MAX_BOXES = 6000  # in all
 MAX_LAID_OUT = 300  # in one step, or outside the steps: these go through Graphviz's layout
@@ -31,14 +30,11 @@ def legible_steps(fold: Fold, keep: Collection[Tensor]) -> list[set[int]]:
     chosen = [set(span) if len(span) <= room else {*span[:end], *span[-end:]} for span in phases]
     if len(phases) > LEGIBLE_PHASES:
         chosen[1:-1] = [set() for _ in phases[1:-1]]
-    stepped = [piece for piece in fold.pieces if piece.place]
-    notable = [piece for piece in stepped if piece.tensor in keep and not piece.part]
-    if not np.isfinite(fold.pieces[-1].tensor.value).all():
-        broken = (p for p in stepped if not np.isfinite(p.value).all())
-        notable += islice(broken, 1)
-    for piece in notable[:room]:
-        assert piece.place is not None
-        chosen[piece.place.phase].add(piece.place.position)
+    notable = [p.place for p in fold.pieces if p.place and p.tensor in keep and not p.part]
+    if is_broken([fold.pieces[-1].tensor.value]):
+        notable += islice((p.place for p in fold.pieces if p.place and is_broken([p.value])), 1)
+    for phase, position in notable[:room]:
+        chosen[phase].add(position)
     return chosen
 
 

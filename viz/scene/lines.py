@@ -1,6 +1,5 @@
 """The lines of text in a box, and the size that holds them."""
 
-from collections.abc import Sequence
 from itertools import accumulate, zip_longest
 
 import numpy as np
@@ -77,7 +76,7 @@ def number_lines(box: Box, view: View, states: list[State], pooled: bool) -> lis
     return lines + [Line(slope, SMALL, "gradient") for _, slope in slopes]
 
 
-def _wrapped(formula: str, limit: float = 210) -> list[str]:
+def _wrapped(formula: str) -> list[str]:
     """A long formula in several lines, broken before its outermost + or −, near the middle."""
     depths = accumulate((letter in "([") - (letter in ")]") for letter in formula)
     breaks = [
@@ -85,13 +84,13 @@ def _wrapped(formula: str, limit: float = 210) -> list[str]:
         for i, depth in enumerate(depths)
         if formula[i : i + 3] in (" + ", " − ", " / ") and 4 < i < len(formula) - 6
     ]
-    if not breaks or text.width(formula, FORMULA) <= limit:
+    if not breaks or text.width(formula, FORMULA) <= 210:
         return [formula]
     *_, at = min(breaks)
     return [*_wrapped(formula[:at]), *_wrapped(formula[at + 1 :])]
 
 
-def label_rail(box: Box, notes: Sequence[str]) -> None:
+def label_rail(box: Box, notes: list[str]) -> None:
     """A rail is low, so its lines are set side by side."""
     assert box.value is not None
     value = text.value(box.value) if box.value.size == 1 else text.shape(box.value)
@@ -103,7 +102,7 @@ def label_rail(box: Box, notes: Sequence[str]) -> None:
     box.lines += [Line(text.literal(note), SMALL, "note") for note in notes if note]
 
 
-def line_up(boxes: Sequence[Box]) -> None:
+def line_up(boxes: list[Box]) -> None:
     """Size the rails' boxes alike, so that their names, shapes and gradients form columns."""
     widths = [[text.width(line.text, line.size) + 10 for line in box.lines] for box in boxes]
     tabs = [round(max(column)) for column in zip_longest(*widths, fillvalue=0)]

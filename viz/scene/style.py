@@ -50,6 +50,8 @@ class Scale:
 
     low: int = -2
     high: int = 0
+    idle_colour: str = NO_GRADIENT  # where there is none
+    idle_width: float = 1.0
 
     @classmethod
     def covering(cls, norms: Iterable[float | None]) -> Self:
@@ -65,12 +67,12 @@ class Scale:
 
     def colour(self, norm: float | None) -> str:
         if not norm:
-            return NO_GRADIENT
+            return self.idle_colour
         return _shade(round(64 * self.fraction(norm)) / 64) if math.isfinite(norm) else ALARM
 
     def width(self, norm: float | None) -> float:
         if not norm:
-            return 1.0
+            return self.idle_width
         return round(1.1 + 2.9 * self.fraction(norm), 2) if math.isfinite(norm) else 4.0
 
     def samples(self) -> list[tuple[str, float]]:
