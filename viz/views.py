@@ -7,7 +7,7 @@ ViewName = Literal["auto", "ops", "unrolled", "cells", "folded"]
 
 
 @dataclass(frozen=True)
-class View:
+class ViewSpec:
     name: ViewName
     chooses: bool = False  # it picks a legible view and steps, and may leave things out
     every_op: bool = False  # each op has a box, where other views collapse ops into formulas
@@ -18,9 +18,9 @@ class View:
     most_values: int = 3  # a box with more numbers shows only its shape
 
 
-AUTO = View("auto", chooses=True)
-OPS = View("ops", every_op=True)
-UNROLLED = View("unrolled")
-CELLS = View("cells", closes_cells=True, module_height=2, most_rails=16, most_values=1)
-FOLDED = View("folded", folds=True)
+AUTO = ViewSpec("auto", chooses=True)
+OPS = ViewSpec("ops", every_op=True)
+UNROLLED = ViewSpec("unrolled")
+CELLS = ViewSpec("cells", closes_cells=True, module_height=2, most_rails=16, most_values=1)
+FOLDED = ViewSpec("folded", folds=True)
 VIEWS = {view.name: view for view in (AUTO, OPS, UNROLLED, CELLS, FOLDED)}

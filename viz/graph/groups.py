@@ -10,7 +10,7 @@ from itertools import chain, count
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall
 
-from ..views import View
+from ..views import ViewSpec
 from . import patterns
 from .modules import Modules
 from .pieces import Piece, Use
@@ -41,7 +41,7 @@ class Grouping:
     """`of[piece]` is its group. Weights and constants have none: formulas spell them out."""
 
     def __init__(
-        self, fold: Fold, view: View, keep: Collection[Tensor], close_repeats: bool = False
+        self, fold: Fold, view: ViewSpec, keep: Collection[Tensor], close_repeats: bool = False
     ) -> None:
         self.fold, self.view = fold, view
         self.modules = Modules(fold, view.module_height, close_repeats)

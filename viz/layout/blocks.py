@@ -34,7 +34,7 @@ def enclosing(rectangles: Sequence[Rectangle]) -> Rectangle:
 
 
 @dataclass
-class Block:
+class BoxBlock:
     """Boxes, by role, that have been placed relative to each other."""
 
     centres: dict[int, Point]
@@ -75,13 +75,13 @@ def arrange(
     direction: str,
     lanes: Sequence[Sequence[int]] = (),
     entries: Iterable[tuple[int, int]] = (),
-) -> Block:
+) -> BoxBlock:
     """Lay boxes out in a direction, "LR" or "BT".
 
     Each lane is a path to be kept straight, and each entry a (lane, role) that its start feeds.
     """
     if len(roles) == 1:
-        return Block({roles[0]: (0, 0)}, sizes)
+        return BoxBlock({roles[0]: (0, 0)}, sizes)
     nodesep, ranksep = (22, COLUMN_GAP) if lanes else (28, 32)
     graph = _graph(direction, nodesep, ranksep, splines="false")
     inside = set(roles)
@@ -106,7 +106,7 @@ def arrange(
     for lane in lanes:  # dot may leave a lane a hair off straight
         level = centres[lane[-1]][1]
         centres |= {r: (centres[r][0], level) for r in lane if abs(centres[r][1] - level) < GRID}
-    return Block({role: (snap(x), snap(y)) for role, (x, y) in centres.items()}, sizes)
+    return BoxBlock({role: (snap(x), snap(y)) for role, (x, y) in centres.items()}, sizes)
 
 
 def _add_columns(

@@ -10,7 +10,7 @@ from .. import text
 from ..graph.roles import components
 from ..scene.elements import Box, Caption, Frame, Line, Scene, Wire
 from ..scene.lines import FRAME_TITLE
-from .blocks import GRID, Block, Rectangle, around, arrange, enclosing, snap
+from .blocks import GRID, BoxBlock, Rectangle, around, arrange, enclosing, snap
 from .router import Router
 from .template import Template
 from .wires import Wiring
@@ -82,7 +82,7 @@ class Panels:
         self.taken.append((frames[0].left, top, x - gap, bottom))
         return self._place_starts([wire for wire in starts if wire.backwards], x) + 32
 
-    def _level_lanes(self, step: Block, wires: list[Wire]) -> None:
+    def _level_lanes(self, step: BoxBlock, wires: list[Wire]) -> None:
         """Give each wire into these steps the height at which it enters."""
         handed = [w for w in wires if w.source in self.placed and w.carries in step.centres]
         for wire in handed[:1]:  # a decoder goes level with the encoder that hands it its state
@@ -131,7 +131,7 @@ class Panels:
             self.placed.add(box)
         return x + 2 * half + GRID
 
-    def _place_block(self, boxes: list[Box], block: Block) -> None:
+    def _place_block(self, boxes: list[Box], block: BoxBlock) -> None:
         """What reads the steps goes above them, and what only feeds them goes below."""
         own, wires = set(boxes), self.scene.wires
         ins = [_Link(w, w.target, w.source) for w in wires if w.target in own]
@@ -162,7 +162,7 @@ class Panels:
         self.taken.append((min(reach), top, max(reach), bottom))
         self.placed |= own
 
-    def _send_onward(self, fans: list[list[_Link]], block: Block) -> list[float]:
+    def _send_onward(self, fans: list[list[_Link]], block: BoxBlock) -> list[float]:
         """Inputs are reached from below, and the rest from above. Returns the reach up there."""
         above: list[_Link] = []
         for link in chain(*fans):
@@ -182,7 +182,7 @@ class Panels:
         return enclosing([r for r in self.taken if r[0] < max(xs) + GRID and min(xs) - GRID < r[2]])
 
 
-def _levels_of_dots(boxes: list[Box], step: Block, middle: float) -> dict[int, float]:
+def _levels_of_dots(boxes: list[Box], step: BoxBlock, middle: float) -> dict[int, float]:
     """Dots stand on their state's lane or, if no step shown has it, near the middle."""
     roles = sorted({box.role for box in boxes if box.kind == "gap"})
     levels: dict[int, float] = {}

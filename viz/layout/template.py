@@ -12,7 +12,7 @@ import networkx as nx
 
 from ..graph.roles import components, cycles, directed, reachable
 from ..scene.elements import Box, Point, Wire
-from .blocks import GRID, Block, Size, arrange, snap
+from .blocks import GRID, BoxBlock, Size, arrange, snap
 
 STAGGER = 32  # of two cells that read the same input, so that wires can pass beside each
 
@@ -67,7 +67,7 @@ class Template:
             tiers[2 * min(under, default=len(cells))].append(role)
         return [tier for tier in tiers if tier]
 
-    def _lay_out(self, roles: list[int]) -> list[Block]:
+    def _lay_out(self, roles: list[int]) -> list[BoxBlock]:
         """One block, or several for one spot: an image at the first step, and words at the rest."""
         if roles[0] in self.cell_of:
             return [self._cell(roles)]
@@ -77,7 +77,7 @@ class Template:
             parts = [roles]
         return [arrange(part, self.sizes, self.edges, "BT") for part in parts]
 
-    def _cell(self, roles: list[int]) -> Block:
+    def _cell(self, roles: list[int]) -> BoxBlock:
         states = [role for role in roles if role in self.readers]
         lanes: list[list[int]] = []
         for state in states:
@@ -104,7 +104,7 @@ class Template:
         paths = nx.single_source_shortest_path(ways, "old")
         return list(paths[state][1:]) if state in paths else [state]
 
-    def _tuck_circles(self, block: Block, on_lanes: set[int]) -> None:
+    def _tuck_circles(self, block: BoxBlock, on_lanes: set[int]) -> None:
         """A circle stands in line with the gate that feeds it, or with the state that it feeds."""
         at = block.centres
         for a, b in self.edges:
@@ -117,7 +117,7 @@ class Template:
                     at[circle] = x, y
         block.close_up()
 
-    def _clear_the_way_up(self, block: Block, states: list[int]) -> None:
+    def _clear_the_way_up(self, block: BoxBlock, states: list[int]) -> None:
         """A state that stands under another steps to the right, so that its output can rise."""
         for state in states:
             x, y = block.centres[state]
@@ -126,7 +126,7 @@ class Template:
                 clear = max(self.sizes[role][0] for role in over) / 2 + 16
                 block.centres[state] = x + snap(clear), y
 
-    def _stack(self, tiers: list[list[Block]], gap: float) -> Block:
+    def _stack(self, tiers: list[list[BoxBlock]], gap: float) -> BoxBlock:
         """Cells are centred. The rest stands over or under what it is wired to, if it fits."""
         floor, half = 0.0, 0.0
         for tier in tiers:
@@ -147,9 +147,9 @@ class Template:
         fixed = {r: c for block in blocks for r, c in block.centres.items() if r in self.cell_of}
         for block in blocks:
             block.move(self._pull(block, fixed, half), 0)
-        return Block({r: c for block in blocks for r, c in block.centres.items()}, self.sizes)
+        return BoxBlock({r: c for block in blocks for r, c in block.centres.items()}, self.sizes)
 
-    def _pull(self, block: Block, fixed: dict[int, Point], half: float) -> float:
+    def _pull(self, block: BoxBlock, fixed: dict[int, Point], half: float) -> float:
         """How far sideways a block goes, towards the boxes of cells that it is wired to."""
         links = [(a, b) for edge in self.edges for a, b in (edge, edge[::-1]) if b in fixed]
         links = [(a, b) for a, b in links if a in block.centres and a not in fixed]

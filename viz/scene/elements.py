@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tinygrad_rnn.core.tensor import Array, Tensor
 
-from ..views import View
+from ..views import ViewSpec
 from .style import Scale
 
 Point = tuple[float, float]
@@ -135,7 +135,7 @@ class Caption:
 
 @dataclass(eq=False)
 class Scene:
-    view: View
+    view: ViewSpec
     seed: Array | None = None  # the gradient that the walk started from; None for a constant
     boxes: list[Box] = field(default_factory=list)  # each after those it is computed from
     wires: list[Wire] = field(default_factory=list)

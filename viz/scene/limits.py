@@ -8,7 +8,7 @@ from tinygrad_rnn.core.tensor import Tensor
 
 from ..graph.groups import Grouping
 from ..graph.roles import Fold
-from ..views import CELLS, OPS, UNROLLED, View
+from ..views import CELLS, OPS, UNROLLED, ViewSpec
 from .elements import Scene
 from .frames import LEGIBLE_PHASES
 from .gradients import is_broken
@@ -59,7 +59,7 @@ def legible_view(fold: Fold, steps: int, keep: Collection[Tensor]) -> Grouping:
     return Grouping(fold, CELLS, keep)
 
 
-def refuse_early(nodes: Sequence[Tensor], view: View) -> None:
+def refuse_early(nodes: Sequence[Tensor], view: ViewSpec) -> None:
     """Each step needs a box, and in the ops view nearly each op does: that is quick to count."""
     steps = len({node.step for node in nodes if node.step and not node.step.loop.outer})
     ops = sum(node.op is not None for node in nodes) if view.every_op else 0
@@ -67,7 +67,7 @@ def refuse_early(nodes: Sequence[Tensor], view: View) -> None:
         _require(view, max(steps, ops), "boxes", MAX_BOXES, fewer_steps=steps > 0)
 
 
-def require_room(view: View, scene: Scene) -> None:
+def require_room(view: ViewSpec, scene: Scene) -> None:
     _require(view, len(scene.boxes), "boxes", MAX_BOXES, fewer_steps=bool(scene.frames))
     ((column, crowd),) = Counter(box.column for box in scene.boxes).most_common(1)
     where = " outside its steps" if column is None else " in one step"
@@ -77,7 +77,7 @@ def require_room(view: View, scene: Scene) -> None:
     _require(view, far, "wires that pass over a step", MAX_FAR_WIRES, fewer_steps=True)
 
 
-def _require(view: View, count: int, things: str, limit: int, fewer_steps: bool) -> None:
+def _require(view: ViewSpec, count: int, things: str, limit: int, fewer_steps: bool) -> None:
     if count > limit:
         remedy = "Draw a part of it" if view.chooses else 'Use view="auto", which leaves out more'
         raise ValueError(

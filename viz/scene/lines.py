@@ -8,7 +8,7 @@ from tinygrad_rnn.core.tensor import Array
 
 from .. import text
 from ..graph.groups import Group
-from ..views import View
+from ..views import ViewSpec
 from .elements import Box, Line
 
 TITLE, HEADING, FORMULA, SMALL = 17.0, 13.5, 11.5, 10.0
@@ -58,7 +58,7 @@ def _titles(box: Box, heading: str, detail: str) -> list[Line]:
     return [Line(name, size, "title"), *below, *kind]
 
 
-def number_lines(box: Box, view: View, states: list[State], pooled: bool) -> list[Line]:
+def number_lines(box: Box, view: ViewSpec, states: list[State], pooled: bool) -> list[Line]:
     """A box's value and gradients. A `pooled` box stands for many steps."""
     slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
     if len(states) > 1 and slopes:
