@@ -284,6 +284,9 @@ def _only_moved(piece: Piece) -> Use | None:
     if not (is_moved and (patterns.is_view(op) or patterns.joins(op))):
         return None
     value, source = piece.value, use.source
+    added = value.ndim - source.value.ndim
+    if piece.part and use.part and added > 0 and value.shape[added:] != source.value.shape:
+        return None  # h[..., None] changes which entries broadcasting pairs up
     if value.size == source.value.size and _keeps_order(piece, source):
         return use
     if piece.part and patterns.indexes(op) and patterns.concatenates(source.op):

@@ -7,7 +7,7 @@ run again on each step's slice, and has to give the recorded output and gradient
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, product
+from itertools import accumulate, islice, product
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,9 @@ class Slicer:
 
     def one_step(self, node: Tensor, time: TimeAxis, label: int) -> Tensor | None:
         """The node as if made from one step's slices, if that changes its static arguments."""
-        axes = self.input_axes(node, time) if node.args and not patterns.is_view(node.op) else None
+        is_sliced = patterns.indexes(node.op) and not patterns.is_lookup(node)
+        has_args = is_sliced or (node.args and not patterns.is_view(node.op))
+        axes = self.input_axes(node, time) if has_args else None
         if not (node.op and axes and (changes := _without_time(node, time, label, axes))):
             return None
         values = _slices(node.saved[1:], time, label, axes)
@@ -202,11 +204,20 @@ def _without_time(node: Tensor, time: TimeAxis, label: int, axes: InputAxes) -> 
             old = np.ravel(value).tolist()
             new = [i - (i > t) if i >= 0 else i + (i + rank < t) for i in old]
             changes |= {key: tuple(new) if np.ndim(value) else new[0]} if new != old else {}
+        elif patterns.indexes(node.op):
+            changes[key] = _index_without(patterns.index_parts(value), node.inputs[0].ndim, axes[0])
         elif key == "subscripts" and patterns.is_product(node.op):
             changes[key] = value.replace(value.partition("->")[2][time.axis], "")
         elif patterns.is_rearrangement(node.op) and type(value) is tuple and len(value) == rank:
             changes[key] = value[:t] + value[t + 1 :]  # one for each axis, as pad's widths are
     return changes
+
+
+def _index_without(parts: tuple[Any, ...], ndim: int, axis: int | None) -> tuple[Any, ...]:
+    """An index without the slice that it has for this axis, if it has one."""
+    skipped = ndim - sum(x is not None and x is not ... for x in parts)
+    at = accumulate((skipped if x is ... else x is not None for x in parts), initial=0)
+    return tuple(x for x, i in zip(parts, at, strict=False) if i != axis or type(x) is not slice)
 
 
 def _is_close(found: Array, recorded: Array) -> bool:

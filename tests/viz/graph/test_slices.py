@@ -48,6 +48,9 @@ def boxes(scene, y):
         (lambda hs: tr.roll(hs, 1, 2), "roll(h₂, 1)"),
         (lambda hs: tr.flip(hs, -1), "flip(h₂)"),
         (lambda hs: tr.cumsum(hs, 2), "cumsum(h₂)"),
+        (lambda hs: hs[..., None] * hs[..., None, :], "h₂[…, None] ⊙ h₂[…, None, :]"),
+        (lambda hs: hs[:, :, :, None] * hs[:, :, None], "h₂[:, :, None] ⊙ h₂[:, None]"),
+        (lambda hs: hs[:, :, :2] * hs[..., :, 2:], "h₂[:, :2] ⊙ h₂[…, 2:]"),
         (lambda hs: tr.norm(hs, axis=-1), "‖h₂‖"),
         (
             lambda hs: tr.pad(hs, [(0, 0), (0, 0), (1, 2)], "edge"),
