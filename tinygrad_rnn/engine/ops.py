@@ -129,7 +129,7 @@ einsum    = Op("einsum", contraction.contract, _einsum_left, _einsum_right,
 
 
 # Moving numbers about
-def _pad(x: Any, widths: Any, mode: Any, fill: float) -> Any:
+def _pad(x: Any, widths: Any, mode: Any, fill: float = 0) -> Any:
     return (
         np.pad(x, widths, constant_values=fill) if mode == "constant" else np.pad(x, widths, mode)
     )
