@@ -100,7 +100,10 @@ def fit(
     epoch = size / (streams * window)
     recipe = kit.Recipe(lr=0.003 if cell == "rnn" else 0.01, weight_decay=0.05)
     budget = kit.Budget(int(np.clip(20 * epoch, 200, 1500)), most=max(400, int(40 * epoch)))
-    validation = kit.Validation(lambda: kit.stream_loss(model, corpus.validation), checks=10)
+    # At the peak learning rate, the score can stand still for five checks and yet fall far after.
+    validation = kit.Validation(
+        lambda: kit.stream_loss(model, corpus.validation), checks=10, patience=10
+    )
     kit.train(run, model, loss, recipe, budget, validation)
     return model
 
