@@ -102,3 +102,12 @@ def test_all_builds_an_index_and_goes_on_past_a_failure(browser, capsys, monkeyp
     assert read_metrics(tmp_path)["built"] == [name for name in LESSONS if name != "caption"]
     assert read_metrics(tmp_path / "documents")["quick"]
     assert 'pip install ".[demos]"' in check_page(browser, tmp_path)
+
+
+def test_a_lesson_with_no_plot_does_not_load_matplotlib(tmp_path):
+    script = (
+        "import sys; from tinygrad_rnn.demos import cli; "
+        "assert not cli.main(['autodiff', '--no-open', '--out', sys.argv[1]]); "
+        "assert 'matplotlib' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
