@@ -109,6 +109,9 @@ class SparseGradient(NamedTuple):
     values: Any
     index: Any
 
+    def dense(self, shape: tuple[int, ...]) -> Any:
+        return kernels.scatter(self.values, indices=[self.index], shape=shape)
+
 
 def _concatenate_rule(g: Any, out: Any, *xs: Any, axis: int) -> list[Any]:
     shares, start, leading = [], 0, (slice(None),) * (axis % g.ndim)

@@ -16,10 +16,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import errors, kernels
+from ..engine.storage import Shape
 from .ops import SparseGradient
 from .tensor import Array, Tensor, as_tensor
-
-Shape = tuple[int, ...]
 
 
 def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: "Ledger") -> dict[Tensor, Any]:
@@ -68,7 +67,7 @@ class Ledger:
         self.totals[x] = self.totals[x] + share if x in self.totals else share
 
     def pay_sparse(self, node: Tensor, slot: int, share: SparseGradient) -> None:
-        dense = kernels.scatter(share.values, indices=[share.index], shape=node.inputs[slot].shape)
+        dense = share.dense(node.inputs[slot].shape)
         self.pay(node, slot, dense, dense)  # zeros, with the values at their index
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..core.tensor import Array, Op
 from .contraction import terms
+from .storage import Shape
 
-Shape = tuple[int, ...]
 InputAxes = list[int | None]
 
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import kernels
+from .storage import Shape
 
-Shape = tuple[int, ...]
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 
 
 def terms(subscripts: str) -> list[str]:
-    """ "ij,jk->ik" gives ["ij", "jk", "ik"]."""
+    """The letters of each input, and then those of the output."""
     return subscripts.replace("->", ",").split(",")
 
 

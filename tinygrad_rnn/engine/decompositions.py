@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from . import kernels
+
 
 def identity(x: Any) -> Any:
     return x
@@ -73,7 +75,7 @@ def triu(x: Any, k: int) -> Any:
 
 def diag(x: Any, k: int) -> Any:
     if x.ndim == 2:
-        return x[np.nonzero(np.eye(len(x), x.shape[1], k))]
+        return x[kernels.diagonal_index(x.shape, k)]
     x = pad(x, ((0, abs(k)),), "constant", 0)
     return np.where(np.eye(len(x), k=k, dtype=bool), x[:, None] if k > 0 else x, 0)
 

@@ -152,6 +152,12 @@ def scatter(*patches: Array, indices: Sequence[Any], shape: tuple[int, ...]) -> 
     return total
 
 
+def diagonal_index(shape: tuple[int, ...], k: int) -> tuple[Array, Array]:
+    """The rows and the columns of diagonal k of a matrix."""
+    rows = np.arange(max(0, -k), min(shape[0], shape[1] - k))
+    return rows, rows + k
+
+
 def add_along_axis(values: Array, indices: Array, axis: int, size: int) -> Array:
     """Zeros, with `size` entries along `axis`, and each value added where its index points."""
     index: list[Any] = list(np.indices(values.shape, sparse=True))

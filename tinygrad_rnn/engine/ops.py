@@ -150,9 +150,7 @@ def _take_rule(g: Any, out: Any, x: Any, ids: Any, axis: int) -> Any:
 
 
 def _diag_rule(g: Any, out: Any, x: Any, k: int) -> Any:
-    if x.ndim == 1:
-        return np.diag(g, k)
-    return SparseGradient(g, np.nonzero(np.eye(len(x), x.shape[1], k)))
+    return np.diag(g, k) if x.ndim == 1 else SparseGradient(g, kernels.diagonal_index(x.shape, k))
 
 
 # fmt: off

@@ -24,6 +24,7 @@ else:
     Methods = object
 
 Array = NDArray[Any]
+Shape = tuple[int, ...]
 NO_ARGS: Mapping[str, Any] = {}
 
 clock = itertools.count()  # orders the making of tensors, and the writes to them

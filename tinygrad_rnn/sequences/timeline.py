@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.tensor import Array, Tensor
 from ..core.walk import ancestors
-from ..engine import errors, kernels, ops
+from ..engine import errors, ops
 from ..engine.backward import Edge, backpropagate
 from ..engine.context import Loop, Step
 from .inferring import steps_of
@@ -86,8 +86,7 @@ def gradient_by_step(
 def dense_share(edge: Edge) -> Array:
     """An edge's share as an array shaped like its input, even if indexing made it sparse."""
     if isinstance(edge.share, ops.SparseGradient):
-        shape = edge.node.inputs[edge.slot].shape
-        return kernels.scatter(edge.share.values, indices=[edge.share.index], shape=shape)
+        return np.asarray(edge.share.dense(edge.node.inputs[edge.slot].shape))
     return np.asarray(edge.share)
 
 

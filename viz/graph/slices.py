@@ -121,10 +121,10 @@ class Slicer:
             return None
         if patterns.broadcasts(op):
             return [_fitting(node.inputs[0], time, time.axis - node.ndim + node.inputs[0].ndim)]
-        axes = declared.input_axes(node, time.axis)
-        if op.kind is None or (op.kind in ("reduction", "along_axis") and not has_axis):
+        if not declared.is_described(node):
             trials = islice(_line_ups(node, time), MOST_TRIALS)
             return next((each for each in trials if self._holds(node, time, each)), None)
+        axes = declared.input_axes(node, time.axis)
         # Rows line up in tril(H), and columns in W·Hᵀ, yet the formula may not hold for one step.
         by_position = patterns.is_rearrangement(op) and not (has_axis or patterns.is_view(op))
         if axes and (by_position or (patterns.is_product(op) and axes[0] is None)):

@@ -15,7 +15,7 @@ from ...core.tensor import Array, Tensor, as_tensor
 from .. import errors, ops
 
 Axis = int | tuple[int, ...] | None
-Shape = int | Sequence[int]
+Ints = int | Sequence[int]
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 
 
@@ -39,7 +39,7 @@ def vstack(xs: Sequence[ArrayLike]) -> Tensor:
     return concatenate([x if np.ndim(x) > 1 else reshape(x, (1, -1)) for x in xs])
 
 
-def split(x: ArrayLike, indices_or_sections: Shape, axis: int = 0) -> list[Tensor]:
+def split(x: ArrayLike, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
     """Slices of x, such as the four gates of one wide product. Give their number, or the cuts."""
     x = as_tensor(x)
     ends = np.cumsum([part.shape[axis] for part in np.split(x._array, indices_or_sections, axis)])
@@ -52,17 +52,17 @@ def ravel(x: ArrayLike) -> Tensor:
     return reshape(x, -1)
 
 
-def reshape(x: ArrayLike, shape: Shape) -> Tensor:
+def reshape(x: ArrayLike, shape: Ints) -> Tensor:
     """The same entries in another shape. One size may be −1, for whatever fits."""
     return ops.reshape(as_tensor(x), shape=shape)
 
 
-def broadcast_to(x: ArrayLike, shape: Shape) -> Tensor:
+def broadcast_to(x: ArrayLike, shape: Ints) -> Tensor:
     """Copies of x that fill a larger shape. Its gradient is the sum over the copies."""
     return ops.broadcast_to(x, shape=shape)
 
 
-def transpose(x: ArrayLike, axes: Shape | None = None) -> Tensor:
+def transpose(x: ArrayLike, axes: Ints | None = None) -> Tensor:
     """The axes in the order that `axes` lists, or else reversed. `swapaxes` exchanges two."""
     x = as_tensor(x)
     order = range(x.ndim)[::-1] if axes is None else np.atleast_1d(axes).tolist()
@@ -92,7 +92,7 @@ def flip(x: ArrayLike, axis: Axis = None) -> Tensor:
     return ops.flip(x, axis=normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim))
 
 
-def roll(x: ArrayLike, shift: Shape, axis: Shape | None = None) -> Tensor:
+def roll(x: ArrayLike, shift: Ints, axis: Ints | None = None) -> Tensor:
     """Move entries `shift` places on along `axis`. Those that leave the end enter at the start."""
     x = as_tensor(x)
     if axis is None:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
-from ...engine.axes import InputAxes, Shape, input_axes, is_described
+from ...engine.axes import InputAxes, input_axes, is_described
+from ...engine.storage import Shape
 from ..trace.graph import StepNode, placeholder
 from ..trace.tracer import StepGraph
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...core.tensor import Op, Tensor, as_tensor
 from ...engine import ops
-from ...engine.axes import Shape
 from ...engine.backward import backpropagate
 from ...engine.context import setting
 from ...engine.errors import CannotRecord
+from ...engine.storage import Shape
 from ..trace.graph import CannotFuse, Recorder, StepNode, is_basic, placeholder
 from ..trace.tracer import MASK, StepGraph
 from .batching import Batching
