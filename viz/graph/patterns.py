@@ -97,6 +97,15 @@ def picked(node: Tensor) -> tuple[int, int] | None:
     return found[0] if len(found) == 1 else None
 
 
+def only_changes_axes(node: Tensor) -> bool:
+    """Whether the node is `v[:, None]`, `y[..., 0]` of a column or the like: the same entries."""
+    if not (indexes(node.op) or node.op is ops.reshape) or is_lookup(node):
+        return False
+    before, after = ([n for n in x.shape if n != 1] for x in (node.inputs[0], node))
+    slices = [x for x in index_parts(node.args.get("index")) if isinstance(x, slice)]
+    return before == after and all(x.step in (None, 1) for x in slices)
+
+
 def is_raw(x: Tensor) -> bool:
     """Whether x is data as it was given, at most cut up, cast or masked."""
     while x.requires_grad and x.op is not None and not is_lookup(x):

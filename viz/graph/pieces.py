@@ -83,7 +83,7 @@ class Pieces:
     ) -> None:
         self.at = Placement(nodes, seed)
         self.masked = False  # whether some masking was left out
-        self._every_op, self._keep = every_op, keep
+        self._every_op, self._keep, self._last = every_op, keep, nodes[-1]
         self._made: list[Piece] = []
         self._whole: dict[Tensor, Piece] = {}
         self._steps: dict[tuple[Tensor, int], Piece] = {}
@@ -143,7 +143,8 @@ class Pieces:
         if patterns.masks(node.op) and len(uses) == 3:
             mask = node.inputs[0]
             return None if mask.op or mask.name or node.name else self._unmasked(piece)
-        if patterns.casts(node.op) and not self._every_op:
+        is_silent = patterns.casts(node.op) or (len(uses) == 1 and patterns.only_changes_axes(node))
+        if is_silent and not self._every_op and piece.tensor is not self._last:
             return uses[0]
         return _only_moved(piece) if len(uses) == 1 else None
 

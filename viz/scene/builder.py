@@ -179,7 +179,7 @@ class SceneBuilder:
         if box.round:
             label_sign(box, formulas.operator(box.tensor))
         else:
-            states = list(zip(names, gradients, strict=True))
+            states = list(zip(names, map(self.fold.value, outputs), gradients, strict=True))
             numbers = number_lines(box, self.scene.view, states, pooled=len(groups) > 1)
             label_box(box, group, token, numbers, notes)
 

@@ -46,6 +46,8 @@ class Measurement:
             self.gradients = backpropagate(y, seed, [*wanted, *inputs], observe=self._passed)
 
     def add(self, meter: Hashable, source: Piece, share: Array) -> None:
+        if share.size == source.value.size:  # it may have been read as v[:, None]
+            share = share.reshape(source.value.shape)
         _accumulate(self._shares[meter], source, share)
 
     def total(self, meter: Hashable) -> Array | None:

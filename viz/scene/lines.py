@@ -16,7 +16,7 @@ FRAME_TITLE = 11.5
 LEADING = 1.3  # a line's height over its font's size
 GAP = "   "  # between a value and its gradient
 _NO_INDEX = dict.fromkeys(map(ord, "₀₁₂₃₄₅₆₇₈₉"))  # h₉ and h₁₀ must be set in the same size
-State = tuple[str, Array | None]  # the name and the gradient of one of a box's results
+State = tuple[str, Array, Array | None]  # the name, value and gradient of one of a box's results
 
 
 def label_sign(box: Box, sign: str) -> None:
@@ -60,7 +60,7 @@ def _titles(box: Box, heading: str, detail: str) -> list[Line]:
 
 def number_lines(box: Box, view: ViewSpec, states: list[State], pooled: bool) -> list[Line]:
     """A box's value and gradients. A `pooled` box stands for many steps."""
-    slopes = [(name, text.gradient(g)) for name, g in states if g is not None]
+    slopes = [(name, text.gradient(g)) for name, _, g in states if g is not None]
     if len(states) > 1 and slopes:
         return [Line(f"{name}  {slope}", SMALL, "gradient") for name, slope in slopes]
     assert box.value is not None
