@@ -13,7 +13,8 @@ from ..scene import style
 from ..scene.elements import Box, Line, Rail, Scene, Tap, Wire
 from ..scene.lines import GAP
 from ..views import UNROLLED
-from .story import Slide, Story
+from .slides import Slide
+from .story import Story
 
 WIDTH = 1200  # pixels, unless that would make the text too small
 ZOOMS = 0.8, 1.6  # pixels to a point, least and most

@@ -25,7 +25,8 @@ from ..pipeline import draw, require_result
 from ..scene.frames import Positions
 from ..views import VIEWS, ViewName
 from .heat_maps import HeatMaps
-from .story import Slide, Story
+from .slides import Slide
+from .story import Story
 
 PlayedView = Literal["auto", "ops", "unrolled", "cells"]
 MOST_STEPS = 24  # past this, "auto" plays only the ends

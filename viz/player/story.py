@@ -3,9 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
-from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -19,38 +17,14 @@ from .. import text
 from ..graph.roles import directed
 from ..labels.formulas import ATOM, Term
 from ..scene.elements import Box, Rail, Scene, Tap, Wire
+from .ending import ending
 from .names import Names, is_one, reads_sequence
 from .rules import Link, links, slope
+from .slides import Row, Shown, Slide, add_up
 
 MOST_TERMS = 6  # side by side in one row
 MOST_INNER = 5  # gradients inside one box. More, as in a LayerNorm, are past following
 CROSS_ENTROPY = re.compile(r"−log softmax\((.+)\)\[target\]")
-
-
-class Shown(NamedTuple):
-    """An array in the panel, after a sign such as + or =."""
-
-    array: Array
-    caption: str = ""
-    sign: str = ""
-
-
-class Row(NamedTuple):
-    formula: str
-    terms: Sequence[Shown] = ()
-
-
-@dataclass
-class Slide:
-    stage: str  # "folded", "unrolled", "forward", "backward" or "done"
-    title: str
-    remark: str = ""
-    sections: dict[str, list[Row]] = field(default_factory=dict)
-    boxes: list[Box] = field(default_factory=list)  # whose turn it is
-    wires: list[Wire] = field(default_factory=list)  # into those boxes
-    arrivals: list[Wire] = field(default_factory=list)  # that brought them their gradient
-    taps: list[Tap] = field(default_factory=list)
-    sums: dict[Box, str] = field(default_factory=dict)  # a weight's gradient so far
 
 
 class Story:
@@ -69,7 +43,8 @@ class Story:
         with setting(watcher=None), np.errstate(all="ignore"):  # a gradient may well be NaN or ∞
             if scene.seed is not None:
                 backpropagate(y, scene.seed, observe=self._passed)
-            self.slides = [*self._opening(), *self._forward(), *self._backward(), self._ending()]
+            self.slides = [*self._opening(), *self._forward(), *self._backward()]
+            self.slides.append(ending(self.names, self.result))
 
     def _passed(self, edge: Edge) -> None:
         if edge.node in self._boxes_with:
@@ -187,7 +162,7 @@ class Story:
             own = Term(box.name.split(", ")[0])
         passes_on = bool(self.into[box] or self._taps_of(box))
         formula = "g = " * passes_on + self._derivative(own)
-        if _add_up([part.array for part in parts], box.gradient):
+        if add_up([part.array for part in parts], box.gradient):
             return [Row(formula, _equation(parts, "sum", box.gradient))]
         # Some come from steps that are left out, or belong to another state of the same cell.
         others = [Row("", [part._replace(sign="") for part in parts])] * bool(parts)
@@ -243,31 +218,12 @@ class Story:
         slide.sums[rail.box] = text.gradient(after)
         return [Shown(before, "before"), share, Shown(after, "so far", "=")]
 
-    def _ending(self) -> Slide:
-        if self.scene.seed is None:
-            return Slide("done", "No backward pass", "Nothing here has requires_grad=True.")
-        slide, where = Slide("done", "Every gradient is known"), self.names.where
-        rows = slide.sections["Gradients"] = []
-        for rail in self.scene.rails:
-            if (total := rail.box.gradient) is None:
-                continue
-            slide.remark = "A shared weight's gradient is the sum of every step's share."
-            slide.taps += rail.taps
-            slide.sums[rail.box] = text.gradient(total)
-            parts = [Shown(t.share, where(t), "+") for t in rail.taps if t.share is not None]
-            parts = parts if _add_up([part.array for part in parts], total) else []
-            rows.append(Row(self._derivative(Term(rail.box.name)), _equation(parts, "sum", total)))
-        for box in self.scene.boxes:
-            if box.gradient is not None and not self.into[box] and not box.formula:
-                rows.append(Row(self._derivative(self.names.term(box)), [Shown(box.gradient)]))
-        return slide
-
 
 def _shares(own: list[Link], total: Array) -> list[Shown]:
     """How the rules along one wire make its gradient."""
     if len(own) == 1:
         return _product(own[0], "", total)
-    if _add_up(parts := [_sum(link.edges) for link in own], total):
+    if add_up(parts := [_sum(link.edges) for link in own], total):
         shares = [Shown(part, link.formula, "+") for part, link in zip(parts, own, strict=True)]
         return _equation(shares, "", total)
     return [Shown(total)]
@@ -282,14 +238,6 @@ def _for_one_step(row: Row, wire: Wire) -> Row:
 
 def _sum(edges: Sequence[Edge]) -> Array:
     return np.asarray(sum(map(dense_share, edges)))
-
-
-def _add_up(parts: Sequence[Array], total: Array) -> bool:
-    """The panel writes an equals sign only where it holds."""
-    if not parts or any(part.size != total.size for part in parts):
-        return False
-    gap = text.norm(sum(part.ravel() for part in parts) - total.ravel())
-    return not gap > 1e-4 * sum(map(text.norm, parts))
 
 
 def _equation(parts: Sequence[Shown], caption: str, total: Array) -> list[Shown]:
