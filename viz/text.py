@@ -17,9 +17,17 @@ from tinygrad_rnn.engine import kernels
 DOWN, UP = "\x0e", "\x0f"
 SUBSCRIPT_SIZE = 0.75
 
-_ACCENTS = {"tilde": "\u0303", "hat": "\u0302", "bar": "\u0304", "prime": "′"}
-_GREEK = {unicodedata.name(letter).split()[-1].lower(): letter for letter in "αβγδεηθκμνξπρστφψω"}
-_GREEK["lambda"] = "λ"  # Unicode spells it lamda
+_ACCENTS = {"tilde": "\u0303", "hat": "\u0302", "bar": "\u0304", "dot": "\u0307", "prime": "′"}
+_GREEK = {
+    spell(unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")): case(letter)
+    for letter in "αβγδεζηθικλμνξοπρστυφχψω"
+    for spell, case in ((str.lower, str.lower), (str.title, str.upper))
+}
+# As in TeX, a Greek letter that looks like a Latin one is that letter, so that clashes show.
+_AS_LATIN = str.maketrans("ΑΒΕΖΗΙΚΜΝΟΡΤΥΧο", "ABEZHIKMNOPTYXo")
+_LETTERS = {name: letter.translate(_AS_LATIN) for name, letter in _GREEK.items()} | {"ell": "ℓ"}
+_NAME = re.compile(r"([^\W\d_]+)(\d*)((?:_[^\W_]+){0,3})_?")  # as in k1, W_xh and lambda_
+_DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _LOWERED = str.maketrans("0123456789+-tT", "₀₁₂₃₄₅₆₇₈₉₊₋ₜₜ")
 _RAISED = str.maketrans("0123456789-−.()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻˙⁽⁾")
 
@@ -31,9 +39,9 @@ _WIDTHS = {
         (" ijlIJ.,·:;'|′", 0.32),
         ("ᶠᵇfrt()[]-/\\!₀₁₂₃₄₅₆₇₈₉ₜ⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾ᵀ", 0.41),
         ('cszxyvkL“”‖_*?"₊₋⁻', 0.57),
-        ("ABCKRSUVXZ∇Σ", 0.7),
-        ("DGHNOQw&", 0.8),
-        ("+−=×÷⊙<>≤≥≠^#✂∞→←M□", 0.86),
+        ("ABCKRSUVXZ∇ΣΔΛ", 0.7),
+        ("DGHNOQw&ΘΠΦΨΩ", 0.8),
+        ("+−=×÷⊙<>≤≥≠^#✂∞→←M□⊕⊗ω", 0.86),
         ("mW@%…⋯", 1.0),
     ]
     for letter in letters
@@ -53,16 +61,42 @@ def quoted(token: object) -> str:
     return "“" + (literal(token, 24) if token != " " else "␣") + "”"
 
 
-@lru_cache(maxsize=1024)
 def symbol(name: str) -> str:
-    """C_tilde as C̃, alpha as α, W_xh with xh lowered. Any other name stays as typed."""
-    match = re.fullmatch(r"([^\W\d_]+)((?:_[^\W_]+){0,2})", name)
-    if not match or len(base := _GREEK.get(match[1], match[1])) > 1 or len(name) > 24:
-        return literal(name)
-    parts = match[2].split("_")[1:]
-    base += "".join(_ACCENTS[part] for part in parts if part in _ACCENTS)
-    below = ",".join(part for part in parts if part not in _ACCENTS)
-    return unicodedata.normalize("NFC", base) + (lowered(below) if below else "")
+    """C_tilde as C̃, Delta as Δ, k1 as k₁, W_xh with xh lowered. Other names stay as typed.
+
+    Two names look alike in a step just if their symbols are equal, so h_t has the symbol h.
+    """
+    return indexed(_timeless(name))
+
+
+@lru_cache(maxsize=4096)
+def indexed(name: str, primes: str = "", index: int | str = "", mark: str = "") -> str:
+    """A name in full, such as h′₂⁽¹⁾. The index is a step's number, or "t", "t-1" and so on.
+
+    It follows a name's own subscript after a comma, and takes the place of a name's own _t.
+    """
+    letter, below = _parts(name if index == "" else _timeless(name))
+    if not below:
+        return letter + primes + subscript(index) + mark
+    if index != "":
+        below += "," + str(index).replace("-", "−")
+    return letter + primes + lowered(below) + mark
+
+
+def _timeless(name: str) -> str:
+    return re.sub(r"(?<=.)(_t|ₜ)$", "", name)
+
+
+def _parts(name: str) -> tuple[str, str]:
+    """What stands on the line, with its accents, and what stands below it."""
+    match = _NAME.fullmatch(name.translate(_DIGITS))
+    if not match or len(letter := _LETTERS.get(match[1], match[1])) > 1 or len(name) > 24:
+        stem = name.rstrip("₀₁₂₃₄₅₆₇₈₉")
+        return literal(stem), literal(name[len(stem) :].translate(_DIGITS))
+    parts = [part for part in (match[2], *match[3].split("_")) if part]
+    letter += "".join(_ACCENTS[part] for part in parts if part in _ACCENTS)
+    below = ",".join(_LETTERS.get(part, part) for part in parts if part not in _ACCENTS)
+    return unicodedata.normalize("NFC", letter), below
 
 
 def lowered(text: str) -> str:

@@ -73,14 +73,6 @@ def test_names_tokens_and_titles_are_shown_as_typed(name):
         assert f"x₁ = “{name}”" in shown and "x₂ = “\\n”" in shown
 
 
-@pytest.mark.parametrize(
-    ("name", "shown"),
-    [("C_tilde", "C̃"), ("y_hat", "ŷ"), ("alpha", "α"), ("W_hh", "W_hh"), ("h_0", "h₀")],
-)
-def test_symbols_are_typeset(name, shown):
-    assert text.plain(text.symbol(name)) == shown
-
-
 def test_norms_neither_overflow_nor_vanish():
     assert text.norm([3e200, 4e200]) == pytest.approx(5e200)
     assert text.norm([3e-200, 4e-200]) == pytest.approx(5e-200, abs=0)

@@ -54,7 +54,7 @@ class Naming:
         state, place = self.fold.starts.get(piece), piece.place
         if state is not None and base == self._states.get(state):
             place = self.fold.would_stand(piece)
-        index: int | str = "" if place is None or base[-1].isdigit() else place.position + 1
+        index: int | str = "" if place is None else place.position + 1
         if self.view.folds and place and index != "":
             if viewer and viewer.phase == place.phase:
                 index = f"t{place.position - viewer.position:+}".removesuffix("+0")
@@ -62,7 +62,7 @@ class Naming:
                 index = "t"
         mark = self._marks.get(state if state is not None and place else piece.role, "")
         primes = self._primes.get((place.phase, base), "") if place else ""
-        return text.symbol(base) + primes + text.subscript(index) + mark
+        return text.indexed(base, primes, index, mark)
 
     def state_name(self, start: Piece) -> str:
         """The state that an initial value is for."""
