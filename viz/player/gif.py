@@ -13,6 +13,7 @@ from ..scene import style
 from ..scene.elements import Box, Line, Rail, Scene, Tap, Wire
 from ..scene.lines import GAP
 from ..views import UNROLLED
+from .alarms import alarm_slides
 from .slides import Slide
 from .story import Story
 
@@ -56,16 +57,19 @@ def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Slide, 
     scene = story.scene
     pending = {box for slide in story.slides if slide.stage == "forward" for box in slide.boxes}
     graded, sums = set[Box | Wire | Tap](), dict[Box, str]()
-    for slide in story.slides:
+    alarms = alarm_slides(scene, story.slides)
+    for at, slide in enumerate(story.slides):
         if slide.stage == "forward":
             pending -= set(slide.boxes)
         else:
             graded.update(slide.boxes, slide.wires, slide.taps)
         sums |= slide.sums
-        shown = scene if slide.stage == "done" else _so_far(scene, slide, pending, graded, sums)
+        alarmed = {part for part, first in alarms.items() if first <= at}
+        shown = _so_far(scene, slide, pending, graded, sums, alarmed)
+        shown = scene if slide.stage == "done" else shown
         if slide.stage == "folded" and folded:
             bare = replace(folded, captions=[], legend=None, scale=PLAIN)
-            shown = _so_far(bare, slide, (), (), {})
+            shown = _so_far(bare, slide, (), (), {}, ())
         elif slide.stage == "unrolled" and folded:
             yield from ((_fanned(shown, part), slide, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
         yield shown, slide, MILLISECONDS[slide.stage]
@@ -77,6 +81,7 @@ def _so_far(
     pending: Collection[Box],
     graded: Collection[Box | Wire | Tap],
     sums: Mapping[Box, str],
+    alarmed: Collection[Box | Wire],
 ) -> Scene:
     """The scene without the values and gradients that are still to come."""
 
@@ -92,7 +97,7 @@ def _so_far(
     def box(box: Box) -> Box:
         waits = box in pending and slide.stage == "forward" and box.kind != "gap"
         lines, kind = [line(each, box) for each in box.lines], "op" if waits else box.kind
-        return replace(box, lines=lines, kind=kind, marked=box in slide.boxes)
+        return replace(box, lines=lines, kind=kind, marked=box in slide.boxes, alarm=box in alarmed)
 
     def rail(rail: Rail) -> Rail:
         taps = [tap if tap in graded else replace(tap, norm=None, label="") for tap in rail.taps]

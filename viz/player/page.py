@@ -7,7 +7,9 @@ import html
 import json
 import os
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from string import Template
@@ -15,23 +17,27 @@ from typing import Any, Literal, get_args
 
 from numpy.typing import ArrayLike
 
-from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.sequences.inferring import steps_of
 
 from ..figure import Figure
 from ..labels.tokens import Tokens
 from ..pipeline import draw, require_result
+from ..render.svg import to_svg
+from ..scene import style
 from ..scene.frames import Positions
+from ..scene.gradients import is_broken
 from ..views import VIEWS, ViewName
-from .heat_maps import HeatMaps
-from .slides import Slide
+from .alarms import first_broken_rule, gradient_entry, value_entry
+from .payload import payload
 from .story import Story
 
 PlayedView = Literal["auto", "ops", "unrolled", "cells"]
 MOST_STEPS = 24  # past this, "auto" plays only the ends
 ENDS = (0, 1, 2, -3, -2, -1)
 COMFORTABLE_BOXES, MOST_BOXES = 320, 1500
+SCRIPTS = "data", "heat_maps", "graph", "panel", "camera", "controls"  # which share one scope
 GIF_WIDTH = 1500  # points. A GIF cannot pan, so past this "auto" has a box for each cell
 
 
@@ -86,30 +92,50 @@ class Player:
     def _detailed(self) -> Figure:
         """The player can pan, so it affords the unrolled view where `draw` would not."""
         positions = {step.position for step in steps_of(ancestors(self._y)).values()}
-        automatic = [ENDS] if len(positions) > MOST_STEPS else [None, ENDS]
-        choices = automatic if self._steps is None else [self._steps]
-        for steps in choices if positions else ():
+        for steps in self._choices(len(positions)):
             with suppress(ValueError):  # too large; any other fault is raised again below
                 figure = self._draw("unrolled", steps)
                 if len(figure.scene.boxes) <= COMFORTABLE_BOXES:
                     return figure
         return self._draw("auto", self._steps)
 
+    def _choices(self, count: int) -> Iterator[Any]:
+        if count and self._steps is not None:
+            yield self._steps
+        elif count:
+            yield from [None] * (count <= MOST_STEPS)
+            yield self._ends
+
+    @cached_property
+    def _ends(self) -> tuple[int, ...]:
+        """The first steps, the last, and the one where NaN or infinity enters."""
+        y, seed = self._y, self._labels["seed"]
+        if is_broken([y.value]):
+            scene = self._draw("auto").scene  # which never leaves that step out
+            box, _ = value_entry(scene, y) or (None, False)
+        elif y.requires_grad and (node := first_broken_rule(y, seed)) is not None:
+            scene = draw(y, mark=node, seed=seed).scene
+            box = gradient_entry(scene)
+        else:
+            return ENDS
+        if box is None or box.column is None or box.kind == "gap":
+            return ENDS
+        return (*ENDS, *scene.frames[box.column].positions)
+
     @cached_property
     def html(self) -> str:
         """The whole page. It needs no other file and no network."""
-        page, style, script = (
-            Path(__file__).with_suffix(suffix).read_text(encoding="utf-8")
-            for suffix in (".html", ".css", ".js")
-        )
-        data = json.dumps(self._data(), ensure_ascii=False, separators=(",", ":"))
-        return Template(page).substitute(
+        folded = self.folded.scene if self.folded else None
+        data = json.dumps(payload(self.story, folded), ensure_ascii=False, separators=(",", ":"))
+        return Template(_read("page.html")).substitute(
             title=html.escape(self.title or "Forward and backward"),
-            style=style,
-            folded=self.folded.svg if self.folded else "",
-            unrolled=self.figure.svg,
+            style=_read("page.css"),
+            alarm=style.ALARM,
+            folded=_calm(self.folded, gradients=False) if self.folded else "",
+            unrolled=_calm(self.figure, gradients=True),
             data=base64.b64encode(zlib.compress(data.encode())).decode(),
-            script=script,
+            checksum=zlib.crc32(data.encode()),
+            script="\n".join(_read(f"{name}.js") for name in SCRIPTS),
         )
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -131,44 +157,15 @@ class Player:
         story = self.story
         if self._view.chooses and self.folded and story.scene.width > GIF_WIDTH:
             many = self._steps is None and len(story.scene.frames) > len(ENDS)
-            story = Story(self._y, self._draw("cells", ENDS if many else self._steps).scene)
+            story = Story(self._y, self._draw("cells", self._ends if many else self._steps).scene)
         return to_gif(story, self.folded.scene if self.folded else None, self.title)
-
-    def _data(self) -> dict[str, Any]:
-        scene, heat = self.figure.scene, HeatMaps()
-
-        def look(title: str, **arrays: Array | None) -> list[Any]:
-            return [title, {k: heat.add(a) for k, a in arrays.items() if a is not None}]
-
-        name = {box: self.story.names.term(box).text for box in scene.boxes}
-        looks = {b.id: look(name[b], Value=b.value, Gradient=b.gradient) for b in scene.boxes}
-        for wire in scene.wires:
-            title = f"From {name[wire.target]} back to {name[wire.source]}"
-            looks[wire.id] = look(title, Gradient=wire.gradient)
-        for rail in scene.rails:
-            box = rail.box
-            looks[box.id] = look(box.name, Value=box.value, Gradient=box.gradient)
-            for tap in rail.taps:
-                where = self.story.names.where(tap) or "outside the steps"
-                looks[tap.id] = look(f"{box.name}, {where}", Share=tap.share)
-        columns = [
-            [frame.id, *(box.id for box in frame.boxes)]
-            + [wire.id for wire in scene.wires if wire.source.column == wire.target.column == i]
-            for i, frame in enumerate(scene.frames)
-            if frame.kind != "module"
-        ]
-        return {
-            "slides": [_slide(slide, heat) for slide in self.story.slides],
-            "looks": {key: look for key, look in looks.items() if look[1]},
-            "columns": columns,
-            "arrays": heat.packed(),
-        }
 
     def _repr_html_(self) -> str:
         """A frame of its own keeps each player's keys and styles apart from the notebook's."""
         return (
             f'<iframe srcdoc="{html.escape(self.html)}" title="Player" allowfullscreen '
-            'style="width:100%;height:660px;border:1px solid #d3d9e4">'
+            'style="box-sizing:border-box;width:100%;height:clamp(400px,70vh,720px);'
+            'border:1px solid #d3d9e4">'
             "Run this cell again, or trust the notebook, to see the player.</iframe>"
         )
 
@@ -176,21 +173,16 @@ class Player:
         return f"<Player: {self.figure.scene.view.name} view, {len(self.story.slides)} slides>"
 
 
-def _slide(slide: Slide, heat: HeatMaps) -> dict[str, Any]:
-    sections = {
-        title: [[row.formula, *([s, c, heat.add(a)] for a, c, s in row.terms)] for row in rows]
-        for title, rows in slide.sections.items()
-        if rows
-    }
-    parts = {
-        "stage": slide.stage,
-        "title": slide.title,
-        "remark": slide.remark,
-        "sections": sections,
-        "boxes": [box.id for box in slide.boxes],
-        "wires": [w.id for w in slide.wires if slide.stage == "forward" or w.gradient is not None],
-        "arrivals": [wire.id for wire in slide.arrivals],
-        "taps": [tap.id for tap in slide.taps],
-        "sums": {box.id: total for box, total in slide.sums.items()},
-    }
-    return {key: part for key, part in parts.items() if part}
+def _read(name: str) -> str:
+    return (Path(__file__).parent / "web" / name).read_text(encoding="utf-8")
+
+
+def _calm(figure: Figure, gradients: bool) -> str:
+    """The SVG with no box in the alarm's colour. The page gives it to each in its turn."""
+    scene = figure.scene
+    calm = {box: replace(box, alarm=False) for box in scene.boxes}
+    rails = [replace(rail, box=replace(rail.box, alarm=False)) for rail in scene.rails]
+    wires = [replace(w, source=calm[w.source], target=calm[w.target]) for w in scene.wires]
+    if not gradients:
+        wires = [replace(wire, norm=None) for wire in wires]
+    return to_svg(replace(scene, boxes=[*calm.values()], rails=rails, wires=wires))

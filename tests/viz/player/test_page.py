@@ -2,17 +2,21 @@
 
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from graph_gallery import GRAPHS
+from graph_gallery import GRAPHS, char_loss
 from PIL import Image
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import viz
+from tinygrad_rnn import nn, viz
 from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.demos.report.page import Page
+from tinygrad_rnn.viz.scene import style
 
-PROJECTOR, NOTEBOOK = {"width": 1280, "height": 720}, {"width": 800, "height": 660}
+PROJECTOR, NOTEBOOK = {"width": 1280, "height": 720}, {"width": 800, "height": 540}
+WALK = Path(__file__).with_name("walk.js").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +37,7 @@ def page(tab):
     tab.emulate_media(reduced_motion="reduce")
     yield tab
     assert tab.errors == []
-    assert [url for url in tab.addresses if not url.startswith("data:")] == [tab.url]
+    assert {url for url in tab.addresses if not url.startswith("data:")} == {tab.url}
 
 
 @pytest.fixture
@@ -183,7 +187,13 @@ def test_one_entry_of_a_large_matrix_is_neither_lost_nor_misplaced(page, play):
     size = section.locator("canvas").bounding_box()
     at = {"x": size["width"] * 30.5 / 40, "y": size["height"] * 51.5 / 101}
     section.locator("canvas").hover(position=at)
-    assert section.locator(".reading").inner_text() == "[51, 30] ≈ −7"
+    assert page.inner_text("#reading") == "[51, 30] ≈ −7"
+
+    page.mouse.move(0, 0)
+    section.locator("canvas").focus()
+    for key in ("ArrowDown", "ArrowRight", "ArrowLeft"):
+        page.keyboard.press(key)
+    assert page.inner_text("#reading") == "[52, 30] ≈ 0"
 
 
 def test_pan_zoom_and_fit(page, play):
@@ -210,25 +220,176 @@ def test_pan_zoom_and_fit(page, play):
     assert picture.bounding_box() == pytest.approx(start, abs=1)
 
 
-@pytest.mark.parametrize(("name", "window"), [("lstm", PROJECTOR), ("stacked", NOTEBOOK)])
-def test_the_active_box_is_always_in_sight_and_the_panel_never_overflows(page, play, name, window):
+def wide_cell():
+    """Long formulas, and a matrix for a state."""
+    rng = np.random.default_rng(0)
+    W_q, W_k, W_v = (tr.Tensor(rng.normal(size=(3, 4)), True, name=f"W_{c}") for c in "qkv")
+    S, L = np.zeros((4, 4)), 0
+    for x in tr.steps(rng.normal(size=(3, 3))):
+        q, k, v = (x @ W_q).named("q"), (x @ W_k).named("k"), (x @ W_v).named("v")
+        S = (S - tr.sigmoid(k @ q) * (S @ k - v)[:, None] * k / tr.sqrt((k * k).sum())).named("S")
+        L = L + (tr.tanh(S @ q) / tr.maximum(abs(k @ q), 1)).named("y").sum()
+    return L
+
+
+LECTURES = {name: GRAPHS[name] for name in ("recurrence", "gru", "seq2seq_dot", "long_lstm")}
+LECTURES |= {"20 steps": lambda: char_loss(nn.RNNCell, 20), "wide cell": wide_cell}
+
+
+@pytest.mark.parametrize(
+    ("make", "window", "least"),
+    [*((make, PROJECTOR, 16) for make in LECTURES.values()), (GRAPHS["stacked"], NOTEBOOK, 12)],
+    ids=[*LECTURES, "notebook"],
+)
+def test_page_down_shows_all_of_every_slide_whole_and_large(page, play, make, window, least):
     page.set_viewport_size(window)
-    play(GRAPHS[name]())
-    faults = page.evaluate(
-        """() => {
-          const $ = (selector) => document.querySelector(selector), faults = [];
-          for (let slide = 1; slide <= $("#scrubber").max; slide++) {
-            $("#next").click();
-            const box = $(".box.active:not(.weight)")?.getBoundingClientRect();
-            const room = $("#stage").getBoundingClientRect();
-            const outside = box && (box.left < room.left || box.right > room.right
-              || box.top < room.top || box.bottom > room.bottom);
-            if (outside || $("#panel").scrollWidth > $("#panel").clientWidth) faults.push(slide);
-          }
-          return faults;
-        }"""
-    )
-    assert faults == [] and page.get_attribute("body", "data-stage") == "done"
+    story = play(make()).story
+    seen = page.evaluate(WALK, least)["slides"]
+    for slide, found in zip(story.slides, seen, strict=True):
+        assert found["faults"] == [], slide.title
+        assert found["terms"] == sum(len(r.terms) for rows in slide.sections.values() for r in rows)
+        if slide.stage == "backward":
+            assert {part.id for part in (*slide.sums, *slide.taps)} <= set(found["rails"])
+
+
+def test_page_up_retraces_the_pages(page, play):
+    play(GRAPHS["lstm"]())
+    places = page.evaluate(WALK, 16)["places"]
+    assert "page 2" in " ".join(places[-12:])
+    for place in places[:-13:-1]:
+        assert f"{position(page)} {page.text_content('#page')}" == place
+        page.keyboard.press("PageUp")
+
+
+def test_keys_do_what_the_mouse_does(page, play):
+    player = play(GRAPHS["recurrence"]())
+    for key, expected in (("ArrowDown", 1), ("ArrowDown", 2), ("ArrowUp", 1)):
+        page.keyboard.press(key)
+        assert position(page) == expected
+    page.focus("#next")
+    page.keyboard.press(" ")
+    assert (position(page), page.inner_text("#play")) == (2, "Play")
+
+    go_to(page, player, "backward", "h₂")
+    start = page.locator("#unrolled svg").bounding_box()
+    page.keyboard.press("Shift+ArrowRight")
+    page.keyboard.press("Shift+ArrowUp")
+    moved = page.locator("#unrolled svg").bounding_box()
+    assert moved["x"] < start["x"] and moved["y"] > start["y"]
+
+    titles = {"i": "h₂", "a": "From h₂ back to h₁", "w": "w", "d": "w, t = 2", "?": "Keys"}
+    for key, title in (titles | {"Escape": "h₂ = w·h₁ + 1"}).items():
+        page.keyboard.press(key)
+        assert page.inner_text("h2") == title
+    dots = []
+    for key in ("d", "d", "d", "Shift+D"):
+        page.keyboard.press(key)
+        dots += shown(page, "Share")
+    assert dots[0] == 0.75 and sorted(dots[:3]) == [0.25, 0.75, 1.75]
+    assert dots[3] == dots[1]
+
+
+def test_a_click_on_the_folded_cell_opens_it_at_that_box(page, play):
+    play(GRAPHS["rnn"]())
+    page.locator("#folded .box", has_text="tanh").click()
+    assert (position(page), page.inner_text("h2")) == (1, "h₁")
+
+
+def test_a_reload_keeps_the_slide_and_its_page(page, play):
+    play(GRAPHS["lstm"]())
+    page.keyboard.press("End")
+    page.keyboard.press("PageDown")
+    before = position(page), page.inner_text("#page")
+    page.reload()
+    page.wait_for_selector("body:not([inert])")
+    assert (position(page), page.inner_text("#page")) == before and "page 2" in before[1]
+
+
+@pytest.mark.parametrize("host", ["lesson", "notebook", "sandbox"])
+def test_each_player_in_a_page_keeps_its_own_place(page, tmp_path, host):
+    player, lesson = viz.animate(GRAPHS["recurrence"]()), Page(tmp_path, "Twins", "")
+    lesson.player(player)
+    lesson.player(player)
+    path = lesson.save()
+    if host != "lesson":
+        frame = player._repr_html_()
+        if host == "sandbox":  # which has no storage
+            frame = frame.replace("<iframe", '<iframe sandbox="allow-scripts"', 1)
+        path.write_text("<!doctype html><meta charset=utf-8>" + frame * 2, encoding="utf-8")
+    page.goto(path.as_uri())
+    assert page.locator("iframe").first.bounding_box()["height"] <= 0.9 * PROJECTOR["height"]
+    frames = [page.locator("iframe").nth(i).content_frame for i in range(2)]
+
+    def places():
+        for i, frame in enumerate(frames):
+            page.locator("iframe").nth(i).scroll_into_view_if_needed()
+            frame.locator("body:not([inert])").wait_for()
+        return [frame.locator("#scrubber").input_value() for frame in frames]
+
+    assert places() == ["0", "0"]
+    for frame, place in zip(frames, "37", strict=True):
+        frame.locator("#scrubber").fill(place)
+    assert places() == ["3", "7"]
+    page.reload()
+    assert places() == (["0", "0"] if host == "sandbox" else ["3", "7"])
+
+
+@pytest.mark.parametrize(
+    "forbidden", ["Storage.prototype.setItem", "History.prototype.replaceState"]
+)
+def test_the_place_is_kept_where_storage_or_history_is_forbidden(browser, tmp_path, forbidden):
+    with browser.new_page() as page:
+        page.add_init_script(f"{forbidden} = () => {{ throw new DOMException('Forbidden'); }}")
+        page.goto(viz.animate(GRAPHS["recurrence"]()).save(tmp_path / "player.html").as_uri())
+        page.get_by_role("button", name="Backward").click()
+        page.reload()
+        page.wait_for_selector("body:not([inert])")
+        assert position(page) == 5
+
+
+def test_on_a_phone(browser, tmp_path):
+    W = tr.Tensor(np.arange(80.0).reshape(8, 10), True, name="W")
+    path = viz.animate((W * W).named("y").sum()).save(tmp_path / "player.html")
+    options = {"is_mobile": True, "has_touch": True, "reduced_motion": "reduce"}
+    with browser.new_page(viewport={"width": 390, "height": 760}, **options) as page:
+        page.goto(path.as_uri())
+        page.get_by_role("button", name="Result").tap()
+        for control in page.locator(":is(button, select, input):visible").all():
+            at = control.bounding_box()
+            assert min(at["width"], at["height"]) >= 44
+            assert at["x"] + at["width"] <= 390 and at["y"] + at["height"] <= 760
+
+        size = page.locator("canvas").bounding_box()
+        page.locator("canvas").tap(position={"x": size["width"] * 0.35, "y": size["height"] * 0.3})
+        assert page.inner_text("#reading") == "[2, 3] ≈ 46" and page.is_visible("#reading")
+
+        before = page.locator("#unrolled svg").bounding_box()
+        screen = page.context.new_cdp_session(page)
+        for kind, reach in (("touchStart", 30), *(("touchMove", r) for r in (40, 50, 60))):
+            fingers = [{"x": 195 + side * reach, "y": 220, "id": side + 1} for side in (-1, 1)]
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        after = page.locator("#unrolled svg").bounding_box()
+        assert after["width"] == pytest.approx(2 * before["width"], rel=0.05)
+        assert page.evaluate("visualViewport.scale") == 1
+
+
+def test_a_box_takes_the_alarm_colour_only_with_its_own_nan(page, play):
+    w, h = tr.Tensor(0.5, True, name="w"), tr.Tensor(1.0, name="h")
+    for x in tr.steps([1.0, 1.0, np.nan]):
+        h = tr.tanh(w * h + x).named("h")
+    player = play(h)
+    alarm = "rgb({}, {}, {})".format(*bytes.fromhex(style.ALARM[1:]))
+
+    def alarmed(*turn):
+        go_to(page, player, *turn)
+        shapes = {name: box(page, player, name).locator("path") for name in ("h₁", "h₂", "h₃", "w")}
+        fill = "shape => getComputedStyle(shape).fill"
+        return [name for name, shape in shapes.items() if shape.evaluate(fill) == alarm]
+
+    assert alarmed("forward", "h₂") == []
+    assert alarmed("forward", "h₃") == ["h₃"]
+    assert alarmed("backward", "h₂") == ["h₂", "h₃", "w"]
 
 
 def test_the_steps_slide_out_of_the_folded_cell(page, play):
