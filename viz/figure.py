@@ -4,9 +4,11 @@ import base64
 import html
 import math
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from . import text
 from .render.backend import render
 from .render.dot import to_dot
 from .render.svg import to_svg
@@ -15,7 +17,9 @@ from .scene.elements import Scene
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_SIDE, PNG_AREA = 32_000, 60e6  # pixels. Cairo stops at 32,767 a side.
 PNG_LEAST_DPI = 50  # below this, the numbers cannot be read
-LEAST_ZOOM = 0.5  # a page shrinks a wide picture this far, and then scrolls it
+COLUMN, SLIDE = 900, 2560  # CSS pixels: the widths assumed of a notebook, and of a file
+# CSS pixels to a point. A page shrinks a picture until its smallest text is 11 px, then scrolls it.
+FULL_ZOOM, LEAST_ZOOM = 4 / 3, 11.02 / text.SMALLEST
 _SCROLLING = '<div style="overflow-x:auto;max-width:100%">{}</div>'
 
 
@@ -25,8 +29,9 @@ class Figure:
     `save` writes a file, `svg` and `html` go into a web page, and `source` is its DOT.
     """
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: Scene, width: float | None, fit: Callable[[float], Scene]) -> None:
+        """`width` is in CSS pixels, and `fit` draws the same graph for another width."""
+        self.scene, self._width, self._fit = scene, width, fit
 
     @cached_property
     def source(self) -> str:
@@ -35,7 +40,8 @@ class Figure:
 
     @cached_property
     def _svg(self) -> str:
-        return to_svg(self.scene)
+        zoom = min(max((self._width or math.inf) / self.scene.width, LEAST_ZOOM), FULL_ZOOM)
+        return to_svg(self.scene, zoom / FULL_ZOOM)
 
     @property
     def svg(self) -> str:
@@ -44,12 +50,17 @@ class Figure:
 
     @property
     def html(self) -> str:
-        """`svg`, set to scroll sideways once shrinking would make it unreadable."""
-        return _SCROLLING.format(self._svg.replace("<svg ", f"<svg {self._fit} ", 1))
+        """`svg`, set to scroll sideways once shrinking would take any text under 11 px."""
+        return _SCROLLING.format(self._svg.replace("<svg ", f"<svg {self._style} ", 1))
 
     @property
-    def _fit(self) -> str:
-        return f'style="min-width:{self.scene.width * LEAST_ZOOM:.0f}pt;max-width:100%;height:auto"'
+    def _style(self) -> str:
+        least = self.scene.width * LEAST_ZOOM
+        return f'style="min-width:{least:.2f}px;max-width:100%;height:auto"'
+
+    @cached_property
+    def _in_column(self) -> "Figure":
+        return Figure(self._fit(COLUMN), COLUMN, self._fit)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write SVG, PNG, PDF or DOT, as the path's ending says."""
@@ -80,9 +91,11 @@ class Figure:
 
     def _repr_html_(self) -> str:
         """As an image, since Jupyter strips inline SVG from a notebook that it does not trust."""
+        if self._width is None and self.scene.width * LEAST_ZOOM > COLUMN:
+            return self._in_column._repr_html_()
         image = "data:image/svg+xml;base64," + base64.b64encode(self._svg.encode()).decode()
         name = html.escape(self.scene.title or repr(self)[1:-1])
-        return _SCROLLING.format(f'<img src="{image}" alt="{name}" {self._fit}>')
+        return _SCROLLING.format(f'<img src="{image}" alt="{name}" {self._style}>')
 
     def __repr__(self) -> str:
         return f"<Figure: {self.scene.view.name} view, {len(self.scene.boxes)} boxes>"

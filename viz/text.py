@@ -6,6 +6,7 @@ Unicode's own subscripts, so h₂ can be searched for and pasted.
 
 import math
 import re
+import textwrap
 import unicodedata
 from functools import lru_cache
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 from tinygrad_rnn.engine import kernels
 
 DOWN, UP = "\x0e", "\x0f"
-SUBSCRIPT_SIZE = 0.75
+SMALLEST = 10.0  # points: no text is set smaller, not even a subscript
 
 _ACCENTS = {"tilde": "\u0303", "hat": "\u0302", "bar": "\u0304", "dot": "\u0307", "prime": "′"}
 _GREEK = {
@@ -123,11 +124,24 @@ def plain(label: str) -> str:
     return label.replace(DOWN, "_").replace(UP, "")
 
 
+def lowered_size(size: float) -> float:
+    return max(round(0.72 * size, 1), min(size, SMALLEST))
+
+
 @lru_cache(maxsize=4096)
 def width(label: str, size: float) -> float:
     """A generous estimate, in points."""
-    ems = (sum(map(_ems, piece)) * (SUBSCRIPT_SIZE if low else 1) for piece, low in runs(label))
-    return size * sum(ems)
+    sizes = size, lowered_size(size)
+    return sum(sum(map(_ems, piece)) * sizes[low] for piece, low in runs(label))
+
+
+def paragraph(words: str, size: float, room: float) -> list[str]:
+    """Prose in lines that are at most `room` wide."""
+    lines, letters = [words], len(words)
+    while letters > 1 and (widest := max(width(line, size) for line in lines)) > room:
+        letters = max(min(int(letters * room / widest), letters - 1), 1)
+        lines = textwrap.wrap(words, letters) or [""]
+    return lines
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,6 @@
 """The views of a graph. Each is one record, which the stages of drawing read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 ViewName = Literal["auto", "ops", "unrolled", "cells", "folded"]
@@ -16,6 +16,13 @@ class ViewSpec:
     module_height: int = 1  # the tallest module that is one box. Linear's height is 0
     most_rails: int = 24  # past this, a module's weights share a rail
     most_values: int = 3  # a box with more numbers shows only its shape
+    numbers: bool = True  # values, shapes and gradients are shown
+    rails: bool = True
+    formula_width: float = 210  # points. A longer formula wraps
+    upright: bool = False  # a step runs upwards, with no straight lanes, which is the narrowest
+
+    def narrowed(self) -> "ViewSpec":
+        return replace(self, formula_width=110)
 
 
 AUTO = ViewSpec("auto", chooses=True)

@@ -102,6 +102,14 @@ def test_a_marked_tensor_gets_its_own_box():
         ({"steps": range(5, 9)}, ValueError, r"range\(0, 3\)"),
         ({"inputs": "ab"}, ValueError, "2 tokens for 3 steps"),
         ({"inputs": [list("abc")] * 2}, ValueError, "not of a batch"),
+        ({"scale": 1.0}, TypeError, "two gradient norms"),
+        ({"scale": ("1", "2")}, TypeError, "two gradient norms"),
+        ({"scale": (-4, 0)}, ValueError, "not their logarithms"),
+        ({"scale": (1, 0.1)}, ValueError, "low < high"),
+        ({"scale": (1, np.inf)}, ValueError, "finite"),
+        ({"scale": (np.nan, 1)}, ValueError, "finite"),
+        ({"width": "900px"}, TypeError, "number of pixels"),
+        ({"width": 6.5}, ValueError, "in pixels"),
         ({"mark": tr.Tensor(1.0)}, ValueError, "not computed from"),
     ],
 )
@@ -187,7 +195,7 @@ backend.render("digraph {" + edges + "}", "json0", layout="dot")
 
 
 def test_pictures_share_a_page_and_are_never_cropped(browser):
-    small, wide = viz.draw(GRAPHS["rnn"]()), viz.draw(char_loss(nn.LSTMCell, 6), "unrolled")
+    small, wide = viz.draw(GRAPHS["rnn"](2)), viz.draw(char_loss(nn.LSTMCell, 6), "unrolled")
     assert not re.search(r"\sid=", small.svg)
     page = browser.new_page(viewport={"width": 900, "height": 700})
     page.set_content(small.html + small._repr_html_() + wide.html + wide._repr_html_())

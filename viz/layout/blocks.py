@@ -1,6 +1,7 @@
 """Small layouts by Graphviz's `dot`: the inside of one cell, or a graph that has no steps."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -54,6 +55,22 @@ class BoxBlock:
             shift += snap(max(x - half - edge - COLUMN_GAP, 0))
             edge = max(edge, x + half)
             self.centres[role] = x - shift, y
+
+    def squeeze(self, edges: Sequence[tuple[int, int]]) -> None:
+        """Slide each column left, until it meets a box in its own rows or is over its inputs."""
+        columns, done = defaultdict[float, list[int]](list), BoxBlock({}, self.sizes)
+        for role, (x, _) in self.centres.items():
+            columns[x].append(role)
+        for _, roles in sorted(columns.items()):
+            stops = [self.sizes[role][0] / 2 for role in roles]
+            stops += [done.centres[a][0] for a, b in edges if b in roles and a in done.centres]
+            for role in roles:
+                y, (width, height) = self.centres[role][1], self.sizes[role]
+                rows = y - height / 2 - 2 * GRID, y + height / 2 + 2 * GRID
+                for other in done.in_the_way([-math.inf, math.inf], rows):
+                    stops.append(done.centres[other][0] + (self.sizes[other][0] + width) / 2 + 34)
+            done.centres |= {role: (snap(max(stops)), self.centres[role][1]) for role in roles}
+        self.centres = done.centres
 
     def in_the_way(self, xs: Sequence[float], ys: Sequence[float]) -> set[int]:
         """The roles whose boxes reach into the rectangle round these coordinates."""

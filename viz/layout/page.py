@@ -1,47 +1,109 @@
 """Give everything in a scene its place: the graph, then the rails, the legend and the notes."""
 
 import math
-import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 from statistics import mean
 
 from .. import text
+from ..scene.colours import all_norms
 from ..scene.elements import Box, Caption, Line, Point, Scene, Tap, Wire
-from ..scene.lines import SMALL, line_up
-from .blocks import GRID, MODULE_MARGIN, Rectangle, around, arrange_freely, enclosing, snap
+from ..scene.lines import SMALL, TITLE, legend, line_up
+from .blocks import GRID, MODULE_MARGIN, Rectangle, Size, around, arrange_freely, enclosing, snap
 from .panels import Panels
 from .router import Router
+from .template import Shape
 from .wires import Wiring
 
 MARGIN = 14
 RAIL_PITCH = 26
 
 
-def lay_out(scene: Scene) -> None:
+def lay_out(scene: Scene, room: float, give_up: bool = False) -> None:
+    """Keep within `room` points if that can be done.
+
+    With `give_up`, a scene that is too wide gets its width, but is left unfinished.
+    """
+    line_up([rail.box for rail in scene.rails])
+    room -= 2 * MARGIN
     if any(frame.kind != "module" for frame in scene.frames):
-        Panels(scene)
+        panels = _panels(scene, room)
+        if give_up and _size(scene)[0] > room:
+            scene.width = _size(scene)[0] + 2 * MARGIN
+            return
+        panels.add_wires()
     else:
-        upright = any(box.kind == "module" for box in scene.boxes)
-        arrange_freely(scene, "BT" if upright else "LR")
-        if upright:
-            _square_wires(scene)
-    if scene.rails:
-        _place_rails(scene, _bounds(scene)[3] + 16)
-    left, top, right, bottom = _bounds(scene)
-    if scene.title:
-        scene.captions.append(Caption("title", Line(scene.title, 17, "title"), left, top - 22))
-    if any(wire.norm is not None for wire in scene.wires) or scene.rails:
-        bottom += 24
-        scene.legend, right = (left, bottom), max(right, left + _legend_width(scene))
-    columns = int(min(max(right - left, 320), 900) / (SMALL * 0.54))
-    for i, line in enumerate(line for note in scene.notes for line in textwrap.wrap(note, columns)):
-        bottom += 22 if i == 0 else 14
-        scene.captions.append(Caption(f"note{i}", Line(line, SMALL, "note"), left, bottom))
-    left, top, right, bottom = _bounds(scene)
+        _without_steps(scene, room)
+    left, top, right, bottom = _add_prose(scene, _with_rails(scene), room)
     scene.width, scene.height = round(right - left + 2 * MARGIN), round(bottom - top + 2 * MARGIN)
     _shift(scene, round(MARGIN - left), round(MARGIN - top))
     _place_badges(scene)
+
+
+def _size(scene: Scene) -> Size:
+    """The width of all that is placed so far, and the height of the graph without its rails."""
+    (left, _, right, _), (_, top, _, bottom) = _with_rails(scene), _bounds(scene)
+    return right - left, bottom - top
+
+
+def _panels(scene: Scene, room: float) -> Panels:
+    """The usual arrangement, unless another is needed to fit, or to make a landscape."""
+    panels = Panels(scene, Shape.UPRIGHT if scene.view.upright else Shape.STACKED)
+    (width, height), first = _size(scene), panels.shape
+    shapes = [first, Shape.TIGHT] if width < 2 * room and not first else [first]
+    is_one_way = len(scene.frames) == 1 and not any(wire.backwards for wire in scene.wires)
+    is_chain = scene.view.numbers and len(scene.frames[0].boxes) <= 6  # as an RNN, which stands
+    if scene.view.folds and is_one_way and width < 1.1 * height and not (first or is_chain):
+        shapes[:0] = [Shape.FLAT, Shape.FLAT | Shape.TIGHT]
+    for shape in shapes:
+        panels = panels if shape is panels.shape else Panels(scene, shape)
+        if _size(scene)[0] <= room:
+            break
+    return panels
+
+
+def _without_steps(scene: Scene, room: float) -> None:
+    """A row, or else upright: as modules and trees stand, and whatever is too long for a row."""
+    has_modules = any(box.kind == "module" for box in scene.boxes)
+    upright = has_modules or _is_tree(scene)
+    arrange_freely(scene, "BT" if upright else "LR")
+    if (width := _size(scene)[0]) > room and not has_modules:
+        arrange_freely(scene, "LR" if upright else "BT")
+        if _size(scene)[0] > width:
+            arrange_freely(scene, "BT" if upright else "LR")
+    if has_modules:
+        _square_wires(scene)
+
+
+def _is_tree(scene: Scene) -> bool:
+    """Whether each result is used once, and results merge at several boxes."""
+    computed = {wire.target for wire in scene.wires}
+    merges = Counter(wire.target for wire in scene.wires if wire.source in computed)
+    is_used_once = len({wire.source for wire in scene.wires}) == len(scene.wires)
+    return is_used_once and any(count > 1 for count in merges.values())
+
+
+def _add_prose(scene: Scene, picture: Rectangle, room: float) -> Rectangle:
+    """The title above; the legend and the notes below. All wrap to the picture."""
+    left, top, right, bottom = picture
+    room = min(max(right - left, 500), max(room, 100))
+    for i, line in enumerate(text.paragraph(scene.title, TITLE, room)[::-1] if scene.title else ()):
+        scene.captions.append(
+            Caption(f"title{i}", Line(line, TITLE, "title"), left, top - 22 * (i + 1))
+        )
+    if any(norm is not None for norm in all_norms(scene)):
+        scene.legend = left, bottom + 24
+        entries = legend(scene.scale, room)
+        right = max(
+            right, *(left + x + 31 + text.width(label, SMALL) for label, _, x, _ in entries)
+        )
+        bottom += 24 + entries[-1][3]
+    lines = (line for note in scene.notes for line in text.paragraph(note, SMALL, min(room, 780)))
+    for i, line in enumerate(lines):
+        scene.captions.append(
+            Caption(f"note{i}", Line(line, SMALL, "note"), left, bottom + 22 + 14 * i)
+        )
+    return enclosing([_bounds(scene), (left, top, right, bottom + 8 * bool(scene.legend))])
 
 
 def _square_wires(scene: Scene) -> None:
@@ -91,9 +153,22 @@ def _passes(a: Point, b: Point, point: Point) -> bool:
     return math.dist(a, point) + math.dist(point, b) < math.dist(a, b) + 0.1
 
 
-def _place_rails(scene: Scene, top: float) -> None:
-    line_up([rail.box for rail in scene.rails])
-    right = scene.frames[0].left - 16
+def _with_rails(scene: Scene) -> Rectangle:
+    """Place the rails under the graph, and return the bounds of both."""
+    parts = [_bounds(scene)]
+    if scene.rails:
+        left, _, _, bottom = parts[0]
+        # A dot stands under the middle of its step, or as far right as a folded one's end.
+        steps = [frame for frame in scene.frames if frame.kind != "module"]
+        dots = [f.left + (f.width if scene.view.folds else f.width / 2 - 24) for f in steps]
+        _place_rails(scene, min([left + scene.rails[0].box.width, *dots]), bottom + 16)
+    for rail in scene.rails:
+        left, top, _, bottom = around(rail.box.x, rail.box.y, rail.box.width, rail.box.height)
+        parts.append((left, top, rail.end + 56 * scene.view.numbers + 6, bottom))
+    return enclosing(parts)
+
+
+def _place_rails(scene: Scene, right: float, top: float) -> None:
     x_of = {tensor: box.x for box in scene.boxes if box.column is None for tensor in box.members}
     for i, rail in enumerate(scene.rails):
         box = rail.box
@@ -101,7 +176,7 @@ def _place_rails(scene: Scene, top: float) -> None:
         for tap in rail.taps:
             if tap.column is not None:
                 frame = scene.frames[tap.column]
-                tap.x, tap.y = frame.left + frame.width / 2, box.y
+                tap.x, tap.y = max(frame.left + frame.width / 2, right + 24), box.y
         for tap in rail.taps:
             if tap.column is None:  # under the box that uses the weight, if there is room
                 x = mean([x_of[node] for node, _ in tap.uses if node in x_of] or [right])
@@ -111,21 +186,14 @@ def _place_rails(scene: Scene, top: float) -> None:
         rail.end = max((tap.x for tap in rail.taps), default=right + 12)
 
 
-def _legend_width(scene: Scene) -> float:
-    return 150 + sum(40 + text.width(label, SMALL) for label, _ in scene.scale.samples())
-
-
 def _bounds(scene: Scene) -> Rectangle:
-    boxes = [*scene.boxes, *(rail.box for rail in scene.rails)]
-    parts = [around(box.x, box.y, box.width, box.height) for box in boxes if box.column is None]
+    parts = [around(b.x, b.y, b.width, b.height) for b in scene.boxes if b.column is None]
     parts += [(f.left, f.top, f.left + f.width, f.top + f.height) for f in scene.frames]
     parts += [(c.x, c.y - 8, c.x + text.width(*c.line[:2]), c.y + 8) for c in scene.captions]
-    points = [(rail.end + 50, rail.box.y) for rail in scene.rails]
+    points = list[Point]()
     for wire in scene.wires:
         if wire.source.column is None or wire.source.column != wire.target.column:
             points += wire.curve[::3]
-    if scene.legend:
-        points.append((scene.legend[0] + _legend_width(scene), scene.legend[1] + 8))
     return enclosing(parts + [(x, y, x, y) for x, y in points])
 
 

@@ -12,7 +12,7 @@ from ..scene.elements import Box, Caption, Frame, Line, Scene, Wire
 from ..scene.lines import FRAME_TITLE
 from .blocks import GRID, BoxBlock, Rectangle, around, arrange, enclosing, snap
 from .router import Router
-from .template import Template
+from .template import Shape, Template
 from .wires import Wiring
 
 FRAME_GAP, BLOCK_GAP = 8, 48
@@ -27,8 +27,11 @@ class _Link(NamedTuple):
 
 
 class Panels:
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self.router = scene, Router()
+    """Places the boxes and frames, afresh each time. Wires take longer, and are asked for."""
+
+    def __init__(self, scene: Scene, shape: Shape) -> None:
+        self.scene, self.shape, self.router = scene, shape, Router()
+        scene.captions.clear()
         self.taken: list[Rectangle] = []
         self.buses: dict[Wire, float] = {}  # wires that share a level line, and its y
         starts = (w for w in scene.wires[::-1] if w.carries is not None and w.source.column is None)
@@ -38,6 +41,9 @@ class Panels:
         for phase, frames in groupby(scene.frames, key=lambda frame: frame.phase):
             x = self._place_phase(phase, list(frames), x)
         self._place_outside()
+
+    def add_wires(self) -> None:
+        scene = self.scene
         for box in scene.boxes:
             if box.column is None or box.kind == "gap":
                 self.router.block(box.x, box.y, box.width, box.height)
@@ -60,7 +66,7 @@ class Panels:
         wires = [wire for wire in self.scene.wires if wire.target in own]
         folded = self.scene.view.folds
         inner = [wire for wire in wires if wire.target.kind != "gap"]
-        template = Template(boxes or everything, inner, gap=48 if folded else 32)
+        template = Template(boxes or everything, inner, self.shape, gap=48 if folded else 32)
         step = template.block
         self._level_lanes(step, wires)
         left, top, right, bottom = step.bounds()

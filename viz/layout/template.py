@@ -5,6 +5,7 @@ that they feed each other, and whatever is not in a cell goes below, between or 
 """
 
 from collections import defaultdict
+from enum import Flag, auto
 from itertools import combinations, pairwise
 from statistics import mean
 
@@ -15,12 +16,21 @@ from ..scene.elements import Box, Point, Wire
 from .blocks import GRID, BoxBlock, Size, arrange, snap
 
 STAGGER = 32  # of two cells that read the same input, so that wires can pass beside each
+ROW_WIDTH, ROW_GAP = 600, 48  # of an upright step
+
+
+class Shape(Flag):
+    STACKED = 0
+    FLAT = auto()  # the whole step runs from left to right, as a cell does
+    TIGHT = auto()  # a box may stand over or under the one that feeds it
+    UPRIGHT = auto()  # the whole step runs upwards
 
 
 class Template:
     """`boxes` are those of a phase's steps, and `wires` those that end at them."""
 
-    def __init__(self, boxes: list[Box], wires: list[Wire], gap: float) -> None:
+    def __init__(self, boxes: list[Box], wires: list[Wire], shape: Shape, gap: float) -> None:
+        self.shape = shape
         self.sizes: dict[int, Size] = {}
         self.columns = defaultdict[int, set[int | None]](set)
         for box in boxes:
@@ -37,7 +47,12 @@ class Template:
         self.after = directed(self.edges, self.sizes)  # within one step
         carried = [(state, role) for state, roles in self.readers.items() for role in roles]
         self.cell_of = cycles([*self.edges, *carried])
-        tiers = [self._lay_out(roles) for roles in self._tiers()]
+        if Shape.FLAT in shape and self.cell_of:
+            self.cell_of = dict.fromkeys(self.sizes, 0)
+        if Shape.UPRIGHT in shape:
+            self.cell_of, tiers = {}, [[self._upright()]]
+        else:
+            tiers = [self._lay_out(roles) for roles in self._tiers()]
         self.shared = {r for tier in tiers if len(tier) > 1 for b in tier for r in b.centres}
         self.block = self._stack(tiers, gap)
 
@@ -77,6 +92,33 @@ class Template:
             parts = [roles]
         return [arrange(part, self.sizes, self.edges, "BT") for part in parts]
 
+    def _upright(self) -> BoxBlock:
+        """Rows of a few boxes. Each state has a row of its own, which its old value enters by."""
+        rows, row_of = defaultdict[int, list[int]](list), dict[int, int]()
+        for role in self.sizes:
+            row = max(
+                (row_of[a] + 1 for a, b in self.edges if b == role and a in row_of), default=0
+            )
+            while rows[row] and (
+                sum(self.sizes[r][0] + ROW_GAP for r in (*rows[row], role)) > ROW_WIDTH
+                or any(r in self.readers for r in (*rows[row], role))
+            ):
+                row += 1
+            rows[row].append(role)
+            row_of[role] = row
+        centres, y = dict[int, Point](), 0.0
+        for _, roles in sorted(rows.items()):
+            under = {
+                r: [centres[a][0] for a, b in self.edges if b == r and a in centres] for r in roles
+            }
+            x = -sum(self.sizes[role][0] + ROW_GAP for role in roles) / 2
+            half = max((self.sizes[role][1] / 2 for role in roles), default=0) + ROW_GAP / 2
+            for role in sorted(roles, key=lambda role: mean(under[role] or [0])):
+                width = self.sizes[role][0] + ROW_GAP
+                centres[role], x = (snap(x + width / 2), snap(y - half)), x + width
+            y -= 2 * half
+        return BoxBlock(centres, self.sizes)
+
     def _cell(self, roles: list[int]) -> BoxBlock:
         states = [role for role in roles if role in self.readers]
         lanes: list[list[int]] = []
@@ -86,6 +128,8 @@ class Template:
         entries = [(i, r) for i, h in enumerate(states) for r in self.readers[h] if r in roles]
         block = arrange(roles, self.sizes, self.edges, "LR", lanes, entries)
         self._tuck_circles(block, {role for lane in lanes for role in lane})
+        if Shape.TIGHT in self.shape:
+            block.squeeze(self.edges)
         fed = [block.centres[b][1] for a, b in self.edges if b in roles and a not in roles]
         read = [block.centres[a][1] for a, b in self.edges if a in roles and b not in roles]
         middle = mean(block.bounds()[1::2])
@@ -163,6 +207,6 @@ class Template:
             return offsets[0] - max(self.sizes[b][0] for b in column) / 2 - 4 * GRID
         if len({self.cell_of[b] for _, b in links}) == 1:
             left, _, right, _ = block.bounds()
-            slack = half + (48 if half > right else 0)
+            slack = half + (48 if half > right and Shape.TIGHT not in self.shape else 0)
             return min(max(offsets[0], -slack - left), slack - right)
         return mean(offsets)

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from .. import text
 from ..scene import style
 from ..scene.elements import Box, Frame, Line, Point, Rail, Scene, Wire
-from ..scene.lines import FRAME_TITLE, LEADING, SMALL, line_height
+from ..scene.lines import FRAME_TITLE, LEADING, SMALL, legend, line_height
 
 
 def to_dot(scene: Scene, labels: bool = True) -> str:
@@ -146,13 +146,15 @@ class _Writer:
                 self._text(f"{tap.id}_label", "tap", Line(tap.label, SMALL, "note"), tap.label_at)
 
     def _legend(self, x: float, y: float) -> None:
-        title = "gradient ‖∇‖, log scale"
-        self._text("legend", "legend", Line(title, SMALL, "note"), (x, y))
-        x += text.width(title, SMALL) + 12
-        for i, (label, norm) in enumerate(self.scene.scale.samples()):
-            self._level(f"legend{i}", "legend", (x, y), x + 24, self._stroke(norm))
-            self._text(f"legend{i}_label", "legend", Line(label, SMALL, "note"), (x + 29, y))
-            x += 40 + text.width(label, SMALL)
+        for i, (label, norm, dx, dy) in enumerate(
+            legend(self.scene.scale, self.scene.width - 2 * x)
+        ):
+            if norm is not None:
+                self._level(
+                    f"legend{i}", "legend", (x + dx, y + dy), x + dx + 24, self._stroke(norm)
+                )
+                dx += 29
+            self._text(f"legend{i}_label", "legend", Line(label, SMALL, "note"), (x + dx, y + dy))
 
 
 def _markup(label: str) -> str:

@@ -15,7 +15,7 @@ from .backend import render
 from .dot import ink, to_dot
 
 
-def to_svg(scene: Scene) -> str:
+def to_svg(scene: Scene, zoom: float = 1) -> str:
     svg = render(to_dot(scene, labels=False), "svg").decode()
     body = svg[svg.index("<g ") :]
     body = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", body, flags=re.S)
@@ -31,7 +31,7 @@ def to_svg(scene: Scene) -> str:
     name = html.escape(scene.title or f"Computation graph, {scene.view.name} view")
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{name}" '
-        f'width="{scene.width}pt" height="{scene.height}pt" '
+        f'width="{scene.width * zoom:g}pt" height="{scene.height * zoom:g}pt" '
         f'viewBox="0 0 {scene.width} {scene.height}" font-family="{style.FONT}">\n{body}'
     )
 
@@ -71,7 +71,7 @@ def _spans(line: Line) -> str:
         )
     spans, drop, lowered = [], round(line.size * 0.22, 1), False
     for run, low in text.runs(line.text):
-        look = f' dy="{drop}" font-size="{line.size * text.SUBSCRIPT_SIZE:.1f}"' if low else ""
+        look = f' dy="{drop}" font-size="{text.lowered_size(line.size):g}"' if low else ""
         look = look or (f' dy="{-drop}"' if lowered else "")
         spans.append(f"<tspan{look}>{html.escape(run)}</tspan>" if look else html.escape(run))
         lowered = low

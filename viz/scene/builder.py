@@ -17,7 +17,7 @@ from .gradients import Measurement, is_broken, joined
 from .limits import LEGIBLE_BOXES
 from .lines import label_box, label_sign, number_lines
 from .rails import Rails
-from .style import MODULE_FILLS, Scale
+from .style import MODULE_FILLS
 
 
 class SceneBuilder:
@@ -134,8 +134,6 @@ class SceneBuilder:
             wire.norm = None if wire.gradient is None else text.norm(wire.gradient)
         scene.wires = [wire for wire in scene.wires if wire.norm or not wire.held]
         scene.rails = self.rails.finish(self.marks)
-        norms = [tap.norm for rail in scene.rails for tap in rail.taps]
-        scene.scale = Scale.covering(norms + [wire.norm for wire in scene.wires])
 
     def _gradient(self, piece: Piece) -> Array | None:
         if piece.gathers:  # it gets only what comes through it, not all that its tensor gets
@@ -181,7 +179,7 @@ class SceneBuilder:
         else:
             states = list(zip(names, map(self.fold.value, outputs), gradients, strict=True))
             numbers = number_lines(box, self.scene.view, states, pooled=len(groups) > 1)
-            label_box(box, group, token, numbers, notes)
+            label_box(box, self.scene.view, group, token, numbers, notes)
 
     def _style_module(self, box: Box, title: str, result: Piece) -> None:
         """A colour for each class, and no name that only repeats and is never referred to."""

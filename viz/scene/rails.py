@@ -3,18 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
-from tinygrad_rnn.core.tensor import Tensor
+from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.engine.context import ModuleCall
 
 from .. import text
 from ..graph.pieces import Piece, Use
 from ..graph.places import call_chain
 from ..labels.names import Naming
-from .elements import Box, Rail, Tap
+from .elements import Box, Rail, Scene, Tap, Wire
 from .gradients import Measurement, is_broken, joined
 from .lines import label_rail
 
 MOST_RAILS = 32  # past this, the last rail takes all the rest
+MOST_WIRES = 2  # from one weight, in a graph with no steps
 
 
 class Rails:
@@ -77,14 +78,11 @@ class Rails:
             box.alarm = is_broken([box.value, box.gradient])
             notes = [marks[tensor] for tensor in tensors if tensor in marks]
             box.marked = bool(notes)
-            label_rail(box, notes)
+            label_rail(box, self.naming.view, notes)
             rails.append(Rail(f"rail{i}", box, list(self._taps[key].values())))
             for tap in rails[-1].taps:
                 tap.id = f"tap{i}_{'outside' if tap.column is None else tap.column}"
-                tap.share = share = self.measurement.total(tap)
-                if share is not None:
-                    tap.norm = text.norm(share)
-                    tap.label = text.value(share) if share.size == 1 else text.number(tap.norm, 2)
+                _fill(tap, self.measurement.total(tap))
         return rails
 
     def _module_name(self, call: ModuleCall) -> str:
@@ -94,3 +92,27 @@ class Rails:
             layer = f"{call.outer.path} " if several and call.outer.path else ""
             return text.literal(layer + call.kind) + mark
         return text.literal(call.path or call.kind)
+
+
+def move_to_rails(scene: Scene) -> None:
+    """With no steps, weights are boxes. One that many formulas name would tangle their wires."""
+    leaving = defaultdict[Box, list[Wire]](list)
+    for wire in scene.wires:
+        leaving[wire.source].append(wire)
+    computed = {wire.target for wire in scene.wires}
+    for box, wires in leaving.items():
+        is_weight = box.kind == "weight" and box not in computed and not box.marked
+        is_named = all(box.name in wire.target.formula and not wire.cut for wire in wires)
+        if is_weight and is_named and len(wires) > MOST_WIRES:
+            scene.boxes.remove(box)
+            scene.wires = [wire for wire in scene.wires if wire.source is not box]
+            label_rail(box, scene.view, [])
+            tap = Tap(f"tap_{box.id}", None, [use for wire in wires for use in wire.uses])
+            _fill(tap, box.gradient)
+            scene.rails.append(Rail(f"rail_{box.id}", box, [tap]))
+
+
+def _fill(tap: Tap, share: Array | None) -> None:
+    if share is not None:
+        tap.share, tap.norm = share, text.norm(share)
+        tap.label = text.value(share) if share.size == 1 else text.number(tap.norm, 2)

@@ -46,24 +46,31 @@ def _shade(fraction: float) -> str:
 
 @dataclass(frozen=True)
 class Scale:
-    """Gradient norms from 10^low to 10^high. None stands for "no gradient comes this way"."""
+    """Gradient norms from `low` to `high`. None stands for "no gradient comes this way"."""
 
-    low: int = -2
-    high: int = 0
+    low: float = 0.01
+    high: float = 1.0
+    clamps: bool = False  # there may be norms past its ends, which look as the ends do
     idle_colour: str = NO_GRADIENT  # where there is none
     idle_width: float = 1.0
 
     @classmethod
     def covering(cls, norms: Iterable[float | None]) -> Self:
-        logs = sorted(math.log10(norm) for norm in norms if norm and math.isfinite(norm)) or [0]
-        high = math.ceil(logs[-1] - 1e-6)
-        # A gradient that is zero but for rounding must not take the contrast from all the rest.
-        low = min(math.floor(max(logs[0], logs[len(logs) // 10] - 2) + 1e-6), high - 2)
+        """Between powers of ten, which are at most four equal strides apart."""
+        logs = [math.log10(norm) for norm in norms if norm and math.isfinite(norm)] or [0]
+        high = min(max(math.ceil(max(logs) - 1e-6), -300), 308)
+        low = min(math.floor(min(logs) + 1e-6), high - 2)
         stride = math.ceil((high - low) / 4)
-        return cls(low - (low - high) % stride, high)
+        return cls(10.0 ** max(low - (low - high) % stride, -323), 10.0**high)
 
     def fraction(self, norm: float) -> float:
-        return min(max((math.log10(norm) - self.low) / (self.high - self.low), 0), 1)
+        low, high = math.log10(self.low), math.log10(self.high)
+        return min(max((math.log10(norm) - low) / (high - low), 0), 1)
+
+    def misses(self, norm: float | None) -> bool:
+        return bool(
+            norm and math.isfinite(norm) and not self.low / 1.001 < norm < self.high * 1.001
+        )
 
     def colour(self, norm: float | None) -> str:
         if not norm:
@@ -76,7 +83,13 @@ class Scale:
         return round(1.1 + 2.9 * self.fraction(norm), 2) if math.isfinite(norm) else 4.0
 
     def samples(self) -> list[tuple[str, float]]:
-        """The legend, as (label, norm): at most five powers of ten, smallest first."""
-        powers = range(self.high, self.low - 1, -math.ceil((self.high - self.low) / 4))
-        norms = [10.0 ** max(min(power, 308), -323) for power in reversed(powers)]
-        return [("none", 0.0), *((text.number(norm), norm) for norm in norms)]
+        """The legend, as (label, norm): the two ends, and up to three powers of ten between."""
+        low, high = math.log10(self.low), math.log10(self.high)
+        stride = max(math.ceil((high - low) / 4 - 1e-3), 1)
+        powers = range(math.floor(high + 1e-3), math.floor(low), -stride)
+        between = [10.0**power for power in powers if low + 0.1 < power < high - 0.1]
+        norms = [self.low, *between[::-1], self.high]
+        labels = [text.number(norm, 5) for norm in norms]
+        if self.clamps:
+            labels[0], labels[-1] = "≤ " + labels[0], "≥ " + labels[-1]
+        return [("none", 0.0), *zip(labels, norms, strict=True)]
