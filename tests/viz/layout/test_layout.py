@@ -92,6 +92,11 @@ def test_any_cell_is_drawn_tidily(loss, view):
     assert_tidy(viz.draw(loss, view).scene)
 
 
+@given(random_loops(), st.sampled_from([450, 900]), st.booleans())
+def test_any_cell_is_drawn_tidily_in_a_narrow_column(loss, width, numbers):
+    assert_tidy(viz.draw(loss, width=width, numbers=numbers).scene)
+
+
 def test_an_lstm_reads_as_its_equations():
     scene = draw("lstm")
     box = named(scene)
