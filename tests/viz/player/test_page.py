@@ -252,6 +252,21 @@ def test_page_down_shows_all_of_every_slide_whole_and_large(page, play, make, wi
             assert {part.id for part in (*slide.sums, *slide.taps)} <= set(found["rails"])
 
 
+def test_weights_that_stand_in_the_graph_are_followed_like_any_box(page, play):
+    assert any(b.kind == "weight" for b in play(GRAPHS["mlp"](), view="ops").figure.scene.boxes)
+    assert not any(slide["faults"] for slide in page.evaluate(WALK, 16)["slides"])
+
+
+def test_a_sum_that_runs_over_a_page_says_whose_it_is(page, play):
+    w, h = tr.Tensor(0.9, True, name="w"), tr.Tensor(1.0)
+    for _ in tr.steps(range(60)):
+        h = (w * h).named("h")
+    play(h.named("L"), view="cells")
+    page.keyboard.press("End")
+    page.keyboard.press("PageDown")
+    assert re.fullmatch("∂L.*/∂w, continued", page.inner_text("#where"))
+
+
 def test_page_up_retraces_the_pages(page, play):
     play(GRAPHS["lstm"]())
     places = page.evaluate(WALK, 16)["places"]

@@ -32,8 +32,10 @@
       const seen = slide.panel[i] === null || isLegible(node, edges("#panel"));
       slide.panel[i] = seen ? null : node.data;
     });
-    const box = all("#unrolled .box.active:not(.weight)").find((g) => inside(g.getBoundingClientRect(), clear));
-    if ($("#unrolled .box.active:not(.weight)") && !box) slide.graph.push("the box is out of sight");
+    const active = all("#unrolled .box.active:not([data-id^=weight])");
+    const box = active.find((g) => inside(g.getBoundingClientRect(), clear));
+    if (active.length && !box) slide.graph.push("the box is out of sight");
+    if (all("#unrolled .near").some((g) => !g.checkVisibility())) slide.graph.push("a source is hidden");
     for (const node of box ? texts(box) : []) if (!isLegible(node, clear)) slide.graph.push(node.data);
     for (const part of $("#strip").hidden ? [] : all("#strip .active")) {
       const written = [...texts(part)];

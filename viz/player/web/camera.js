@@ -5,10 +5,11 @@ const current = () => (slides[at].stage === "folded" ? $("folded") : $("unrolled
 const room = () => ({ width: stage.clientWidth, height: stage.clientHeight - $("strip").offsetHeight });
 const MARGIN = 10; // pixels around what must be seen
 
-// Graphviz counts y upwards from the bottom, so the boxes' y is negative.
+// In the viewBox's terms. Graphviz has an origin of its own, and shifts the whole graph.
 function areaOf(part) {
   const { x, y, width, height } = part.getBBox();
-  return { x, y: y + part.ownerSVGElement.viewBox.baseVal.height, width, height };
+  const shift = part.closest(".graph").transform.baseVal.consolidate().matrix;
+  return { x: x + shift.e, y: y + shift.f, width, height };
 }
 
 function around(...areas) {
@@ -18,9 +19,9 @@ function around(...areas) {
 }
 
 const graphArea = (svg) =>
-  around(...[...svg.querySelectorAll(".box:not(.weight), .frame, .wire")].map(areaOf));
+  around(...[...svg.querySelectorAll(`${BOX}, .frame, .wire`)].map(areaOf));
 const unrolledArea = graphArea(picture);
-const smallestText = [...picture.querySelectorAll(".box:not(.weight) :is(text, tspan)")]
+const smallestText = [...picture.querySelectorAll(`${BOX} :is(text, tspan)`)]
   .reduce((least, text) => Math.min(least, fontSize(text)), 16);
 
 function scaleFor({ width, height }) {
@@ -59,7 +60,7 @@ function frame(subject, bounds, scale) {
 function aim(glide) {
   const ids = chosen in looks ? [chosen] : slides[at].boxes ? lit() : [];
   const [first, ...others] = ids.flatMap((id) => ends[id] ?? id).map((id) => parts.get(id));
-  const onRail = (part) => part.matches(".weight, .tap");
+  const onRail = (part) => part.matches(`${RAIL}, .tap`);
   const following = Boolean(first) && !onRail(first) && !camera.chosenScale;
   stage.classList.toggle("following", following);
   if (first) {

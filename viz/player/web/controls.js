@@ -132,7 +132,7 @@ const keys = {
   "+": buttons["zoom-in"], "=": buttons["zoom-in"], "-": buttons["zoom-out"], 0: fit,
   "[": () => pace(-1), "]": () => pace(1),
   f: () => $("full").hidden || buttons.full(),
-  i: (by) => inspect(".box:not(.weight)", by),
+  i: (by) => inspect(BOX, by),
   a: (by) => inspect(".wire", by),
   w: (by) => inspect(".weight", by),
   d: (by) => inspect(".tap", by),

@@ -14,6 +14,8 @@ let at = 0; // the slide on show
 let page = 0; // of that slide, if it does not all fit at once
 let chosen = null; // the id of what is being inspected, or "help"
 
+const RAIL = '[data-id^="weight"]'; // a rail's box. The ops view has weights in the graph instead
+const BOX = `.box:not(${RAIL})`;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const fontSize = (element) => parseFloat(getComputedStyle(element).fontSize);

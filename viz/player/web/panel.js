@@ -26,7 +26,7 @@ function row([formula, ...terms]) {
 }
 
 function fillPanel() {
-  const { stage: now, title, where = "", remark, line, sections = {} } = slides[at];
+  const { stage: now, title, remark, line, sections = {} } = slides[at];
   const section = (name, className, body) => make("section", className, make("h3", "", name), ...body);
   const code = ([place, text]) =>
     make("p", "line", make("span", "", place), " ", make("code", "", text));
@@ -46,7 +46,6 @@ function fillPanel() {
     body.push(...Object.entries(sections).map(([name, rows]) => section(name, "", rows.map(row))));
   }
   const h2 = make("h2", "", ...typeset(heading));
-  $("where").textContent = chosen ? "" : where;
   $("close").hidden = !chosen;
   $("heading").replaceChildren(h2);
   flow.replaceChildren(...body);
@@ -59,5 +58,10 @@ function fillPanel() {
 function showPage(pages) {
   flow.scrollLeft = Math.min(page, panelPages() - 1) * flow.getBoundingClientRect().width;
   $("page").textContent = pages > 1 ? `page ${page + 1} of ${pages}` : "";
+  const continued = [...flow.querySelectorAll(".row:has(.term)")].find(
+    (each) => pageOf(each.firstChild) < page && page <= pageOf(each.lastChild.lastChild),
+  );
+  const where = continued ? [...continued.firstChild.cloneNode(true).childNodes, ", continued"] : null;
+  $("where").replaceChildren(...(where ?? [chosen ? "" : slides[at].where ?? ""]));
   hideReading();
 }
