@@ -190,10 +190,7 @@ def _bounds(scene: Scene) -> Rectangle:
     parts = [around(b.x, b.y, b.width, b.height) for b in scene.boxes if b.column is None]
     parts += [(f.left, f.top, f.left + f.width, f.top + f.height) for f in scene.frames]
     parts += [(c.x, c.y - 8, c.x + text.width(*c.line[:2]), c.y + 8) for c in scene.captions]
-    points = list[Point]()
-    for wire in scene.wires:
-        if wire.source.column is None or wire.source.column != wire.target.column:
-            points += wire.curve[::3]
+    points = {point for wire in scene.wires for point in wire.curve[::3]}
     return enclosing(parts + [(x, y, x, y) for x, y in points])
 
 
