@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .figure import Figure
+    from .listing import equations
     from .pipeline import draw
     from .player.page import animate
     from .plots.attention import attention_lines, attention_map
@@ -17,6 +18,7 @@ __all__ = [
     "attention_lines",
     "attention_map",
     "draw",
+    "equations",
     "gates",
     "gradient_flow",
     "shaded_text",
@@ -25,6 +27,7 @@ __all__ = [
 _HOMES = {
     "Figure": "figure",
     "draw": "pipeline",
+    "equations": "listing",
     "animate": "player.page",
     "gates": "plots.by_step",
     "gradient_flow": "plots.by_step",

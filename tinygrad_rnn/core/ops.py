@@ -27,7 +27,8 @@ divide   = Binary("divide",   np.divide,   lambda g, out, a, b: g / b,
                   symbol="÷", notation="{0} / {1}", doc="a / b")
 # Adding a comparison turns a zero base into 1, where 0⁻¹ or log 0 would spoil a slope of 0.
 power    = Binary("power",    np.power,
-                  lambda g, out, x, n: g * n * (x + ((x == 0) & (n == 0))) ** (n - 1),
+                  lambda g, out, x, n: g * n * (x if np.isscalar(n) and n != 0
+                                                else x + ((x == 0) & (n == 0))) ** (n - 1),
                   lambda g, out, x, n: g * out * np.log(x + (x == 0)),
                   symbol="^", notation="{0}^{1}", doc="x ** n")
 negative = Unary("negative",  np.negative, lambda g, out, x: -g,

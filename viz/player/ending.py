@@ -1,7 +1,6 @@
 """The last slide: every gradient, the shares that it is the sum of, and where any NaN entered."""
 
 from .. import text
-from ..labels.formulas import ATOM, Term
 from ..scene.elements import Box, Rail, Scene
 from ..scene.gradients import is_broken
 from .alarms import fault, gradient_entry, value_entry
@@ -10,23 +9,19 @@ from .slides import Row, Shown, Slide, add_up
 
 
 def ending(names: Names, result: Box) -> Slide:
-    def derivative(of: Term) -> str:
-        loss = result.name or "out"
-        return f"∂{loss}/∂" + (f"({of.text})" if " " in of.text else of.within(ATOM))
-
     scene, slide, rows = names.scene, Slide("done", "Every gradient is known"), []
     for rail in scene.rails:
         if rail.box.gradient is not None:
             slide.taps += rail.taps
             slide.sums[rail.box] = text.gradient(rail.box.gradient)
-            rows.append(Row(derivative(Term(rail.box.name)), _shares(scene, rail)))
+            rows.append(Row(names.derivative(rail.box).text, _shares(scene, rail)))
     if slide.sums:
         slide.remark = "A shared weight's gradient is the sum of every step's share."
     if any(term.sign and term.array.size > 1 for row in rows for term in row.terms):
         slide.remark += " The arrays add; their norms need not."
     for box in scene.boxes:
         if box.gradient is not None and not names.into[box] and not box.formula:
-            rows.append(Row(derivative(names.term(box)), [Shown(box.gradient)]))
+            rows.append(Row(names.derivative(box).text, [Shown(box.gradient)]))
     slide.sections["Gradients"] = rows
     if scene.seed is None:
         slide = Slide("done", "No backward pass", "Nothing here has requires_grad=True.")

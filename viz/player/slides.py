@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tinygrad_rnn.core.tensor import Array
 
 from .. import text
+from ..labels.expressions import Equation, Expression
 from ..scene.elements import Box, Tap, Wire
 
 
@@ -21,6 +22,7 @@ class Shown(NamedTuple):
 class Row(NamedTuple):
     formula: str
     terms: Sequence[Shown] = ()
+    equation: Equation | None = None  # the trees that the formula was written from
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Slide:
     arrivals: list[Wire] = field(default_factory=list)  # that brought them their gradient
     taps: list[Tap] = field(default_factory=list)
     sums: dict[Box, str] = field(default_factory=dict)  # a weight's gradient so far
+    expression: Expression | None = None  # the tree in the title
+    summary: Equation | None = None  # the one in the remark
 
 
 def add_up(parts: Sequence[Array], total: Array) -> bool:

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 
-from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.core.tensor import Tensor
 
 from .. import text
 from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece, Pieces, Use
 from ..labels import formulas
-from ..labels.equations import Equations
 from ..labels.names import Naming
+from ..labels.writer import Writer
 from .elements import Box, Scene, Wire
 from .frames import column_of, module_frames
 from .gradients import Measurement, is_broken, joined
@@ -29,14 +29,13 @@ class SceneBuilder:
         self.scene, self.pieces, self.marks = scene, pieces, marks
         self.grouping, self.fold, self.naming = grouping, grouping.fold, Naming(grouping)
         self.column = column_of(scene.frames, self.fold.phases)
-        self.measurement = Measurement(pieces.at, self.fold.weights)
+        self.measurement = Measurement(pieces.at, self.fold)
         self.rails = Rails(self.naming, self.measurement)
         self.groups = defaultdict[Box, list[Group]](list)  # several in the folded view
         self.hidden = 0
         self._boxes: dict[Hashable, Box] = {}
         self._box_of: dict[Group, Box] = {}
         self._wires: dict[tuple[Box, Box, bool], Wire] = {}
-        self._gathered: list[tuple[Wire, Piece, Use]] = []
         self._fills: dict[str, str] = {}
         self._names_outside = Counter(piece.name for piece in self.fold.pieces if not piece.place)
 
@@ -111,42 +110,27 @@ class SceneBuilder:
         wire.cut |= use.is_cut and self.grouping.is_cut_off(self.grouping.of[piece], use.source)
         wire.held &= use.held
         wire.in_cell |= state in fold.cells
-        if piece.gathers:
-            self._gathered.append((wire, piece, use))
-        else:
+        if not piece.gathers:
             wire.uses.append((use.node, use.slot))
-            self.measurement.watch(wire, piece, use)
+        self.measurement.watch(wire, piece, use)
 
     def measure(self, y: Tensor) -> None:
         scene, measurement = self.scene, self.measurement
         outputs = [piece for group in self._box_of for piece in self.grouping.outputs(group)]
-        for whole in {piece for piece in outputs if piece.gathers}:
-            for user, use in self.fold.users[whole]:
-                measurement.watch(whole, user, use)
         if scene.seed is not None:
-            wanted = [t for p in (*outputs, *self.fold.weights) for t in (p.tensor, *p.twins)]
-            measurement.run(y, scene.seed, wanted)
-        for wire, whole, use in self._gathered:
-            if use.part and (total := self._gradient(whole)) is not None:
-                measurement.add(wire, use.source, use.part[0].take(total, use.part[1]))
+            measurement.run(y, scene.seed, [*outputs, *self.fold.weights])
         for wire in scene.wires:
             wire.gradient = measurement.total(wire)
             wire.norm = None if wire.gradient is None else text.norm(wire.gradient)
         scene.wires = [wire for wire in scene.wires if wire.norm or not wire.held]
         scene.rails = self.rails.finish(self.marks)
 
-    def _gradient(self, piece: Piece) -> Array | None:
-        if piece.gathers:  # it gets only what comes through it, not all that its tensor gets
-            return self.measurement.total(piece) if self.fold.users[piece] else self.scene.seed
-        found = self.measurement.gradients
-        parts = [found[tensor] for tensor in (piece.tensor, *piece.twins) if tensor in found]
-        return piece.of(sum(parts[1:], parts[0])) if parts else None
-
     def label(self, tokens: Mapping[Group, str]) -> None:
-        equations = Equations(self.naming)
+        self.scene.writer = writer = Writer(self.naming, self.pieces)
         for box, groups in self.groups.items():
             group = groups[len(groups) // 2]
-            box.formula = equations.formula(group)
+            box.group, box.expression = group, writer.formula(group)
+            box.formula = box.expression.text if box.expression else ""
             self._label(box, group, tokens.get(group, "") if len(groups) == 1 else "")
         if not self.fold.has_steps and not self.scene.view.every_op:
             self.scene.frames = module_frames(self.groups)
@@ -156,7 +140,6 @@ class SceneBuilder:
         members = (piece for each in groups for piece in each.members)
         tensors = {x for piece in members for x in (piece.tensor, *piece.skipped, *piece.twins)}
         box.members = sorted(tensors, key=lambda tensor: tensor.order)
-        box.slices = {p.tensor: p.alone for p in group.members if p.alone is not None}
         box.tensor, box.value = outputs[0].tensor, self.fold.value(outputs[0])
         notes = [self.marks[tensor] for tensor in box.members if tensor in self.marks]
         box.kind, box.marked = self.naming.kind(group), bool(notes)
@@ -169,13 +152,14 @@ class SceneBuilder:
             self._style_module(box, group.title, outputs[0])
         every = [piece for each in groups for piece in self.grouping.outputs(each)]
         gradients = [
-            joined(self._gradient(piece) for piece in every if piece.role == output.role)
+            joined(self.measurement.gradient(piece) for piece in every if piece.role == output.role)
             for output in outputs
         ]
         box.gradient = gradients[0]
         box.alarm = is_broken([*map(self.fold.value, every), *gradients])
         if box.round:
-            label_sign(box, formulas.operator(box.tensor))
+            assert group.head.op is not None
+            label_sign(box, formulas.operator(group.head.op, [x.shape for x in box.tensor.inputs]))
         else:
             states = list(zip(names, map(self.fold.value, outputs), gradients, strict=True))
             numbers = number_lines(box, self.scene.view, states, pooled=len(groups) > 1)

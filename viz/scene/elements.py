@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from tinygrad_rnn.core.tensor import Array, Tensor
 
+from ..graph.groups import Group
+from ..labels.expressions import Expression
+from ..labels.writer import Writer
 from ..views import ViewSpec
 from .style import Scale
 
@@ -31,10 +34,11 @@ class Box:
     kind: str  # a key of style.FILLS, or "gap" for the dots that stand for hidden steps
     name: str = ""  # such as "f₂"
     formula: str = ""  # such as "σ([h₁, x₂]·W_f + b_f)"
+    expression: Expression | None = None  # the tree that the formula was written from
     lines: list[Line] = field(default_factory=list)
     tensor: Tensor | None = None
     members: list[Tensor] = field(default_factory=list)  # everything inside, oldest first
-    slices: dict[Tensor, Tensor] = field(default_factory=dict)  # members, run on this step alone
+    group: Group | None = None
     value: Array | None = None  # of a whole sequence, only this step's slice
     gradient: Array | None = None
     column: int | None = None  # which of the scene's step frames it stands in
@@ -142,6 +146,7 @@ class Scene:
     rails: list[Rail] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)  # steps and gaps first, left to right
     captions: list[Caption] = field(default_factory=list)
+    writer: Writer | None = None  # of its formulas, for the player to write more
     title: str = ""
     headings: list[str] = field(default_factory=list)  # one for each phase
     notes: list[str] = field(default_factory=list)  # printed under the legend

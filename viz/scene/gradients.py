@@ -1,7 +1,7 @@
 """The gradients in a picture, all from one run of the engine's own backward walk."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tinygrad_rnn.sequences.timeline import dense_share
 
 from ..graph.pieces import Piece, Use
 from ..graph.places import Placement
+from ..graph.roles import Fold
 from ..graph.slices import replay
 
 Shares = dict[Piece, Array]  # those of different tensors are kept apart, and have a joint norm
@@ -31,19 +32,37 @@ def is_broken(arrays: Iterable[Array | None]) -> bool:
 class Measurement:
     """Say what to `watch`, then `run`. A meter is whatever adds up shares, such as a wire."""
 
-    def __init__(self, at: Placement, weights: Mapping[Piece, Piece]) -> None:
-        self._at, self._weights = at, weights
+    def __init__(self, at: Placement, fold: Fold) -> None:
+        self._at, self._fold = at, fold
+        self._gathered: list[tuple[Hashable, Piece, Use]] = []  # these are no edges of the walk
+        self._seed: Array | None = None
         self._shares = defaultdict[Hashable, Shares](dict)
         self._watched = defaultdict[tuple[Tensor, int], list[tuple[Hashable, Piece, Use]]](list)
         self.gradients: dict[Tensor, Array] = {}
 
     def watch(self, meter: Hashable, piece: Piece, use: Use) -> None:
-        self._watched[use.node, use.slot].append((meter, piece, use))
+        watchers = self._gathered if piece.gathers else self._watched[use.node, use.slot]
+        watchers.append((meter, piece, use))
 
-    def run(self, y: Tensor, seed: Array, wanted: Iterable[Tensor]) -> None:
-        inputs = [node.inputs[slot] for node, slot in self._watched if slot >= 0 and node.inputs]
+    def run(self, y: Tensor, seed: Array, pieces: Sequence[Piece]) -> None:
+        """Afterwards, `gradient` knows these pieces."""
+        wholes = {p for p in pieces if p.gathers} | {whole for _, whole, _ in self._gathered}
+        for whole in wholes:
+            for user, use in self._fold.users[whole]:
+                self.watch(whole, user, use)
+        wanted = [tensor for piece in pieces for tensor in (piece.tensor, *piece.twins)]
+        wanted += [node.inputs[slot] for node, slot in self._watched if node.inputs]
         with setting(watcher=None, step=None):
-            self.gradients = backpropagate(y, seed, [*wanted, *inputs], observe=self._passed)
+            self._seed, self.gradients = seed, backpropagate(y, seed, wanted, observe=self._passed)
+        for meter, whole, use in self._gathered:
+            if use.part and (total := self.gradient(whole)) is not None:
+                self.add(meter, use.source, use.part[0].take(total, use.part[1]))
+
+    def gradient(self, piece: Piece) -> Array | None:
+        if piece.gathers:  # it gets only what comes through it, not all that its tensor gets
+            return self.total(piece) if self._fold.users[piece] else self._seed
+        parts = [self.gradients[x] for x in (piece.tensor, *piece.twins) if x in self.gradients]
+        return piece.of(sum(parts[1:], parts[0])) if parts else None
 
     def add(self, meter: Hashable, source: Piece, share: Array) -> None:
         if share.size == source.value.size:  # it may have been read as v[:, None]
@@ -54,7 +73,7 @@ class Measurement:
         """The share of a view such as W.T counts as W's."""
         totals: Shares = {}
         for source, share in self._shares[meter].items():
-            if (weight := self._weights.get(source, source)) is not source:
+            if (weight := self._fold.weights.get(source, source)) is not source:
                 share = backpropagate(source.tensor, share, [weight.tensor])[weight.tensor]
             _accumulate(totals, weight, np.asarray(share))
         return joined(totals.values())
@@ -65,7 +84,9 @@ class Measurement:
         share = dense_share(edge)
         steps: dict[tuple[Hashable, Piece], list[int]] = defaultdict(list)
         for meter, piece, use in watchers:
-            if use.part and not use.source.place:  # one step's rows of something drawn whole
+            if (
+                use.part and use.source.value.size == share.size
+            ):  # one step's rows of something drawn whole
                 self.add(meter, use.source, use.part[0].only(share, [use.part[1]]))
             elif use.part:
                 self.add(meter, use.source, use.part[0].take(share, use.part[1]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from formula_checks import check_equations, check_pictures
 from graph_gallery import GRAPHS, data, weight
 
 import tinygrad_rnn as tr
@@ -43,15 +44,15 @@ def boxes(scene, y):
         (softplus, "softplus(h₂)"),
         (energy, "energy(h₂)"),
         (lambda hs: dense(hs, weight("V", 4, 4)), "dense(h₂, V)"),
-        (lambda hs: top(hs, axis=2), "top(h₂)"),
+        (lambda hs: top(hs, axis=2), "top(h₂, axis=−1)"),
         (lambda hs: top(hs, axis=-3), "top(h₂, axis=0)"),
         (lambda hs: tr.roll(hs, 1, 2), "roll(h₂, 1)"),
         (lambda hs: tr.flip(hs, -1), "flip(h₂)"),
         (lambda hs: tr.cumsum(hs, 2), "cumsum(h₂)"),
-        (lambda hs: hs[..., None] * hs[..., None, :], "h₂[…, None] ⊙ h₂[…, None, :]"),
-        (lambda hs: hs[:, :, :, None] * hs[:, :, None], "h₂[:, :, None] ⊙ h₂[:, None]"),
+        (lambda hs: hs[..., None] * hs[..., None, :], "h₂ ⊗ h₂"),
+        (lambda hs: hs[:, :, :, None] * hs[:, :, None], "h₂ ⊗ h₂"),
         (lambda hs: hs[:, :, :2] * hs[..., :, 2:], "h₂[:, :2] ⊙ h₂[…, 2:]"),
-        (lambda hs: tr.norm(hs, axis=-1), "‖h₂‖"),
+        (lambda hs: tr.norm(hs, axis=-1), "‖h₂‖_axis=−1"),
         (
             lambda hs: tr.pad(hs, [(0, 0), (0, 0), (1, 2)], "edge"),
             "pad(h₂, ((0, 0), (1, 2)), edge)",
@@ -70,6 +71,7 @@ def test_an_op_that_treats_steps_apart_has_a_box_in_each(f, written):
     for rail in scene.rails:
         total = sum(tap.share for tap in rail.taps)
         np.testing.assert_allclose(total, rail.box.gradient, rtol=1e-4, atol=1e-5)
+    assert check_pictures(loss, ["unrolled"]) and check_equations(loss)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,7 @@ def test_any_other_op_has_one_box(f, written):
     y, loss = head(f)
     (box,) = boxes(viz.draw(loss, "unrolled").scene, y)
     assert (box.column, plain(box.formula)) == (None, written)
+    assert check_pictures(loss, ["unrolled"]) and check_equations(loss)
 
 
 @pytest.mark.parametrize(("f", "columns"), [(softplus, [0, 1, 2, 3]), (centre, [None])])
@@ -101,6 +104,16 @@ def test_a_users_op_before_the_loop_is_checked_too(f, columns):
     xs = f(nn.Embedding(5, 3, rng=0)(range(4))).named("e")
     scene = viz.draw(nn.RNN(3, 4, rng=0)(xs)[0].sum(), "unrolled").scene
     assert [box.column for box in boxes(scene, xs)] == columns
+
+
+def test_an_index_is_written_without_the_time_axis():
+    y, loss = head(lambda hs: hs[:, 1:, 0])
+    found = boxes(viz.draw(loss, "unrolled").scene, y)
+    assert [box.formula for box in found] == ["h₂[:, 0]", "h₃[:, 0]", "h₄[:, 0]"]
+    _, loss = head(lambda hs: tr.concatenate([hs, tr.tanh(hs)], axis=2))
+    slides = viz.animate(loss).story.slides
+    rows = [row.formula for slide in slides for rows in slide.sections.values() for row in rows]
+    assert "δ = g[:, 4:8]" in rows
 
 
 def test_a_declared_kind_is_trusted_and_its_op_is_not_run_again():
@@ -134,7 +147,7 @@ def test_the_player_does_not_name_a_sequence_after_one_of_its_steps():
     _, loss = head(lambda hs: tr.norm(hs, axis=1))
     slides = viz.animate(loss).story.slides
     rows = [row.formula for slide in slides for rows in slide.sections.values() for row in rows]
-    assert "∂L/∂h₁ += its part of g ⊙ ([h₁, h₂, h₃, h₄] / y)" in rows
+    assert "∂L/∂h₁ += (g ⊙ ([h₁, h₂, h₃, h₄] / y))[:, 0]" in rows
 
 
 @pytest.mark.parametrize(("skip", "written"), [(0, "tanh(h₂)"), (1, "tanh(stop(h₂)) + h₂")])

@@ -43,10 +43,14 @@ def binary(**declared):
         (tr.log1p, "log1p(a)", "g / (1 + a)"),
         (tr.expm1, "expm1(a)", "g ⊙ exp(a)"),
         (lambda a: tr.logaddexp(a, 1), "logaddexp(a, 1)", "g ⊙ σ(a − 1)"),
-        (lambda a: tr.logsumexp(a, -1), "logsumexp(a)", "g ⊙ softmax(a − y)"),
+        (tr.logsumexp, "logsumexp(a)", "g·softmax(a − y, axis=(0, 1))"),
+        (lambda a: tr.logsumexp(a, -1), "logsumexp(a, axis=−1)", "g ⊙ softmax(a − y)"),
+        (lambda a: a.sum(), "Σ(a)", "g"),
+        (lambda a: a.sum(-1), "Σ(a, axis=−1)", "g"),
+        (tr.norm, "‖a‖", "g·(a / y)"),
         (lambda a: tr.logsumexp(a, 0), "logsumexp(a, axis=0)", "g ⊙ softmax(a − y, axis=0)"),
         (lambda a: tr.cumsum(a, 1), "cumsum(a)", "flip(cumsum(flip(g)))"),
-        (lambda a: tr.norm(a, axis=-1), "‖a‖", "g ⊙ (a / y)"),
+        (lambda a: tr.norm(a, axis=-1), "‖a‖_axis=−1", "g ⊙ (a / y)"),
         (lambda a: tr.norm(a, axis=0), "‖a‖_axis=0", "g ⊙ (a / y)"),
         (lambda a: tr.roll(a, -1, 1), "roll(a, −1)", "roll(g, 1)"),
         (lambda a: tr.roll(a, 2, 0), "roll(a, 2, axis=0)", "roll(g, −2, axis=0)"),
@@ -64,7 +68,18 @@ def binary(**declared):
         (
             lambda a: tr.einsum("ij,j->i", a, tr.Tensor(data(3), name="k")),
             "einsum(ij,j→i; a, k)",
-            "einsum(i,j→ij; g, k)",
+            "g ⊗ k",
+        ),
+        (
+            lambda a: tr.einsum("...i,ij->...j", a, tr.Tensor(data(3, 2), name="V")),
+            "einsum(…i,ij→…j; a, V)",
+            "einsum(…j,ij→…i; g, V)",
+        ),
+        (lambda a: tr.tanh(a)[..., None], "tanh(a)", "g ⊙ (1 − tanh(a)²)"),
+        (
+            lambda a: tr.pad(a, [(0, 0), (1, 1)], "wrap"),
+            "pad(a, ((0, 0), (1, 1)), wrap)",
+            "g at [:, [2, 0, 1, 2, 0]], 0 elsewhere",
         ),
     ],
 )
@@ -91,7 +106,19 @@ def test_an_op_and_its_rule_have_their_usual_notation(make, written, rule):
         (lambda a, b, c: unary(notation="{0}[{index}]")(a, index=np.s_[:, -2:]), "a[:, −2:]"),
         (lambda a, b, c: unary(notation="{0} by {missing}")(a), "f(a)"),
         (lambda a, b, c: unary(notation="{0}[{index}]")(a), "f(a)"),
-        (lambda a, b, c: unary()(a, axis="rows"), "f(a)"),
+        (lambda a, b, c: unary()(a, axis="rows"), "f(a, axis=rows)"),
+        (lambda a, b, c: unary()(a, by=3), "f(a, by=3)"),
+        (lambda a, b, c: a / b * 2, "(a / b)·2"),
+        (lambda a, b, c: a * data(3) + data(3, seed=1), "a ⊙ x + u"),
+        (lambda a, b, c: a[0][:, None] * b[0][None, :], "a[0] ⊗ b[0]"),
+        (lambda a, b, c: a[..., None, :] * b[..., :, None], "b ⊗ a"),
+        (lambda a, b, c: a[..., :, None] @ b[..., None, :], "a ⊗ b"),
+        (lambda a, b, c: tr.einsum("bj,bi->bij", a, b), "b ⊗ a"),
+        (lambda a, b, c: (1 - a[..., None]) * b[:, None], "(1 − a) ⊗ b"),
+        (lambda a, b, c: a[0][:, None] + b[0][None, :], "a[0][:, None] + b[0][None, :]"),
+        (lambda a, b, c: a[0][..., None] * b, "a[0] ⊙ b"),
+        (lambda a, b, c: (a @ b[0][..., None])[..., 0], "a·b[0]"),
+        (lambda a, b, c: tr.concatenate([a[None], b[None]]), "[a[None], b[None]]_axis=0"),
         (lambda a, b, c: tr.softmax(a, 0), "softmax(a, axis=0)"),
         (lambda a, b, c: a[None].transpose(1, 0, 2), "transpose(a[None], (1, 0, 2))"),
         (lambda a, b, c: tr.stop_gradient(a) - a, "stop(a) − a"),
@@ -126,3 +153,18 @@ def test_a_convolution_in_a_cell_is_one_term_and_its_norm_cuts_nothing():
     step = [box.formula for box in scene.frames[1].boxes if box.formula]
     assert step == ["Conv2d([h₁, x₂])", "tanh(RMSNorm(u₂))"]
     assert not any(wire.cut for wire in scene.wires)
+
+
+@pytest.mark.parametrize("view", ["auto", "ops", "unrolled"])
+@pytest.mark.parametrize("value", [3.0, [1.0, 2.0]])
+def test_the_gradient_of_a_square_reads_as_in_a_book(view, value):
+    x = tr.Tensor(value, True, name="x")
+    (slope,) = tr.grad((x**2).sum(), [x], create_graph=True)
+    assert viz.draw(slope, view).scene.boxes[-1].formula == "2·x"
+
+
+def test_two_constants_have_two_names():
+    h, (scale, shift) = tr.Tensor(data(4), True, name="h"), data(2, 4)
+    for _ in tr.steps(range(2)):
+        h = tr.tanh(h).named("h")
+    assert formula((h * scale + shift).sum()) == "Σ(h₂ ⊙ const + const′)"

@@ -8,7 +8,7 @@ from graph_gallery import GRAPHS, char_loss
 from PIL import Image, ImageChops
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import nn, optim, viz
+from tinygrad_rnn import models, nn, optim, viz
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.viz import text
 from tinygrad_rnn.viz.scene import style
@@ -71,16 +71,17 @@ def test_the_rules_are_written_as_on_a_blackboard():
         "g = ∂L/∂f₂",
         "δ = g ⊙ f₂ ⊙ (1 − f₂)",
         "∂L/∂([h₁, x₂]) += δ·W_fᵀ",
-        "∂L/∂W_f += [h₁, x₂]ᵀ·δ",
+        "∂L/∂W_f += [h₁, x₂] ⊗ δ",
         "∂L/∂b_f += δ",
     ]
-    assert "softmax(y₂) − one-hot target" in backward_slide(player, "L₂").remark
+    assert "g·(softmax(y₂) − onehot(target))" in backward_slide(player, "L₂").remark
 
 
 @pytest.mark.parametrize(
     ("rule", "written"),
     [
         (lambda g, out, x: g * 3 * x * x, "∂y/∂x += g·3·x·x"),
+        (lambda g, out, x: g * 3 * float(x) ** 2, "∂y/∂x += the rule of cube, given g"),
         (lambda g, out, x: g * np.polyval([3, 0, 0], x), "∂y/∂x += the rule of cube, given g"),
     ],
 )
@@ -90,6 +91,55 @@ def test_a_users_own_op_is_played_by_its_own_rule(rule, written):
     (row,) = slide.sections["Local rule, and its result"]
     assert row.formula == written
     assert [term.array for term in row.terms] == [1, 12, 12]
+
+
+def test_a_weight_used_twice_in_a_step_has_a_rule_and_a_share_at_each_use():
+    w, h = tr.Tensor(0.5, True, name="w"), tr.Tensor(1.0, True, name="h")
+    for _ in tr.steps(range(2)):
+        m = (w * h + 1).named("m")
+        h = (w * m).named("h")
+    player = viz.animate(h)
+    rows = [backward_slide(player, name).sections["Shared weights"] for name in ("h₂", "m₂")]
+    assert [(row.formula, [term.array for term in row.terms]) for (row,) in rows] == [
+        ("∂h₂/∂w += g·m₂", [0, 1.375, 1.375]),
+        ("∂h₂/∂w += g·h₁", [1.375, 0.375, 1.75]),
+    ]
+
+
+def test_a_weight_used_twice_in_one_box_has_two_rows():
+    w, h = tr.Tensor(0.5, True, name="w"), tr.Tensor(1.0, True, name="h")
+    for _ in tr.steps(range(2)):
+        h = (w * h + w).named("h")
+    rows = backward_slide(viz.animate(h), "h₂").sections["Shared weights"]
+    assert [row.formula for row in rows] == ["∂h₂/∂w += g", "∂h₂/∂w += g·h₁"]
+
+
+def test_what_is_made_once_from_the_memory_passes_its_gradient_on():
+    model = models.Seq2Seq(10, 10, cell=nn.GRUCell, start=1, end=2, attention="additive", rng=0)
+    player = viz.animate(nn.cross_entropy(model([[3, 4, 5]], [[6, 7]]), [[6, 7]]), "unrolled")
+    rows = formulas(backward_slide(player, "H"))
+    assert {"δ = ∂L/∂(H·W_k)", "∂L/∂H += δ·W_kᵀ", "∂L/∂W_k += Hᵀ·δ"} <= set(rows)
+    everything = [row for slide in player.story.slides for row in formulas(slide)]
+    assert any(row.endswith("·W_headᵀ") for row in everything)
+    assert not any(row.endswith("·Wᵀ") for row in everything)
+
+
+def test_the_step_after_those_left_out_names_the_state_that_it_reads():
+    slide = backward_slide(viz.animate(char_loss(nn.RNNCell, 40)), "h₃₈")
+    assert text.plain(slide.title) == "h₃₈ = tanh(x₃₈·W_xh + h₃₇·W_hh + b)"
+    assert {"∂L/∂h₃₇ += δ·W_hhᵀ", "∂L/∂W_hh += h₃₇ ⊗ δ"} <= set(formulas(slide))
+
+
+def test_the_letters_of_the_rules_are_not_the_users():
+    g, delta, L = (tr.Tensor([1.0, 2.0], True, name=name) for name in ("g", "delta", "L"))
+    slide = backward_slide(viz.animate(tr.tanh(g * delta + L).named("y"), "unrolled"), "y")
+    assert formulas(slide) == [
+        "γ = ∂J/∂y",
+        "ε = γ ⊙ (1 − y²)",
+        "∂J/∂g += ε ⊙ δ",
+        "∂J/∂δ += ε ⊙ g",
+        "∂J/∂L += ε",
+    ]
 
 
 def test_the_backward_pass_stops_at_a_cut():

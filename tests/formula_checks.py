@@ -1,0 +1,312 @@
+"""Evaluate what a picture says, as a reader would: by looking each name up in the picture."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+
+from tinygrad_rnn import viz
+from tinygrad_rnn.viz import listing, text
+from tinygrad_rnn.viz.graph.groups import Grouping
+from tinygrad_rnn.viz.labels.expressions import Data, Derivative, Expression, NoFormula, Symbol
+from tinygrad_rnn.viz.labels.formulas import BLANK
+from tinygrad_rnn.viz.labels.names import Naming
+from tinygrad_rnn.viz.player.story import Story
+from tinygrad_rnn.viz.scene.gradients import Measurement
+
+
+class Untrue(AssertionError):
+    pass
+
+
+def require_equal(found, shown, what):
+    found, shown = np.asarray(found, float), np.asarray(shown, float)
+    if [n for n in found.shape if n != 1] != [n for n in shown.shape if n != 1]:
+        raise Untrue(f"{what} has shape {found.shape}, beside {shown.shape}")
+    size = np.abs(shown[np.isfinite(shown)]).max(initial=0)
+    if not np.allclose(found.ravel(), shown.ravel(), 1e-3, 1e-4 * size + 1e-6, equal_nan=True):
+        raise Untrue(f"{what} gives {found}, beside {shown}")
+
+
+def holds(expression, values, shown, tally):
+    try:
+        with np.errstate(all="ignore"):
+            found = expression.evaluate(values)
+    except NoFormula:
+        tally["in words"] += 1
+        return
+    except Ambiguous as error:
+        tally[f"ambiguous {error}"] += 1
+        return
+    except (KeyError, ValueError, IndexError) as error:
+        raise Untrue(f"{expression.text} cannot be evaluated: {error!r}") from error
+    require_equal(found, shown, expression.text)
+    tally["evaluated"] += 1
+
+
+def parts(expression):
+    """A tree's nodes."""
+    yield expression
+    for field in vars(expression).values():
+        children = field.values() if isinstance(field, dict) else field
+        for child in children if isinstance(field, (dict, list)) else [field]:
+            if isinstance(child, Expression):
+                yield from parts(child)
+
+
+def at_step(name, t):
+    """hₜ₋₁ as h₂, if t is 3."""
+
+    def number(match):
+        lag = match[1].translate(str.maketrans("₊₋−₀₁₂₃₄₅₆₇₈₉", "+--0123456789"))
+        return str(t + int(lag or 0))
+
+    name = re.sub("ₜ((?:[₊₋][₀-₉]+)?)", lambda match: text.subscript(number(match)), name)
+    return re.sub(f"(?<=,)t((?:[+−]\\d+)?)(?={text.UP})", number, name).replace("−", "-")
+
+
+class Picture:
+    """The values and gradients that a scene shows, by name."""
+
+    def __init__(self, scene):
+        self.scene, self.into, self.named = scene, defaultdict(list), defaultdict(list)
+        writer = scene.writer
+        for wire in scene.wires:
+            self.into[wire.target].append(wire.source)
+        for box in (box for box in scene.boxes if box.group):
+            self.named[box.name].append((box, box.value))
+            if box.group.form != "formula":  # a cell or a module has more results than it can show
+                for piece in box.group.members:
+                    self.named[writer.naming.name(piece)].append((box, writer.fold.value(piece)))
+        rails = {rail.box.tensor: rail.box for rail in scene.rails if len(rail.box.members) == 1}
+        for weight, name in writer.naming.weights.items():
+            if box := rails.get(weight):
+                self.named[box.name.rpartition(": ")[2]].append((weight, box.value))
+            elif not self.named[name] or weight not in {box.tensor for box in scene.boxes}:
+                self.named[name].append((weight, weight.value))  # it shares a rail, or has none
+
+    def seen_from(self, box, t=None):
+        return Reader(self, box, t)
+
+    def find(self, name, box):
+        """Where several things have one name, a reader follows the arrows to the nearest."""
+        found, near = dict(self.named[name]), [box]
+        while len(found) > 1 and near:
+            tensors = [x for each in near for node in each.members for x in node.inputs]
+            near = [source for each in near for source in self.into[each]]
+            reached = (*near, *tensors, *(y for x in tensors for y in x.inputs))
+            found = {x: found[x] for x in reached if x in found} or found
+            if any(x in found for x in reached) or box.name == name:
+                break
+        if len(found) > 1:
+            raise Ambiguous(name)
+        (value,) = found.values()
+        return value
+
+
+class Reader(dict):
+    def __init__(self, picture, box, t):
+        self.picture, self.box, self.t = picture, box, t
+
+    def __missing__(self, name):
+        return self.picture.find(name if self.t is None else at_step(name, self.t), self.box)
+
+
+def counterpart(box, whole):
+    """The box of the picture with every step that shows the same thing."""
+    alike = (b for b in whole.scene.boxes if b.tensor is box.tensor and b.role == box.role)
+    return next(b for b in alike if b.group.head.place == box.group.head.place)
+
+
+def check_boxes(scene, whole, tally):
+    """`whole` has all the steps that the scene leaves out or folds."""
+    for box in (box for box in scene.boxes if box.expression):
+        assert box.formula == box.expression.text
+        twin = counterpart(box, whole)
+        t = None if twin.column is None else whole.scene.frames[twin.column].positions[0] + 1
+        holds(
+            box.expression, whole.seen_from(twin, t if scene.view.folds else None), box.value, tally
+        )
+        words = defaultdict(list)
+        for data in (x for x in parts(box.expression) if isinstance(x, Data)):
+            words[data.word].append(data.value)
+        for blank in words.pop(BLANK, ()):
+            assert whole.into[twin] and blank.size, box.formula
+        for word, (first, *others) in words.items():
+            assert all(np.array_equal(first, other) for other in others), f"two things are {word}"
+
+
+def check_slides(story, whole, tally):
+    gains = defaultdict(list)
+    for slide in (slide for slide in story.slides if slide.stage in ("forward", "backward")):
+        box = slide.boxes[0]
+        if box.group is None:
+            continue
+        values = whole.seen_from(counterpart(box, whole))
+        if slide.expression:
+            assert slide.title.endswith(slide.expression.text)
+            holds(slide.expression, values, box.value, tally)
+        if (
+            box.name
+            and box.formula
+            and len(whole.named[box.name]) > 1
+            and box.name not in slide.title.partition(" = ")[2]
+        ):
+            values[box.name] = box.value
+        for title, rows in slide.sections.items():
+            for row in rows:
+                check_row(title, row, values, gains, tally)
+        if slide.summary:
+            assert slide.summary.right.text in slide.remark
+            rows = [row for rows in slide.sections.values() for row in rows if row.equation]
+            for row in (row for row in rows if row.equation.left.text == slide.summary.left.text):
+                holds(slide.summary.right, values, row.terms[-1].array, tally)
+    return gains
+
+
+def check_row(section, row, values, gains, tally):
+    if row.terms[2:] and row.terms[-1].sign == "=":
+        *terms, result = (np.ravel(term.array) for term in row.terms)
+        combine = np.sum if row.terms[1].sign == "+" else np.prod
+        with np.errstate(all="ignore"):
+            require_equal(combine(terms, axis=0), result, f"the arrays under {row.formula}")
+    if row.equation is None:
+        assert "=" not in row.formula.replace('view="', ""), row.formula
+        for term in row.terms if section == "Reads" else ():
+            if len(values.picture.named[term.caption]) == 1:
+                require_equal(values[term.caption], term.array, term.caption)
+        return
+    left, right, sign = row.equation
+    assert row.formula == row.equation.write()
+    shown = row.terms[1 if section == "Shared weights" else -1].array
+    if not isinstance(right, Derivative):
+        holds(right, values, shown, tally)
+    if len(row.terms) > 2 and row.terms[1].sign == "+" and section.startswith("Local"):
+        for term, part in zip(right.terms, row.terms, strict=False):
+            assert part.caption == term.text
+            holds(term, values, part.array, tally)
+    if sign == "=":
+        assert not values.picture.named[left.name] and left.name not in values
+        values[left.name] = shown
+    elif isinstance(left.x, Symbol):
+        gains[left.x.name].append(shown)
+
+
+def check_gains(gains, whole):
+    """All that the rows add to ∂L/∂x comes to the gradient that x's own box or rail shows."""
+    boxes = [*whole.scene.boxes, *(rail.box for rail in whole.scene.rails)]
+    names = Counter(box.name for box in boxes)
+    for box in boxes:
+        is_one = (
+            len(box.members) == 1 if box.group is None else box.group.form in ("formula", "memory")
+        )
+        if (
+            box.name in gains
+            and box.gradient is not None
+            and names[box.name] == len(whole.named[box.name]) == 1
+            and is_one
+        ):
+            require_equal(sum(map(np.ravel, gains[box.name])), box.gradient.ravel(), box.name)
+
+
+def check_pictures(y, views=("ops", "unrolled", "cells", "folded"), steps=None):
+    """Every formula in these views and in their players. It counts those that it evaluated."""
+    tally, wholes = Counter(), {}
+    for view in views:
+        unfolded = "unrolled" if view == "folded" else view
+        if unfolded not in wholes:
+            wholes[unfolded] = Picture(scene_of(y, unfolded))
+        whole = wholes[unfolded]
+        scene = whole.scene if view == unfolded and steps is None else scene_of(y, view, steps)
+        check_boxes(scene, whole, tally)
+        if view != "folded":
+            gains = check_slides(Story(y, scene), whole, tally)
+            if steps is None and not scene.writer.pieces.masked:
+                check_gains(gains, whole)
+    return tally
+
+
+def scene_of(y, view, steps=None):
+    """The layout takes most of the time, and changes no formula."""
+    with (
+        mock.patch("tinygrad_rnn.viz.pipeline.lay_out"),
+        mock.patch("tinygrad_rnn.viz.pipeline.Figure") as figure,
+        mock.patch("tinygrad_rnn.viz.scene.limits.MAX_LAID_OUT", 6000),
+    ):
+        viz.draw(y, view, steps)
+    return figure.call_args.args[0]
+
+
+class Listing:
+    """What the names in `viz.equations` stand for. A δ is worked out from its own line."""
+
+    def __init__(self, y, equations):
+        writer = equations.derivation.writer
+        self.fold, self.loss = writer.fold, equations.derivation.letters.loss
+        naming = Naming(Grouping(self.fold, replace(listing.OPEN, folds=False), ()))
+        self.pieces, self.letters = defaultdict(list), {}
+        for piece in self.fold.pieces:
+            group = naming.grouping.of.get(piece)
+            if not group or group.form != "memory" or piece.gathers:
+                self.pieces[naming.name(piece)].append(piece)
+        if not naming.name(naming.root):
+            self.pieces[equations.derivation.letters.result].append(naming.root)
+        self.measured = Measurement(writer.pieces.at, self.fold)
+        if y.requires_grad:
+            self.measured.run(y, np.ones(y.shape), self.fold.pieces)
+        for line in equations.lines["Backward"]:
+            for place, (left, right, _) in line.cases.items():
+                if isinstance(left, Symbol):
+                    self.letters[self.absolute(left.name, place)] = right, place
+
+    def absolute(self, name, place):
+        return at_step(name, place.position + 1) if place else name
+
+    def at(self, place):
+        return ListingReader(self, place)
+
+
+class Ambiguous(Exception):
+    pass
+
+
+class ListingReader(dict):
+    def __init__(self, listing, place):
+        self.listing, self.place = listing, place
+
+    def __missing__(self, key):
+        found = self.listing
+        if not isinstance(key, str):
+            return found.at(key)
+        name = found.absolute(key.rpartition("/∂")[2], self.place)
+        if name in found.letters:
+            right, place = found.letters[name]
+            self[key] = right.evaluate(found.at(place))
+            return self[key]
+        pieces = found.pieces[name] or found.pieces[name[1:-1]]
+        if len(pieces) > 1:
+            raise Ambiguous(name)
+        (piece,) = pieces
+        return found.measured.gradient(piece) if key.startswith("∂") else found.fold.value(piece)
+
+
+def check_equations(y):
+    """Each line of `viz.equations`, at each step that it claims to hold for."""
+    equations, tally = viz.equations(y), Counter()
+    names = Listing(y, equations)
+    is_masked = equations.derivation.writer.pieces.masked
+    for title, lines in equations.lines.items():
+        for line in lines if title == "Forward" or not is_masked else ():
+            for place, (left, right, _) in line.cases.items():
+                assert (left.text, right.text) == (
+                    line.equation.left.text,
+                    line.equation.right.text,
+                )
+                try:
+                    if title == "Forward" or isinstance(left, Derivative):
+                        holds(right, names.at(place), left.evaluate(names.at(place)), tally)
+                except Ambiguous as error:
+                    tally[f"ambiguous {error}"] += 1
+    return tally
