@@ -182,7 +182,7 @@ def truncated(chunks):
 
 @pytest.mark.parametrize("run", [stream, truncated])
 def test_memory_stays_flat_without_the_cycle_collector(run):
-    run(40)  # fill Python's and NumPy's free lists first
+    peak_memory(run, 40)  # fill the free lists, and let each function be read, first
     assert peak_memory(run, 40) < 1.2 * peak_memory(run, 4)
 
 

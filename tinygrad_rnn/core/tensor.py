@@ -2,7 +2,8 @@
 
 Operators, methods and NumPy's functions on a Tensor only call the ops of ops.py: `a + b` calls
 `add`, and `np.log(x)` calls `log`. `y.backward()` runs walk.py. The helpers from engine/ can stay
-closed: `storage` holds and copies numbers, `errors` checks input, and `now` is the thread's state.
+closed: `storage` holds and copies numbers, `errors` checks input, `now` is the thread's state, and
+`cursors` knows where the user's program has got to.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import errors, storage
 from ..engine.context import now
+from ..engine.origins import cursors, scopes
 from ..engine.storage import Array as Array
 
 Rule = Callable[..., Any]
@@ -29,7 +31,7 @@ class Tensor(storage.Storage):
     `.value` is a copy of `data`. With `requires_grad`, `backward` fills its `.grad`.
     """
 
-    __slots__ = """requires_grad grad name op inputs saved args order step call line is_cut
+    __slots__ = """requires_grad grad name op inputs saved args order scope at call is_cut
         _constant_ops""".split()  # noqa: SIM905
 
     def __init__(
@@ -41,6 +43,7 @@ class Tensor(storage.Storage):
     ) -> None:
         self._begin(storage.copy_numbers(data, dtype, requires_grad), requires_grad)
         self.name: str | None = name
+        self.scope, self.at = cursors.here()
 
     def _begin(self, value: Array, requires_grad: bool) -> None:
         # Read-only, so that a graph keeps what it saw. `.value` and `._array` give these numbers.
@@ -58,8 +61,7 @@ class Tensor(storage.Storage):
 
         # For pictures and messages only.
         self.name, self.is_cut, self._constant_ops = None, False, 0
-        self.step, self.call = now.step, now.call  # the time step and the module it was made in
-        self.line: str | None = None  # the user's line, noted under `detect_anomaly`
+        self.scope, self.at, self.call = scopes.NOWHERE, 0, now.call  # where it was made
 
     def named(self, name: str) -> Self:
         """Give this tensor a name for pictures and `history`; `backward` then fills its `.grad`."""
@@ -70,13 +72,17 @@ class Tensor(storage.Storage):
         """The same numbers as a leaf with no past: gradients stop here."""
         cut = object.__new__(Tensor)
         cut._begin(self.value, requires_grad=False)
-        cut.name, cut.step, cut.is_cut = self.name, self.step, True
+        cut.name, cut.scope, cut.at, cut.is_cut = self.name, self.scope.lasting(), self.at, True
         return cut
 
 
 def as_tensor(x: ArrayLike) -> Tensor:
     """`x` itself if it is a Tensor, otherwise a constant that holds a copy of it."""
-    return x if isinstance(x, Tensor) else Tensor(x)
+    if isinstance(x, Tensor):
+        return x
+    constant = object.__new__(Tensor)
+    constant._begin(storage.copy_numbers(x, None, False), requires_grad=False)
+    return constant
 
 
 class Op:
@@ -151,6 +157,7 @@ class Op:
                 out._constant_ops = 1 + max([x._constant_ops for x in inputs], default=0)
             if out._constant_ops <= CONSTANT_HISTORY:
                 out.op, out.inputs, out.saved, out.args = self, inputs, (value, *values), args
+            cursors.note(out)
         if now.watcher is not None:  # such as `detect_anomaly`
             now.watcher.made(out, self, inputs, args)
         return out

@@ -1,4 +1,4 @@
-"""What each thread is in the middle of: recording or not, which time step, which module call."""
+"""What each thread is in the middle of: recording or not, and in which call of a module."""
 
 from __future__ import annotations
 
@@ -69,7 +69,6 @@ class Watcher:
 
 class _Now(threading.local):
     recording: bool = True
-    step: Step | None = None
     call: ModuleCall | None = None
     watcher: Watcher | None = None
     run_loop: Callable[..., Any] | None = None  # stands in for `unrolling.run_loop`

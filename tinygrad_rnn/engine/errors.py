@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from .context import Step, now
+from .context import Step
+from .origins.cursors import here
 
 if TYPE_CHECKING:
     from ..core.tensor import Array, Op, Tensor
@@ -36,6 +37,10 @@ def at_step(step: Step | None) -> str:
     return f" at time step {step.position + 1} of loop {step.loop.name!r}{at_step(step.loop.outer)}"
 
 
+def at_this_step() -> str:
+    return at_step(here()[0].step)
+
+
 def describe(x: Tensor) -> str:
     return f"{x.name} {x.shape}" if x.name else str(x.shape)
 
@@ -53,7 +58,7 @@ def op_failed(
     advice = _BROADCAST_ADVICE if "broadcast" in str(error) else f"{error}."
     kind = IndexError if isinstance(error, IndexError) else ValueError
     return kind(
-        f"{op.name} cannot take {shapes}{settings and ' with ' + settings}{at_step(now.step)}. "
+        f"{op.name} cannot take {shapes}{settings and ' with ' + settings}{at_this_step()}. "
         + _SHAPE_ADVICE.get(op.name, advice[0].upper() + advice[1:])
     )
 
@@ -68,7 +73,7 @@ def require_numbers(data: Any) -> Array:
         ) from None
     if value.dtype.kind not in "fiub":
         raise TypeError(
-            f"A Tensor holds real numbers, but got {reprlib.repr(data)}{at_step(now.step)}. "
+            f"A Tensor holds real numbers, but got {reprlib.repr(data)}{at_this_step()}. "
             "Turn text into token ids first, and join tensors with tr.stack."
         )
     return value

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.tensor import Array, Op, Tensor
 from . import errors, functions, interop, ops
 from .backward import gradients
-from .context import now
+from .context import Step, now
+from .origins.scopes import SourceLine
 
 _PLAIN = (np.ndarray, np.generic, float)
 
@@ -104,6 +105,16 @@ class Methods:
     def T(self) -> Tensor:
         """The transpose: all the axes, reversed."""
         return functions.transpose(self)
+
+    @property
+    def step(self: Any) -> Step | None:
+        """The step that `tr.steps` or `tr.unroll` was in when this tensor was made."""
+        return None if self.is_parameter else self.scope.step  # a weight outlives its step
+
+    @property
+    def line(self: Any) -> SourceLine | None:
+        """The line of the user's program that made this tensor, if it was recorded."""
+        return self.scope.line(self.at)
 
     def __pos__(self) -> Self:
         return self

@@ -35,10 +35,11 @@ def _of_value(name: str, doc: str) -> Any:
 
 
 class Storage(Methods):
-    __slots__ = ("__weakref__", "_value", "_writable", "_written_at")
+    __slots__ = ("__weakref__", "_seed", "_value", "_writable", "_written_at")
 
     _value: Array
     _writable: Array | None  # the copy that `.data` handed out
+    _seed: Array | None  # the gradient that `backward` was given, once it has been called
     _written_at: int  # by the clock, or −1 for never
 
     is_parameter = False

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Tensor
-from ..engine.context import now
-from ..engine.errors import at_step
+from ..engine.errors import at_this_step
 from ..engine.functions import astype, concatenate, pad
 from . import init
 from .module import Module, Parameter
@@ -113,7 +112,7 @@ class Convolution(Module):
     def _misfit(self, x: Tensor, advice: str) -> ValueError:
         return ValueError(
             f"This {type(self).__name__} reads (…, {', '.join(self.axes)}, {self.in_channels}), "
-            f"and cannot take shape {x.shape}{at_step(now.step)}. {advice}"
+            f"and cannot take shape {x.shape}{at_this_step()}. {advice}"
         )
 
     def _for_each_axis(self, name: str, given: Any, least: int = 1) -> tuple[int, ...]:

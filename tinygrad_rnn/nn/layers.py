@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Array, Tensor, as_tensor
 from ..engine import ops
-from ..engine.context import now
-from ..engine.errors import at_step, require_numbers
+from ..engine.errors import at_this_step, require_numbers
 from ..engine.functions import astype
 from ..engine.storage import read_ids
 from . import init
@@ -102,7 +101,7 @@ def checked_ids(ids: ArrayLike, count: int, noun: str) -> Array:
     if array.size and not 0 <= array.min() <= array.max() < count:
         unknown = array[(array < 0) | (array >= count)][0]
         raise IndexError(
-            f"Unknown {noun} {unknown}{at_step(now.step)}: ids run from 0 to "
+            f"Unknown {noun} {unknown}{at_this_step()}: ids run from 0 to "
             f"{count - 1}. Build the layer for the whole vocabulary, or map it to a known id."
         )
     return array.astype(np.intp, copy=False)

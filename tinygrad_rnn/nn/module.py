@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.tensor import Array, Tensor
+from ..core.tensor import Array, Tensor, as_tensor
 from ..engine.context import ModuleCall, now
 
 Arguments = ParamSpec("Arguments")
@@ -28,12 +28,11 @@ class Parameter(Tensor):
         self, data: ArrayLike, name: str | None = None, dtype: DTypeLike | None = None
     ) -> None:
         super().__init__(data, requires_grad=True, name=name, dtype=dtype)
-        self.step = None  # it outlives whichever step it was made in
 
 
 def parameter_if(trained: bool, data: ArrayLike, dtype: DTypeLike) -> Tensor:
     """A Parameter, or else a constant in its place, so that the equations stay the same."""
-    return Parameter(data, dtype=dtype) if trained else Tensor(data, dtype=dtype)
+    return Parameter(data, dtype=dtype) if trained else as_tensor(np.asarray(data, dtype))
 
 
 class _HasForward(Protocol[Arguments, Result]):

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Tensor
-from ..engine.context import now
-from ..engine.errors import at_step
+from ..engine.errors import at_this_step
 from ..engine.functions import as_floating, astype
 from ..engine.ops import maximum, sqrt, stop_gradient
 from . import init
@@ -88,6 +87,6 @@ def _checked(norm: LayerNorm | RMSNorm, x: ArrayLike) -> Tensor:
     if x.shape[-1:] != norm.gamma.shape:
         raise ValueError(
             f"{type(norm).__name__}({norm.gamma.size}) cannot take shape {x.shape}"
-            f"{at_step(now.step)}. Give it the size of its input's last axis."
+            f"{at_this_step()}. Give it the size of its input's last axis."
         )
     return x

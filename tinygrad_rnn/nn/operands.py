@@ -10,9 +10,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor
-from ..engine.context import now
-from ..engine.errors import at_step, describe
+from ..core.tensor import Tensor, as_tensor
+from ..engine.errors import at_this_step, describe
 from ..engine.functions import astype, broadcast_to
 from .init import require_sizes
 from .module import Module
@@ -55,9 +54,7 @@ class VectorCell(Module):
 
     def _zeros(self, x: ArrayLike, name: str) -> Tensor:
         W = getattr(self, self._first_weight)
-        state = Tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype), name=name)
-        state.step = None  # it comes before the first step, even when made inside it
-        return state
+        return as_tensor(np.zeros(np.shape(x)[:-1] + W.shape[1:], W.dtype)).named(name)
 
 
 def x_and_h(self: Any, x: ArrayLike, state: ArrayLike | None = None) -> tuple[Tensor, Tensor]:
@@ -93,7 +90,7 @@ def _fitted(cell: VectorCell, operands: list[Any]) -> list[Tensor]:
             raise ValueError(
                 f"The matmul with {describe(W)} in {type(cell).__name__}({cell.input_size}, "
                 f"{cell.hidden_size}) cannot take x {shape} and a state {part.shape}"
-                f"{at_step(now.step)}. It needs x {(*shape[:-1], cell.input_size)} and a state "
+                f"{at_this_step()}. It needs x {(*shape[:-1], cell.input_size)} and a state "
                 f"{wanted}. Token ids go through nn.Embedding first."
             )
         operands[i] = broadcast_to(part.reshape(-1), wanted)

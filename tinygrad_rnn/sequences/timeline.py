@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal, overload
 
 import numpy as np
@@ -12,33 +12,61 @@ from ..core.tensor import Array, Tensor
 from ..core.walk import ancestors
 from ..engine import errors, ops
 from ..engine.backward import Edge, backpropagate
+from ..engine.backward.gradients import keep_gradients
 from ..engine.context import Loop, Step
-from .inferring import steps_of
+from .recorded import enclosing, steps_of
+from .variables import Variables
 
 
 def history(y: Tensor, name: str, loop: str | int | None = None) -> list[Tensor]:
     """The tensors called `name` that y depends on, by position in the sequence.
 
     `history(loss, "h")` is the state at each step; after `loss.backward()`, each has its `.grad`.
-    Name your own with `.named`. If several loops have such tensors, choose one with `loop`: its
-    name, or its number from 0.
+    A name is one given by `.named`, or else a variable's: what it held last in each step. If
+    several loops have such tensors, choose one with `loop`: its name, or its number from 0.
     """
+    found = in_sequence(y, name, loop)
+    keep_gradients([node for node in found if node.name is None])
+    return found
+
+
+def in_sequence(y: Tensor, name: str, loop: str | int | None) -> list[Tensor]:
+    """`history`, with no change to any `.grad`."""
     nodes = ancestors(y)
     step_of = steps_of(nodes)
-    found = {n: step_of[n] for n in nodes if n.name == name and n in step_of and not n.is_cut}
-    # An initial state made inside the first step bears the name too, but is no step's result.
-    found = {node: step for node, step in found.items() if node.op} or found
+    found = called(name, nodes, step_of)
     if not found:
-        names = sorted({node.name for node in step_of if node.name})
+        names = sorted(set(names_in_steps(nodes, step_of).values()))
         raise ValueError(
             f"No time step behind this tensor has a tensor named {name!r}; the names there are "
-            f"{names}. Name one with `.named({name!r})`, run the model outside no_grad, and mark "
-            "an unusual loop with tr.steps." + _hidden_loops(nodes)
+            f"{names}. Store it in a variable or use `.named({name!r})`, run the model outside "
+            "no_grad, and mark an unusual loop with tr.steps." + _hidden_loops(nodes)
         )
     chosen = _choose_loop(found.values(), loop, f"{name!r} is made")
     positions = {node: _position(step, chosen) for node, step in found.items()}
     inside = {node: position for node, position in positions.items() if position is not None}
     return sorted(inside, key=inside.__getitem__)
+
+
+def called(name: str, nodes: list[Tensor], step_of: dict[Tensor, Step]) -> dict[Tensor, Step]:
+    """The tensors in steps that have a name, oldest first."""
+    found = [node for node in nodes if node in step_of and not node.is_cut]
+    if not (named := [node for node in found if node.name == name]):
+        variables = Variables(nodes, step_of).of
+        stored = [node for node in found if name in variables.get(node, ())]
+        named = list({step_of[node]: node for node in _results(stored)}.values())
+    return {node: step_of[node] for node in _results(named)}
+
+
+def names_in_steps(nodes: list[Tensor], step_of: dict[Tensor, Step]) -> dict[Tensor, str]:
+    variables = Variables(nodes, step_of).names()
+    names = ((node, node.name or variables.get(node)) for node in nodes if node in step_of)
+    return {node: name for node, name in names if name}
+
+
+def _results(nodes: list[Tensor]) -> list[Tensor]:
+    """An initial state that the first step makes bears the name too, but is no step's result."""
+    return [node for node in nodes if node.op] or nodes
 
 
 @overload
@@ -88,13 +116,6 @@ def dense_share(edge: Edge) -> Array:
     if isinstance(edge.share, ops.SparseGradient):
         return np.asarray(edge.share.dense(edge.node.inputs[edge.slot].shape))
     return np.asarray(edge.share)
-
-
-def enclosing(step: Step | None) -> Iterator[Step]:
-    """A step, then the step of each loop around it."""
-    while step is not None:
-        yield step
-        step = step.loop.outer
 
 
 def _position(step: Step | None, loop: Loop) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from sys import _getframe
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..core.tensor import Array, Tensor, as_tensor
 from ..engine import functions, ops
 from ..engine.context import Loop, ModuleCall, Step, now
 from ..engine.nested import map_leaves
+from ..engine.origins.marks import Marker
 from .lengths import real_places
 
 Item = TypeVar("Item")
@@ -29,21 +31,20 @@ def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False)
     if isinstance(items, int):
         raise TypeError(f"tr.steps takes what you loop over. Write tr.steps(range({items})).")
     name = name or (now.call and (now.call.path or now.call.kind)) or "loop"
-    loop = Loop(name, now.step, reverse, running=True)
+    loop, marker = Loop(name, reverse=reverse, running=True), Marker()
     first, stride = 0, 1
     if reverse:
         items = list(items)[::-1]
         first, stride, loop.length = len(items) - 1, -1, len(items)
     try:
-        now.step = Step(loop, first)  # before the item is made: x_t belongs to step t
+        marker.begin(_getframe(1), Step(loop, first))  # before the item: xₜ belongs to step t
         for done, item in enumerate(items, start=1):
             loop.length = max(loop.length, done)
             yield item
-            now.step = Step(loop, first + stride * done)
+            marker.begin(_getframe(1), Step(loop, first + stride * done))
     finally:
         loop.running = False
-        while now.step and not now.step.loop.running:
-            now.step = now.step.loop.outer
+        marker.end()
 
 
 def unroll(
@@ -85,7 +86,7 @@ def run_loop(
     leading = (slice(None),) * axis
     state = first_state(cell, xs, state, reverse, axis)
     for t in steps(range(len(ys)), loop_name(cell), reverse):
-        x = ops.getitem.apply((xs,), {"index": (*leading, t)}).named("x")
+        x = _entry(xs, (*leading, t)).named("x")
         result = cell(x, state)
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(
@@ -125,6 +126,10 @@ def loop_name(cell: Cell) -> str:
     """A loop is named after its module: "encoder.cells.0" in a model, "GRUCell" on its own."""
     kind = getattr(cell, "__name__", type(cell).__name__)
     return ModuleCall(kind, getattr(cell, "_label", None), now.call).path or kind
+
+
+def _entry(xs: Tensor, index: tuple[Any, ...]) -> Tensor:
+    return ops.getitem.apply((xs,), {"index": index})  # as xs[index], with no copy of the index
 
 
 def _choose(active: Array, new: Any, old: Any) -> Any:

@@ -9,6 +9,7 @@ from itertools import chain, count
 
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall
+from tinygrad_rnn.engine.origins.scopes import Invocation
 
 from ..views import ViewSpec
 from . import patterns
@@ -73,6 +74,8 @@ class Grouping:
                 units[piece] = "module", piece.inner
             elif call := self.modules.closed.get(piece.tensor.call):
                 units[piece] = "module", call
+            elif piece.helper:
+                units[piece] = "module", piece.helper
             elif units.get(source, NO_UNIT)[0] == "module" and self._only_reshapes(piece):
                 units[piece] = units[source]
         if not self.view.every_op:
@@ -117,11 +120,15 @@ class Grouping:
         inside = {unit for piece, unit in self._units.items() if piece.role in self.fold.cells}
         calls = {x for form, x in inside if form == "module" and isinstance(x, ModuleCall)}
         functions = {("module", call): call for call in calls if self.modules.is_function(call)}
+        for form, x in set(self._units.values()):
+            if isinstance(x, Invocation) and x.listing:  # and so is a small helper, anywhere
+                functions[form, x] = ModuleCall(x.listing.name, None, None)
         return {piece: functions[unit] for piece, unit in self._units.items() if unit in functions}
 
     def _only_reshapes(self, piece: Piece) -> bool:
         source = piece.uses[0].source
         alone = len(self.fold.users[source]) == 1 and source.place == piece.place
+        alone = alone and not source.helper
         return alone and patterns.reshapes(piece.op) and piece.role not in self.fold.cells
 
     def _is_spelled_out(self, piece: Piece, keep: Collection[Tensor]) -> bool:

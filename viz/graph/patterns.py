@@ -4,7 +4,7 @@ What holds for a class of ops is read from the declaration. The rest is about pa
 ops, as a running total is about `add`, and an op of a user's is never one of those.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Hashable
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,15 @@ concatenates = _one_of(ops.concatenate)
 joins = _one_of(ops.concatenate, ops.stack)
 masks = _one_of(ops.where)
 stops_gradient = _one_of(ops.stop_gradient)
+
+
+def signature(node: Tensor, shared: Container[Tensor] | None = None) -> Hashable:
+    """What a node has in common with its counterparts in other steps: its op and its weights.
+
+    The weights are its parameters, or only those that are `shared`.
+    """
+    weights = [x for x in node.inputs if (x.is_parameter if shared is None else x in shared)]
+    return node.op, *map(id, weights)
 
 
 def hides_steps(op: Op | None) -> bool:

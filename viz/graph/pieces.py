@@ -15,6 +15,7 @@ import numpy as np
 from tinygrad_rnn.core.tensor import Array, Op, Tensor
 from tinygrad_rnn.engine.axes import moved
 from tinygrad_rnn.engine.context import Loop
+from tinygrad_rnn.engine.origins.scopes import Invocation
 
 from . import patterns
 from .places import Place, Placement
@@ -46,11 +47,13 @@ class Piece:
     loop: Loop | None = None
     part: Part | None = None
     name: str | None = None
+    is_named: bool = False  # by `.named`, and not only by a variable
     uses: list[Use] = field(default_factory=list)
     also: tuple[Use, ...] = ()  # uses outside its formula, as of an old state that padding keeps
     twins: tuple[Tensor, ...] = ()  # copies of it, whose gradients add to its own
     skipped: tuple[Tensor, ...] = ()  # tensors that it stands for too
     gathers: bool = False  # a sequence put together, for steps that each read all of it
+    helper: Invocation | None = None  # the call of a small function that it was made in
     inner: Loop | None = None  # a loop that runs within its step
     alone: Tensor | None = None  # its op on this step's slices, if the arguments differ there
     role: int = -1
@@ -81,7 +84,7 @@ class Pieces:
     def __init__(
         self, nodes: Sequence[Tensor], seed: Array | None, every_op: bool, keep: Collection[Tensor]
     ) -> None:
-        self.at = Placement(nodes, seed)
+        self.at = Placement(nodes, seed, keep)
         self.masked = False  # whether some masking was left out
         self._every_op, self._keep, self._last = every_op, keep, nodes[-1]
         self._made: list[Piece] = []
@@ -104,6 +107,7 @@ class Pieces:
 
     def _add(self, piece: Piece) -> Piece:
         """The piece, or its source if it only hands that on."""
+        piece.is_named, piece.helper = bool(piece.tensor.name), self.at.helpers.get(piece.tensor)
         if twin := self._twin(piece):
             twin.also += tuple(piece.uses)
             twin.twins += (piece.tensor,)
@@ -115,15 +119,19 @@ class Pieces:
         another_loops = source.loop is not piece.loop and not piece.part
         if source.place == piece.place:
             source.skipped += (piece.tensor,)
-            if piece.name and not source.name and not another_loops:
+            outranks = not source.name or (piece.tensor.name and not source.is_named)
+            if piece.name and outranks and not another_loops:
+                source.is_named = bool(piece.tensor.name)
                 source.name = piece.name
         if use.cut:
             self._cut.add(piece.tensor)
         return source
 
     def _twin(self, piece: Piece) -> Piece | None:
-        """Each direction of a layer picks xₜ for itself, and both picks are drawn as one."""
+        """The piece that stands for this copy too: of Wᵀ, or of the xₜ of the other direction."""
         node = piece.tensor
+        if (original := self.at.fixed.get(node, node)) is not node:
+            return self._whole[original] if self._whole[original].tensor is original else None
         if piece.part or not piece.place or not patterns.indexes(node.op):
             return None
         if node not in self.at.inputs and (len(piece.uses) != 1 or piece.uses[0].source.place):
@@ -163,7 +171,7 @@ class Pieces:
         return new
 
     def _piece_of(self, node: Tensor) -> Piece:
-        piece = Piece(node, name=node.name, inner=self.at.inner.get(node))
+        piece = Piece(node, name=self.at.names.get(node), inner=self.at.inner.get(node))
         if step := self.at.step.get(node):
             piece.place, piece.loop = self.at.place(*step), step.loop
         if (origin := self._origins.get(node)) is not None:
@@ -179,7 +187,8 @@ class Pieces:
         return piece
 
     def _step_of(self, node: Tensor, time: TimeAxis, label: int) -> Piece:
-        piece = Piece(node, self.at.place(time.loop, label), time.loop, (time, label), node.name)
+        piece = Piece(node, self.at.place(time.loop, label), time.loop, (time, label))
+        piece.name = self.at.names.get(node)
         if joined := self.at.joined.get(node):
             piece.uses = [Use(node, joined[label], self._whole[node.inputs[joined[label]]])]
             return piece
@@ -199,7 +208,7 @@ class Pieces:
             return self._steps[x, part[1]]
         if x.is_parameter or not patterns.is_raw(x):
             return self._gathered(x)
-        self._made.append(Piece(x, user.place, user.loop, part, x.name))
+        self._made.append(Piece(x, user.place, user.loop, part, self.at.names.get(x)))
         return self._made[-1]
 
     def _gathered(self, x: Tensor) -> Piece:
@@ -209,7 +218,8 @@ class Pieces:
         time = self.at.time[x]
         if patterns.transposes(x.op) and time.axis == x.ndim - 1 and x.inputs[0] in self.at.time:
             # The kᵀ of attention, so that keys and values are gathered only once.
-            self._whole[x] = Piece(x, name=x.name, uses=[Use(x, 0, self._gathered(*x.inputs))])
+            self._whole[x] = Piece(x, uses=[Use(x, 0, self._gathered(*x.inputs))])
+            self._whole[x].name = self.at.names.get(x)
         else:
             uses = [Use(x, -1, self._steps[x, t], (time, t)) for t in time.entries]
             key = x.shape, time.axis, *(use.source for use in uses)
@@ -251,7 +261,7 @@ class Pieces:
         terms, inner, pending = [], [], total.uses[::-1]
         while pending:
             source = (use := pending.pop()).source
-            unnamed = not source.name and source.tensor not in self._keep
+            unnamed = (not source.name or _goes_on_adding(source, total)) and source.tensor not in self._keep
             adds = patterns.adds(source.op) or source.sums_steps
             if adds and users[source] == 1 and unnamed and not use.cut:
                 inner.append(source)
@@ -269,10 +279,15 @@ def _first_place(term: Piece) -> Place | None:
     return term.place
 
 
+def _goes_on_adding(partial: Piece, total: Piece) -> bool:
+    """Whether this is what a total's variable held on the way, as in L = L + …."""
+    return not partial.is_named and bool(partial.place or partial.name == total.name)
+
+
 def _is_state(total: Piece, terms: list[Use]) -> bool:
     """Whether a sum such as h = h + x has its own name in an earlier step, and so is no total."""
     sums = (use.source for use in terms if patterns.adds(use.source.op))
-    return bool(total.name and total.place) and any(each.name == total.name for each in sums)
+    return bool(total.is_named and total.place) and any(each.name == total.name for each in sums)
 
 
 def _only_moved(piece: Piece) -> Use | None:

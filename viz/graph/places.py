@@ -5,7 +5,7 @@ phase. A loop that starts from another's result, as a decoder does, is the next 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ from networkx.utils import UnionFind
 
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall, Step
-from tinygrad_rnn.sequences.beats import signature
-from tinygrad_rnn.sequences.inferring import steps_of
-from tinygrad_rnn.sequences.timeline import enclosing
+from tinygrad_rnn.sequences.recorded import enclosing, steps_of
+from tinygrad_rnn.sequences.variables import Variables
 
 from . import patterns
+from .fixed import fixed_nodes
+from .helpers import helper_calls
+from .patterns import signature
 from .slices import Slicer, TimeAxis, moved_axis
 
 Neighbours = dict[Tensor, Step | None]  # a tensor's inputs or users, with their steps
@@ -30,7 +32,7 @@ class Place(NamedTuple):
 
 
 class Placement:
-    def __init__(self, nodes: Sequence[Tensor], seed: Array | None) -> None:
+    def __init__(self, nodes: Sequence[Tensor], seed: Array | None, keep: Collection[Tensor]) -> None:
         self.slicer = Slicer(nodes, seed)
         self.step: dict[Tensor, Step] = {}
         self.inner: dict[Tensor, Loop] = {}  # the loop within its step that a tensor was made in
@@ -44,8 +46,17 @@ class Placement:
         self._earliest: dict[Loop, Loop] = {}  # for each root of those sets, its first loop
         self._latest: dict[Tensor, Loop] = {}  # the last loop that a tensor depends on
         self._start: dict[Loop, Place] = {}
+        self._read_whole: set[Tensor] = set()
 
-        self._take_outermost(steps_of(nodes))
+        self.recorded = steps_of(nodes)
+        self.helpers = helper_calls(nodes, keep)
+        variables = Variables(nodes, self.recorded, set(self.helpers.values())).names()
+        self.names = variables | {node: node.name for node in nodes if node.name}
+        self._take_outermost(self.recorded)
+        self.fixed = fixed_nodes(nodes, self.step, self.names) if self.step else {}
+        for node in self.fixed:
+            self.step.pop(node)
+            self.inner.pop(node, None)
         calls = {node.call for node in self.step}
         self._hosts = {outer for call in calls for outer in call_chain(call)}  # they hold steps
         if self.step:
@@ -91,6 +102,8 @@ class Placement:
             step, pick = self.step.get(node), patterns.picked(node)
             if step and pick and node.inputs[0] not in self.step:
                 picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
+            elif not pick:
+                self._read_whole.update(node.inputs)
         first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
         aligned = defaultdict[tuple[Loop, Loop], set[int]](set)
         needs = defaultdict[Loop, set[Loop]](set)
@@ -122,7 +135,9 @@ class Placement:
         if sequence.is_parameter or (len(picks) == 1 and loop.length > 1 and offsets != {0}):
             return
         if sequence not in self._latest and patterns.is_raw(sequence):
-            if len(offsets) == 1 or not sequence.requires_grad:  # or else it is a table of weights
+            # A table of weights is read in any order, or has other uses too.
+            is_whole = len(offsets) == 1 and sequence not in self._read_whole
+            if not sequence.requires_grad or is_whole:
                 self.inputs.update(node for node, _ in picks)
         elif offsets == {0} and sequence.shape[axis] == loop.length:
             if known := self.time.get(sequence):
@@ -239,7 +254,7 @@ class Placement:
     def _adopt_repeats(self, nodes: Sequence[Tensor]) -> None:
         """What is done once for each step, before or after the loop, joins that step."""
         loose = [n for n in nodes if not (n in self.step or n in self.time)]
-        loose = [n for n in loose if not (n.is_parameter or n.is_cut)]
+        loose = [n for n in loose if not (n.is_parameter or n.is_cut or n in self.fixed)]
         self._adopt(loose, self._steps_of_inputs)
         users = {n: list[Tensor]() for n in reversed(loose) if n not in self._latest}
         for node in nodes:
@@ -308,7 +323,7 @@ class Placement:
             for x in node.inputs:
                 if x.op is None and x.requires_grad and x not in self.step and x.ndim != 1:
                     weights[group].add(x)
-                source = self.step.get(x) or (x.step if x.is_cut else None)
+                source = self.step.get(x) or (self.recorded.get(x) if x.is_cut else None)
                 if source and source.loop in self._rank:
                     follows[group].add(group_of[source.loop])
         last, end = Loop("before the first"), Place(-1, 0)

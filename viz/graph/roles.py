@@ -13,9 +13,10 @@ from typing import Any
 import networkx as nx
 
 from tinygrad_rnn.core.tensor import Array
-from tinygrad_rnn.sequences.beats import signature
+from tinygrad_rnn.engine.origins.scopes import NOWHERE
 
 from . import patterns
+from .patterns import signature
 from .pieces import Piece, Use
 from .places import Place
 
@@ -44,6 +45,7 @@ class Fold:
         self._find_starts()
         self.phases = _spans(pieces)  # the positions of each phase that the result depends on
         self.has_steps = bool(self.phases)
+        self._unname_numbers()
         self._merge_copies()
         self._find_weights()
         self.states = set(self.lanes.values())
@@ -106,7 +108,9 @@ class Fold:
     def _signature(self, piece: Piece) -> Hashable:
         node, loop = piece.tensor, piece.loop
         call = node.call and (node.call.kind, node.call.label)
-        return signature(node, self._shared), _stem(piece), call, loop and (loop.name, loop.reverse)
+        # Two branches may compute h in different ways.
+        how = signature(node, self._shared) if piece.is_named or not piece.name else None
+        return how, _stem(piece), call, loop and (loop.name, loop.reverse)
 
     def _find_lanes(self) -> None:
         edges = set[tuple[int, int]]()
@@ -163,6 +167,14 @@ class Fold:
                     self.lanes[user.role, use.slot] = state.role
                     edges.add((state.role, user.role))
 
+    def _unname_numbers(self) -> None:
+        """A plain number that stays the same, such as dt, is written as that number."""
+        for piece in self.pieces:
+            node = piece.tensor
+            is_number = node.scope is NOWHERE and not (node.ndim or node.requires_grad or node.name)
+            if is_number and not (piece.varies or piece in self.starts):
+                piece.name = None
+
     def _merge_copies(self) -> None:
         """Each op makes its own tensor of a NumPy array, so x·W_f and x·W_i seem to read two x."""
         by_role = defaultdict[int, list[Piece]](list)
@@ -215,8 +227,8 @@ def _spans(pieces: Iterable[Piece]) -> list[range]:
 
 
 def _stem(piece: Piece) -> str | None:
-    """A name without its number, since h1, h2, … are one role."""
-    return piece.name and piece.name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉")
+    """A name without its number, since `.named(f"h{t}")` gives one role."""
+    return piece.name and piece.name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉" * piece.is_named)
 
 
 def _align(

@@ -1,10 +1,10 @@
 """What each box and weight is called, and what kind of thing it is.
 
-Names come from `.named`. Where a formula needs one that is missing, a free letter is used.
+Names come from the user's variables, or from `.named`. Where a formula needs one that is missing, a free letter is used.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, count
 
 from tinygrad_rnn.core.tensor import Tensor
@@ -18,6 +18,9 @@ from ..graph.places import Place
 from ..graph.roles import Fold
 
 
+DIGITS = "0123456789₀₁₂₃₄₅₆₇₈₉"
+
+
 class Naming:
     def __init__(self, grouping: Grouping) -> None:
         self.grouping, self.fold, self.view = grouping, grouping.fold, grouping.view
@@ -27,8 +30,11 @@ class Naming:
         self._given: dict[int, str] = {}
         self._outputs: dict[int | None, str] = {}  # by phase
         self._samples = {group.role: group for group in grouping.groups}
-        self._taken = {piece.name for piece in self.fold.pieces}
-        self._spare = chain("uvadegkmnpqrs", (f"u_{i}" for i in count(1)))
+        self._taken = {text.symbol(piece.name) for piece in self.fold.pieces if piece.name}
+        self._numbers: dict[int, str] = {}  # for roles that would share a symbol
+        self._variables = _variables(self.fold)
+        self._numbered = _numbered_roles(self.fold)
+        self._spare = chain("uvadekmnpqrs", (f"u_{i}" for i in count(1)))
         self._states = self._name_states()
         self._name_the_usual()
         if not self.view.every_op:
@@ -43,6 +49,7 @@ class Naming:
             if piece.role in self._states
         }
         self.weights = _name_weights(self.fold, self.cell_marks)
+        self._tell_apart()
 
     def base(self, piece: Piece) -> str | None:
         return piece.name or self._given.get(piece.role)
@@ -55,12 +62,15 @@ class Naming:
         if state is not None and base == self._states.get(state):
             place = self.fold.would_stand(piece)
         index: int | str = "" if place is None else place.position + 1
-        if self.view.folds and place and index != "":
+        if piece.role in self._numbered:
+            base, index = base.rstrip(DIGITS), base[len(base.rstrip(DIGITS)) :]
+        if self.view.folds and place:
             if viewer and viewer.phase == place.phase:
                 index = f"t{place.position - viewer.position:+}".removesuffix("+0")
             elif state is None and viewer is None:
                 index = "t"
         mark = self._marks.get(state if state is not None and place else piece.role, "")
+        mark += self._numbers.get(piece.role, "")
         primes = self._primes.get((place.phase, base), "") if place else ""
         return text.indexed(base, primes, index, mark)
 
@@ -162,9 +172,11 @@ class Naming:
                 todo += sources
         return roles
 
-    def _free(self, wishes: str = "") -> str:
-        letter = next(each for each in chain(wishes, self._spare) if each not in self._taken)
-        self._taken.add(letter)
+    def _free(self, wishes: Iterable[str] = "", is_usual: bool = False) -> str:
+        """A letter that is no variable's. A usual one need only be free in the picture."""
+        taken = self._taken if is_usual else self._taken | self._variables
+        letter = next(x for x in chain(wishes, self._spare) if text.symbol(x) not in taken)
+        self._taken.add(text.symbol(letter))
         return letter
 
     def _name_states(self) -> dict[int, str]:
@@ -180,7 +192,7 @@ class Naming:
             if not (name := next((n for n in starts if len(n) == 1), "")) or name in names.values():
                 run = piece.place and piece.place.phase, piece.role in fold.backwards
                 if used[run] == len(letters):
-                    letters.append(self._free("hcs"))
+                    letters.append(self._free("hcs", is_usual=True))
                 name = letters[used[run]]
                 used[run] += 1
             names[piece.role] = self._given[piece.role] = name
@@ -196,6 +208,10 @@ class Naming:
         for group in grouping.groups:
             places[group.role].add(group.head.place)
         entries = {group.head.place for group in grouping.groups if group.head.name == "x"}
+        # The usual letter may stand in several places, but not beside a variable of that name.
+        theirs = {piece.name for piece in fold.pieces if not piece.is_named}
+        loss = "L" if "L" not in theirs else self._free("ℓJ")
+        enters_as = "x" if "x" not in {*theirs, *self._states.values()} else ""
         for group in self._samples.values():
             head = group.head
             if self.base(head):
@@ -204,15 +220,15 @@ class Naming:
             lookup = any(patterns.is_lookup(p.tensor) or fold.reads_table(p) for p in group.members)
             enters = not head.uses or (lookup and group.role not in grouping.after_state)
             if head.role in self.losses:
-                self._given[head.role] = "L" if fold.has_steps else self._free("L")
+                self._given[head.role] = loss if fold.has_steps else self._free("Lℓ", is_usual=True)
             elif enters and head.place and entries.isdisjoint(places[group.role]):
                 entries |= places[group.role]
-                self._given[head.role] = self._free() if "x" in self._states.values() else "x"
+                self._given[head.role] = enters_as or self._free()
                 self._taken.add("x")
             elif not head.uses:
                 target = users and "x" in self._taken and self.is_target(head, users[0])
                 wish = "W" if self._is_matrix(head) else "x"
-                self._given[head.role] = "target" if target else self._free(wish)
+                self._given[head.role] = self._free(["target" if target else wish], is_usual=True)
             elif not self.view.every_op and group.form == "formula" and not head.gathers:
                 feeds = {grouping.of[user].head.role for user in users if user in grouping.of}
                 if feeds <= self.losses and not self.is_circle(group):
@@ -237,7 +253,7 @@ class Naming:
                         source = other.members[0] if other.form == "memory" else use.source
                         sources[source.role] = source
                         self.referred.add(source.role)
-        layers = count(1)
+        layers = (f"h_{i}" for i in count(1) if text.symbol(f"h_{i}") not in self._taken)
         for piece in sorted(sources.values(), key=lambda piece: piece.tensor.order):
             group = self.grouping.of[piece]
             if self.base(piece) or self.is_inserted(group):
@@ -252,7 +268,7 @@ class Naming:
             elif feeds <= self.losses:
                 self._name_output(piece)
             elif not self.fold.has_steps and any(patterns.is_product(p.op) for p in group.members):
-                self._given[piece.role] = f"h_{next(layers)}"
+                self._given[piece.role] = next(layers)
             else:
                 self._given[piece.role] = self._free(self._letter_of_weights(group))
 
@@ -265,7 +281,7 @@ class Naming:
 
     def _number_operands(self) -> None:
         """With no steps, ops too long to repeat are v₁, v₂, …, as in an evaluation trace."""
-        names = (name for i in count(1) if (name := f"v_{i}") not in self._taken)
+        names = (name for i in count(1) if text.symbol(name := f"v_{i}") not in self._taken)
         for group in self.grouping.groups[:-1]:
             if not self.base(group.head) and not self.is_inserted(group):
                 self._given[group.head.role] = next(names)
@@ -301,6 +317,46 @@ class Naming:
                     marks[role] = letter * all(ways) + number
         return marks
 
+    def _tell_apart(self) -> None:
+        """Whatever still shares a symbol gets its layer's mark, or else a number."""
+        of, cells = self.grouping.of, self.grouping.modules.cell
+        shown = [piece for piece in of if piece in self.grouping.outputs(of[piece])]
+        for alike in self._clashes(shown):
+            for piece in alike:
+                mark = self.cell_marks.get(cell) if (cell := cells.get(piece.tensor.call)) else ""
+                self._marks[piece.role] = self._marks.get(piece.role) or mark or ""
+        for alike in self._clashes(shown):
+            states = [p for p in alike if p.role in self._states or p in self.fold.starts]
+            others = [p for p in alike if p not in states] if states and alike[1:] else alike
+            for i, piece in enumerate(alike if states[1:] else others, start=1):
+                self._numbers[piece.role] = text.superscript(f"({i})")
+
+    def _clashes(self, shown: list[Piece]) -> list[list[Piece]]:
+        """Sets of pieces that have one symbol, each set of roles once."""
+        by_symbol = defaultdict[str, dict[int, Piece]](dict)
+        for piece in sorted(shown, key=lambda piece: piece.tensor.order):
+            if self.base(piece) and piece.tensor not in self.weights:
+                by_symbol[self.name(piece, Place(-1, 0))].setdefault(piece.role, piece)
+        weights = set(self.weights.values())
+        clashes = (roles for name, roles in by_symbol.items() if len(roles) + (name in weights) > 1)
+        return list({frozenset(roles): list(roles.values()) for roles in clashes}.values())
+
+
+def _variables(fold: Fold) -> set[str]:
+    """The symbols of all the variables in the functions that made the graph."""
+    listings = {piece.tensor.scope.listing for piece in fold.pieces}
+    stores = (names for each in listings if each for names in each.statements.stores.values())
+    return {text.symbol(name) for names in stores for name in names}
+
+
+def _numbered_roles(fold: Fold) -> set[int]:
+    """Those whose names count their own steps, as h1, h2, … do."""
+    names = defaultdict[int, set[str]](set)
+    for piece in fold.pieces:
+        if piece.is_named and piece.name and piece.name[-1] in DIGITS:
+            names[piece.role].add(piece.name)
+    return {role for role, found in names.items() if len(found) > 1}
+
 
 def _has_module(groups: list[Group]) -> bool:
     return any(group.form == "module" for group in groups)
@@ -309,17 +365,18 @@ def _has_module(groups: list[Group]) -> bool:
 def _name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> dict[Tensor, str]:
     """Of weights that share a name, a cell's take its mark, and others their module or a number."""
     owners, phases = _first_uses(fold)
-    counts, unnamed = Counter(w.name for w in owners), count(1)
-    clashing = (call for w, call in owners.items() if w.name and counts[w.name] > 1)
+    given = {piece.tensor: piece.name for piece in fold.pieces if piece.tensor in owners}
+    counts, unnamed = Counter(given[w] for w in owners), count(1)
+    clashing = (call for w, call in owners.items() if given[w] and counts[given[w]] > 1)
     others = dict.fromkeys(call for call in clashing if call not in cell_marks)
     numbers = {call: i for i, call in enumerate(others, start=1)}
     labels = Counter(call and call.label for call in others)
     names, seen_in = {}, defaultdict[str | None, set[int]](set)
     for w, call in owners.items():
-        name = text.symbol(w.name) if w.name else "θ" + text.subscript(next(unnamed))
+        name = text.symbol(given[w]) if given[w] else "θ" + text.subscript(next(unnamed))
         if call and call in cell_marks:
-            earlier = len(seen_in[w.name] - {phases[w]})  # a decoder's W is W′, as its h is h′
-            seen_in[w.name].add(phases[w])
+            earlier = len(seen_in[given[w]] - {phases[w]})  # a decoder's W is W′, as its h is h′
+            seen_in[given[w]].add(phases[w])
             if len(name.partition(text.DOWN)[0]) == 1 and earlier < 3:
                 name = name[0] + "′" * earlier + name[1:]
             name += cell_marks[call]
@@ -328,9 +385,15 @@ def _name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> di
                 name += text.lowered(text.literal(call.label, 18))
             elif len(numbers) > 1:
                 name += text.subscript(numbers[call])
-            elif counts[w.name] > 1:  # a head's b beside a cell's
+            elif counts[given[w]] > 1:  # a head's b beside a cell's
                 name += text.lowered(text.literal(call.kind, 18))
         names[w] = name
+    alike = defaultdict[str, list[Tensor]](list)
+    for w in (w for w, call in owners.items() if call is None):  # a module's rail says whose it is
+        alike[names[w]].append(w)
+    for name, weights in alike.items():
+        for i, w in enumerate(weights if weights[1:] else (), start=1):
+            names[w] = name + text.superscript(f"({i})")
     return names
 
 

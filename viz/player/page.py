@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.core.walk import ancestors
-from tinygrad_rnn.sequences.inferring import steps_of
+from tinygrad_rnn.sequences.recorded import steps_of
 
 from ..figure import Figure
 from ..labels.tokens import Tokens

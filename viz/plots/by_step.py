@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from tinygrad_rnn.core.tensor import Array, Tensor
 from tinygrad_rnn.core.walk import ancestors
 from tinygrad_rnn.engine.backward import backpropagate
-from tinygrad_rnn.engine.context import Loop
+from tinygrad_rnn.engine.context import Loop, Step
 from tinygrad_rnn.sequences import timeline
-from tinygrad_rnn.sequences.inferring import steps_of
+from tinygrad_rnn.sequences.recorded import steps_of
 
 from .. import text
 from ..graph import patterns
@@ -24,7 +24,7 @@ from .style import COLOURS, MOST_TOKENS, Plot, figure, visible
 
 def gradient_norms(y: Tensor, name: str = "h", loop: str | int | None = None) -> Array:
     """‖∂y/∂h_t‖ for each step's tensor called `name`, first step first."""
-    return _norms(y, timeline.history(y, name, loop))
+    return _norms(y, timeline.in_sequence(y, name, loop))
 
 
 def gradient_flow(
@@ -84,9 +84,9 @@ def gates(
             f"gates takes a Tensor that a loop computed, not a {type(y).__name__}. If a model "
             "returned (outputs, state), pass the outputs."
         )
-    step_of = steps_of(ancestors(y))
-    names = [names] if isinstance(names, str) else names or _cell_names(step_of)
-    histories = [timeline.history(y, name, loop) for name in names or ["h"]]
+    step_of = steps_of(nodes := ancestors(y))
+    names = [names] if isinstance(names, str) else names or _cell_names(nodes, step_of) or ["h"]
+    histories = [timeline.in_sequence(y, name, loop) for name in names]
     labels = None if tokens is None else [visible(str(token)) for token in tokens]
     count = max(len(history) for history in histories)
     if labels is not None and len(labels) != count:
@@ -95,12 +95,12 @@ def gates(
     labels = labels if count <= MOST_TOKENS else None
     size = (float(np.clip(2 + 0.16 * len(labels or ()), 7.5, 16)), 0.9 + 1.05 * len(histories))
     plot, axes = figure(len(histories), 1, size, sharex=True, squeeze=False)
-    for ax, history in zip(axes[:, 0], histories, strict=True):
+    for ax, name, history in zip(axes[:, 0], names, histories, strict=True):
         values = np.full((_example(history[0], example).size, count), np.nan)  # (H, T)
         for k, node in enumerate(history):
             column = k if len(history) == count else step_of[node].position
             values[:, column] = _example(node, example)
-        _draw_units(ax, values, history[0])
+        _draw_units(ax, values, name, history[0])
     axes[0, 0].set_title(title or "Gates and states: a row for each unit")
     if labels:
         words = max(map(len, labels)) > 2
@@ -120,10 +120,9 @@ def _lines(label: str, y: Any, name: str, loop: str | int | None) -> list[tuple[
                 'such as {"RNN": loss, "measured": [0.1, 0.5, 1.0]}.'
             )
         return [(label, np.arange(1, len(norms) + 1), norms)]
-    step_of, by_loop = steps_of(ancestors(y)), dict[Loop, list[Tensor]]()
-    for node, step in step_of.items():
-        if node.name == name and not node.is_cut:
-            by_loop.setdefault(step.loop, []).append(node)
+    step_of, by_loop = steps_of(behind := ancestors(y)), dict[Loop, list[Tensor]]()
+    for node, step in timeline.called(name, behind, step_of).items():
+        by_loop.setdefault(step.loop, []).append(node)
     if loop is not None or not 1 < len(by_loop) <= len(COLOURS):
         norms = gradient_norms(y, name, loop)
         return [(label, np.arange(1, len(norms) + 1), norms)]
@@ -152,7 +151,7 @@ def _draw_lines(ax: Axes, lines: list[tuple[str, Array, Array]]) -> list[Line2D]
     return drawn
 
 
-def _draw_units(ax: Axes, values: Array, first: Tensor) -> None:
+def _draw_units(ax: Axes, values: Array, name: str, first: Tensor) -> None:
     """The heat map of one gate or state, whose first step is `first`."""
     reach = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
     is_gate = patterns.is_gate(first.op)
@@ -163,7 +162,7 @@ def _draw_units(ax: Axes, values: Array, first: Tensor) -> None:
         values, colours, aspect="auto", interpolation="nearest", vmin=low, vmax=high, extent=extent
     )
     ax.set_facecolor("black")  # it shows through NaN
-    ax.set_ylabel(_symbol(first.name or ""), rotation=0, fontsize=13, ha="right", va="center")
+    ax.set_ylabel(_symbol(name), rotation=0, fontsize=13, ha="right", va="center")
     ax.set_yticks(sorted({1, units}))
     ax.tick_params(axis="y", labelsize=8)
     ax.figure.colorbar(image, ax=ax, pad=0.01, aspect=8).ax.tick_params(labelsize=8)
@@ -190,12 +189,13 @@ def _norms(y: Tensor, nodes: Sequence[Tensor]) -> Array:
     return np.array([text.norm(found.get(node, 0)) for node in nodes])
 
 
-def _cell_names(step_of: Mapping[Tensor, Any]) -> list[str]:
+def _cell_names(nodes: list[Tensor], step_of: dict[Tensor, Step]) -> list[str]:
     """What the steps computed and named, leaving out their inputs and whatever has another size."""
-    made = [n for n in step_of if n.name and n.op and n.requires_grad]
-    made = [node for node in made if not patterns.indexes(node.op)]
+    names = timeline.names_in_steps(nodes, step_of)
+    made = [n for n in names if n.op and n.requires_grad]
+    made = [n for n in made if not patterns.indexes(n.op) or n.inputs[0] in step_of]
     shapes = [node.shape for node in made if patterns.squashes(node.op)]
-    return list(dict.fromkeys(str(n.name) for n in made if not shapes or n.shape == shapes[0]))
+    return list(dict.fromkeys(names[n] for n in made if not shapes or n.shape == shapes[0]))
 
 
 def _example(node: Tensor, example: int) -> Array:

@@ -52,7 +52,7 @@ class Measurement:
                 self.watch(whole, user, use)
         wanted = [tensor for piece in pieces for tensor in (piece.tensor, *piece.twins)]
         wanted += [node.inputs[slot] for node, slot in self._watched if node.inputs]
-        with setting(watcher=None, step=None):
+        with setting(watcher=None):
             self._seed, self.gradients = seed, backpropagate(y, seed, wanted, observe=self._passed)
         for meter, whole, use in self._gathered:
             if use.part and (total := self.gradient(whole)) is not None:

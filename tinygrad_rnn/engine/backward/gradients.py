@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from sys import _getframe
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +15,13 @@ from ...core.tensor import Array, Tensor, as_tensor
 from ...core.walk import ancestors, fill_grads, walk
 from .. import errors
 from ..context import now, setting
+from ..origins.cursors import here, pin
+from ..origins.scopes import Differentiation
 from .ledgers import CarefulLedger, Edge, QuickLedger, RecordingLedger
 from .zeros import has_nan
+
+# By their order: the results that `backward` was called on, and the tensors that `history` listed.
+_walked, _listed = WeakValueDictionary[int, Tensor](), WeakValueDictionary[int, Tensor]()
 
 
 @np.errstate(all="ignore")
@@ -33,12 +40,15 @@ def backpropagate(
     start, nodes = _seed(y, seed, create_graph), ancestors(y, constants=False)
     if wanted is None:
         kept = {node for node in nodes if node.op is None or node.name}
+        kept.update(_listed.values() if _listed else ())
     else:
         nodes = _leading_to(kept := set(wanted), nodes)
     _require_unchanged(nodes)
     observers = [observer for observer in (observe, now.watcher and now.watcher.passed) if observer]
     if create_graph:
-        with setting(recording=True, step=now.step):
+        scope, at = here()
+        pin(_getframe(), Differentiation(scope, scope.listing, scope.step, y, tuple(kept)), at)
+        with setting(recording=True):
             return walk(nodes, kept, RecordingLedger(y, start, nodes, observers))
     if not observers:
         # Looking for 0 × ∞ on every edge is slow, so only look once a NaN has turned up.
@@ -49,7 +59,20 @@ def backpropagate(
 
 
 def backward(y: Tensor, seed: ArrayLike | None = None) -> None:
-    found = backpropagate(y, seed)
+    _fill(backpropagate(y, seed))
+    y._seed, _walked[y.order] = None if seed is None else as_tensor(seed)._array, y
+
+
+def keep_gradients(nodes: list[Tensor]) -> None:
+    """Give these inner tensors a `.grad` as if they were named, even if `backward` has run."""
+    for y in reversed(list(_walked.values())):
+        if lacking := [x for x in nodes if x.grad is None and x.order <= y.order]:
+            with setting(watcher=None):
+                _fill(backpropagate(y, y._seed, [x for x in lacking if x.op]))
+    _listed.update({x.order: x for x in nodes})
+
+
+def _fill(found: dict[Tensor, Array]) -> None:
     fill_grads({x: g if g.flags.writeable else np.array(g) for x, g in found.items()})
 
 

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from sys import _getframe
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,8 @@ from ...core.ops import SparseGradient
 from ...core.tensor import Array, Tensor
 from ...core.walk import Ledger, unbroadcast
 from .. import kernels, ops
-from ..context import now
+from ..origins.cursors import here, pin
+from ..origins.scopes import Differentiation
 from ..storage import clock
 from .zeros import has_nan, share_of_active_entries
 
@@ -134,8 +137,13 @@ class CarefulLedger(SparseLedger):
 class RecordingLedger(CarefulLedger):
     """Hands the rules tensors in place of arrays, so that the gradient gets a graph of its own."""
 
+    def pass_back(self, node: Tensor, g: Any) -> None:
+        scope, at = here()
+        assert isinstance(scope, Differentiation)
+        pin(_getframe(), replace(scope, source=node.scope), at)  # its nodes may join that step
+        super().pass_back(node, g)
+
     def operands(self, node: Tensor) -> Sequence[Any]:
-        now.step = node.step  # a gradient's nodes belong to the step that they differentiate
         return tuple(map(_as_saved, (node, *node.inputs), node.saved))
 
 

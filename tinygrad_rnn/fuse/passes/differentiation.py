@@ -49,7 +49,7 @@ def differentiate(step: StepGraph, batching: Batching, adjustable: Collection[in
     """`adjustable` are the places of numbers to take as inputs, not to write into the code."""
     replay = _Replay(step, batching, adjustable)
     recorder = replay.recorder
-    with setting(watcher=recorder, recording=True, step=None), np.errstate(all="ignore"):
+    with setting(watcher=recorder, recording=True), np.errstate(all="ignore"):
         outputs = replay.run()
         seeds = [recorder.symbol(y.shape, replay.dtype, "d_y", varies=True) for y in outputs]
         named = [tensor for tensor in recorder.node_of if tensor.name and tensor.requires_grad]

@@ -198,7 +198,7 @@ def _plain_backward(g: Array, inputs: tuple[Array, ...], run: _Run) -> list[Any]
                 known[node] = _apply(node, known)
         return [known[node] for node in step.ys], [known[node] for node in step.new_states]
 
-    with setting(recording=True, watcher=None, step=None):
+    with setting(recording=True, watcher=None):
         times = Tensor(np.arange(inputs[0].shape[loop.time_axis]))
         state = [given[node] for node in step.states]
         ys, state = unrolling.run_loop(cell, times, state, run.active, run.reverse, 0)

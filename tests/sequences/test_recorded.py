@@ -6,7 +6,7 @@ import pytest
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn
 from tinygrad_rnn.core.walk import ancestors
-from tinygrad_rnn.sequences.inferring import steps_of
+from tinygrad_rnn.sequences.recorded import steps_of
 
 XS = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 
@@ -82,7 +82,7 @@ def encoder_decoder(mark, length):
 
 
 def both_directions(mark, length):
-    xs, ahead, behind = tr.Tensor(XS, requires_grad=True), nn.RNNCell(3, 3), nn.RNNCell(3, 3)
+    xs, ahead, behind = tr.Tensor(XS[:length], True), nn.RNNCell(3, 3), nn.RNNCell(3, 3)
     h = g = None
     for t in mark(range(length)):
         _, h = ahead(xs[t], h)
@@ -164,9 +164,9 @@ def schedule(y):
     return rows
 
 
-@pytest.mark.parametrize("length", [2, 3, 6])
+@pytest.mark.parametrize("length", [1, 2, 3, 6])
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_inferred_steps_match_marked_ones(program, length):
+def test_plain_steps_match_marked_ones(program, length):
     assert schedule(program(iter, length)) == schedule(program(tr.steps, length))
 
 
@@ -208,4 +208,4 @@ def test_a_loop_over_examples_is_not_taken_for_time():
     cell, head = nn.RNNCell(3, 3), nn.Linear(3, 1)
     loss = sum(head(tr.unroll(cell, XS * scale)[1]).sum() for scale in (1, 2, 3))
     with pytest.raises(ValueError, match=r"3 loop\(s\): 'RNNCell'"):
-        tr.gradient_by_step(loss, head.W)
+        tr.gradient_by_step(loss, cell.W_hh)
