@@ -2,7 +2,7 @@
 
 from bisect import bisect
 
-from hypothesis import given, settings
+from hypothesis import given
 from numpy.testing import assert_array_equal
 from random_programs import programs, run
 

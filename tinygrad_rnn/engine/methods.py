@@ -114,7 +114,8 @@ class Methods:
     @property
     def line(self: Any) -> SourceLine | None:
         """The line of the user's program that made this tensor, if it was recorded."""
-        return self.scope.line(self.at)
+        line: SourceLine | None = self.scope.line(self.at)
+        return line
 
     def __pos__(self) -> Self:
         return self

@@ -8,7 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..core.tensor import Tensor
+from ..engine import ops
 from ..engine.context import Loop, Step
 from ..engine.origins.scopes import NOWHERE, Differentiation, Pass, Run, Scope
 from .runs import RunInGraph, time_loops
@@ -19,7 +22,7 @@ def steps_of(nodes: Sequence[Tensor]) -> dict[Tensor, Step]:
     numbering = _Numbering(time_loops(nodes))
     steps = ((node, numbering.step(node.scope)) for node in nodes if not node.is_parameter)
     found = {node: step for node, step in steps if step}
-    return found | _steps_of_constants(nodes, found)
+    return _turned_round(found | _steps_of_constants(nodes, found))
 
 
 def enclosing(step: Step | None) -> Iterator[Step]:
@@ -71,3 +74,26 @@ def _steps_of_constants(nodes: Sequence[Tensor], found: dict[Tensor, Step]) -> d
             if x.scope is NOWHERE and not (x.requires_grad or x.name):  # a named one is a state
                 users[x].add(found.get(node))
     return {x: step for x, steps in users.items() if len(steps) == 1 for step in steps if step}
+
+
+def _turned_round(found: dict[Tensor, Step]) -> dict[Tensor, Step]:
+    """A loop over `xs[::-1]`, beside one over the tensor `xs`, is that layer's other direction."""
+    ends = defaultdict[tuple[Tensor, int], list[tuple[Tensor, Loop]]](list)
+    for node, (loop, position) in found.items():
+        if position in (0, loop.length - 1) and not loop.reverse and node.op is ops.getitem:
+            ends[node.inputs[0], position].append((node, loop))
+    turned = {}
+    for (x, position), picks in ends.items():
+        if position == 0 and x.op in (ops.getitem, ops.flip) and x.shape == x.inputs[0].shape:
+            entries = np.arange(x.size).reshape(x.shape)
+            for first, loop in picks:
+                read = x.op.forward(entries, **x.args)[first.args["index"]]
+                for last, other in ends.get((x.inputs[0], loop.length - 1), ()):
+                    is_twin = other is not loop and other.length == loop.length > 1
+                    if is_twin and np.array_equal(read, entries[last.args["index"]]):
+                        turned[loop] = replace(loop, reverse=True)
+    return found | {
+        node: Step(turned[loop], loop.length - 1 - position)
+        for node, (loop, position) in (found.items() if turned else ())
+        if loop in turned
+    }

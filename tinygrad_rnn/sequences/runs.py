@@ -40,11 +40,11 @@ def time_loops(nodes: Sequence[Tensor]) -> dict[Run, RunInGraph]:
     stepped: dict[Tensor, Hashable] = {x: s.step for s, xs in by_scope.items() for x in xs}
     hosts = set[Run]()  # of a plain loop that is time
     # Inner loops end first, and a loop ends before those that read its steps.
-    for run, each in sorted(runs.items(), key=lambda item: item[1].ending):
-        if each.is_time(stepped, holds_time=run in hosts):
-            found[run] = each
-            hosts.update(each.around)
-            stepped |= {node: (run, position) for node, position in each.position.items()}
+    for run, ran in sorted(runs.items(), key=lambda item: item[1].ending):
+        if ran.is_time(stepped, holds_time=run in hosts):
+            found[run] = ran
+            hosts.update(ran.around)
+            stepped |= {node: (run, position) for node, position in ran.position.items()}
     # Within a step, a loop with no state of its own is only a short way to write several lines.
     inner = (r for r, x in found.items() if x.first.step or not found.keys().isdisjoint(x.around))
     maps = {run for run in inner if not found[run].states}
@@ -203,7 +203,9 @@ def _functions(scope: Scope, within: Scope | None = None) -> Iterator[Scope]:
         if each is within:
             return
         is_named = each.listing and not each.listing.name.startswith("<")
-        if isinstance(each, Invocation) and (is_named or each.outer is None or not each.outer.listing):
+        if isinstance(each, Invocation) and (
+            is_named or each.outer is None or not each.outer.listing
+        ):
             yield each
 
 

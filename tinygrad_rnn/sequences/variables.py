@@ -40,7 +40,7 @@ class Variables:
 
     def names(self) -> dict[Tensor, str]:
         """One variable for each node: the first that no other line uses in the same step."""
-        sites = defaultdict[Hashable, set[Hashable]](set)
+        sites = defaultdict[tuple[str, Step | None], set[Hashable]](set)
         for node, names in self.of.items():
             for name in names:
                 sites[name, self._steps.get(node)].add(self.site(node) if node.op else node)

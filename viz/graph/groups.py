@@ -119,7 +119,8 @@ class Grouping:
         """Inside a cell, a simple module is a function in a formula, as in LayerNorm(x)."""
         inside = {unit for piece, unit in self._units.items() if piece.role in self.fold.cells}
         calls = {x for form, x in inside if form == "module" and isinstance(x, ModuleCall)}
-        functions = {("module", call): call for call in calls if self.modules.is_function(call)}
+        simple = filter(self.modules.is_function, calls)
+        functions: dict[Unit, ModuleCall] = {("module", call): call for call in simple}
         for form, x in set(self._units.values()):
             if isinstance(x, Invocation) and x.listing:  # and so is a small helper, anywhere
                 functions[form, x] = ModuleCall(x.listing.name, None, None)

@@ -28,7 +28,7 @@ def helper_calls(nodes: Sequence[Tensor], keep: Collection[Tensor]) -> dict[Tens
             forms[call.listing].add(_form(call, body) if is_hidden else None)
     calls = [x for x in bodies if len(found := forms[x.listing]) == 1 and None not in found]
     calls.sort(key=lambda call: len(bodies[call]))
-    home, leaky = {node: call for call in calls for node in bodies[call]}, set()
+    home, leaky = {node: call for call in calls for node in bodies[call]}, set[object]()
     for node in nodes if calls else ():
         inner = (x for x in node.inputs if x in home and x is not bodies[home[x]][-1])
         leaky.update(home[x].listing for x in inner if home[x] is not home.get(node))

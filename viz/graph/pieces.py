@@ -261,7 +261,9 @@ class Pieces:
         terms, inner, pending = [], [], total.uses[::-1]
         while pending:
             source = (use := pending.pop()).source
-            unnamed = (not source.name or _goes_on_adding(source, total)) and source.tensor not in self._keep
+            unnamed = (
+                not source.name or _goes_on_adding(source, total)
+            ) and source.tensor not in self._keep
             adds = patterns.adds(source.op) or source.sums_steps
             if adds and users[source] == 1 and unnamed and not use.cut:
                 inner.append(source)

@@ -32,7 +32,9 @@ class Place(NamedTuple):
 
 
 class Placement:
-    def __init__(self, nodes: Sequence[Tensor], seed: Array | None, keep: Collection[Tensor]) -> None:
+    def __init__(
+        self, nodes: Sequence[Tensor], seed: Array | None, keep: Collection[Tensor]
+    ) -> None:
         self.slicer = Slicer(nodes, seed)
         self.step: dict[Tensor, Step] = {}
         self.inner: dict[Tensor, Loop] = {}  # the loop within its step that a tensor was made in
@@ -46,7 +48,7 @@ class Placement:
         self._earliest: dict[Loop, Loop] = {}  # for each root of those sets, its first loop
         self._latest: dict[Tensor, Loop] = {}  # the last loop that a tensor depends on
         self._start: dict[Loop, Place] = {}
-        self._read_whole: set[Tensor] = set()
+        self._read_whole = {x for n in nodes if not patterns.indexes(n.op) for x in n.inputs}
 
         self.recorded = steps_of(nodes)
         self.helpers = helper_calls(nodes, keep)
@@ -102,8 +104,6 @@ class Placement:
             step, pick = self.step.get(node), patterns.picked(node)
             if step and pick and node.inputs[0] not in self.step:
                 picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
-            elif not pick:
-                self._read_whole.update(node.inputs)
         first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
         aligned = defaultdict[tuple[Loop, Loop], set[int]](set)
         needs = defaultdict[Loop, set[Loop]](set)

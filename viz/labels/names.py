@@ -1,6 +1,7 @@
 """What each box and weight is called, and what kind of thing it is.
 
-Names come from the user's variables, or from `.named`. Where a formula needs one that is missing, a free letter is used.
+Names come from the user's variables, or from `.named`. Where a formula needs one that is
+missing, a free letter is used.
 """
 
 from collections import Counter, defaultdict
@@ -16,7 +17,6 @@ from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece
 from ..graph.places import Place
 from ..graph.roles import Fold
-
 
 DIGITS = "0123456789₀₁₂₃₄₅₆₇₈₉"
 
@@ -52,7 +52,7 @@ class Naming:
         self._tell_apart()
 
     def base(self, piece: Piece) -> str | None:
-        return piece.name or self._given.get(piece.role)
+        return self._given.get(piece.role) or piece.name
 
     def name(self, piece: Piece, viewer: Place | None = None) -> str:
         """Such as h₂; in the folded view, hₜ or hₜ₋₁ as seen from the `viewer`'s step."""
@@ -197,7 +197,8 @@ class Naming:
                 used[run] += 1
             names[piece.role] = self._given[piece.role] = name
         for piece, state in fold.starts.items():
-            if not piece.name and state in names:
+            is_constant = not (piece.is_named or piece.uses or piece.tensor.requires_grad)
+            if (is_constant or not piece.name) and state in names:  # as after h = c = zeros
                 self._given[piece.role] = names[state]
         return names
 
@@ -365,7 +366,7 @@ def _has_module(groups: list[Group]) -> bool:
 def _name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> dict[Tensor, str]:
     """Of weights that share a name, a cell's take its mark, and others their module or a number."""
     owners, phases = _first_uses(fold)
-    given = {piece.tensor: piece.name for piece in fold.pieces if piece.tensor in owners}
+    given = {p.tensor: p.name or "" for p in fold.pieces if p.tensor in owners}
     counts, unnamed = Counter(given[w] for w in owners), count(1)
     clashing = (call for w, call in owners.items() if given[w] and counts[given[w]] > 1)
     others = dict.fromkeys(call for call in clashing if call not in cell_marks)

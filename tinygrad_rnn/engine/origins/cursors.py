@@ -18,7 +18,7 @@ from contextlib import suppress
 from inspect import CO_GENERATOR
 from sys import _getframe
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 from ..context import Step
 from .listing import Listing, Repetition, listing_of
@@ -79,7 +79,9 @@ class Cursor(Pin):
         changed = {name for name, was in self.seen.items() if seen.get(name, was) != was}
         if passes and not self._is_same_pass(at, way, changed):
             # The innermost loop that can have come round has. Those inside it start afresh.
-            while passes and (passes[-1].loop is restarted or not self._goes_on(at, changed, values)):
+            while passes and (
+                passes[-1].loop is restarted or not self._goes_on(at, changed, values)
+            ):
                 passes.pop()
             if passes and (run := passes[-1].run):
                 self._begin_pass(run, passes.pop().position + 1, at, values)
@@ -169,7 +171,8 @@ def pin(frame: FrameType, scope: Scope, at: int) -> Pin:
 
 def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
     """Bring what is known about a frame and its callers up to date."""
-    frames, frame = [], innermost
+    frames: list[tuple[Any, Listing | None]] = []
+    frame: Any = innermost  # its `f_trace` is typed as a tracer
     while type(place := frame.f_trace) is not Pin:
         frames.append((frame, listing := listing_of(frame)))
         is_known = listing and type(place) is Cursor and not listing.suspends
@@ -215,5 +218,5 @@ def _resumed(frame: FrameType, listing: Listing, caller: Pin) -> Cursor:
         known = Cursor(Invocation(outer, listing, outer.step, caller.at, False), listing, tracer)
     if type(caller) is Cursor:
         caller.resumed = id(frame), known
-    frame.f_trace = known
-    return known
+    frame.f_trace = cursor = cast(Cursor, known)
+    return cursor

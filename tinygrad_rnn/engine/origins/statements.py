@@ -16,8 +16,8 @@ from .flow import Flow, falls_through
 Result = tuple[int, tuple[int, ...]]  # an instruction, and the way into its result, if unpacked
 
 _VARIABLES = ("FAST", "NAME", "GLOBAL", "DEREF", "CLASSDEREF")
-_ONLY_POP = ("POP_", "JUMP", "END_FOR", "LIST_", "DICT_", "MAP_ADD", "SET_ADD", "NOP", "RESUME")
-_ONLY_POP += ("KW_NAMES", "NOT_TAKEN", "DELETE_")
+_ONLY_POP = ("POP_", "JUMP", "END_FOR", "LIST_", "DICT_", "MAP_ADD", "SET_ADD", "DELETE_")
+_IDLE = ("NOP", "RESUME", "KW_NAMES", "NOT_TAKEN")
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class Statements:
             if callee.label == "named" and not callee.variable:  # it returns the same tensor
                 self._stack[-1] = self.operands[callee.results[0][0]][0]
         elif each.opname == "RETURN_VALUE":
-            self._return(*self._pop(1))
-        elif each.opname.startswith(_ONLY_POP):
+            self._return(self._pop(1)[0])
+        elif each.opname.startswith(_ONLY_POP + _IDLE):
             self._pop(-change)
         elif not self._rearrange(each, change):
             self._compute(i, self._pop(1 - change) if change <= 0 else self._stack[-1:])
@@ -118,7 +118,9 @@ class Statements:
         elif each.opname == "UNPACK_SEQUENCE":
             (whole,) = self._pop(1)
             parts = [Value(tuple((i, (*way, k)) for i, way in whole.results)) for k in range(count)]
-            self._stack += reversed(whole.items if len(whole.items or ()) == count else parts)  # type: ignore[arg-type]
+            self._stack += (whole.items if whole.items and len(whole.items) == count else parts)[
+                ::-1
+            ]
         elif each.opname == "SWAP":
             first, *middle, last = self._pop(count)
             self._stack += [last, *middle, first]
