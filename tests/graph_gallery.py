@@ -67,11 +67,11 @@ def recurrence_cut():
 @graph
 def rnn(steps=4):
     cell, W_hy, c = nn.RNNCell(5, 6, rng=0), weight("W_hy", 6, 5), weight("c", 5)
-    h, loss = None, 0
+    h, L = None, 0
     for t in tr.steps(range(steps)):
         _, h = cell(tr.Tensor(np.eye(5, dtype=np.float32)[t % 5], name="x"), h)
-        loss = loss + nn.cross_entropy((h @ W_hy + c).named("y"), (t + 1) % 5).named("L")
-    return loss
+        L = L + nn.cross_entropy((h @ W_hy + c).named("y"), (t + 1) % 5).named("L")
+    return L
 
 
 @graph
@@ -172,14 +172,21 @@ def plain_stack():
 
 
 @graph
-def plain_both_ways():
+def plain_both_ways(given=tr.Tensor):
     W, U, V, R = weight("W", 3, 4), weight("U", 4, 4), weight("V", 3, 4), weight("R", 4, 4)
-    xs, ahead, back = data(4, 3), [np.zeros(4)], [np.zeros(4)]
+    xs, ahead, back = given(data(4, 3)), [np.zeros(4)], [np.zeros(4)]
     for x in xs:
-        ahead.append(tr.tanh(x @ W + ahead[-1] @ U))
+        h = tr.tanh(x @ W + ahead[-1] @ U)
+        ahead.append(h)
     for x in xs[::-1]:
-        back.insert(0, tr.tanh(x @ V + back[0] @ R))
+        h = tr.tanh(x @ V + back[0] @ R)
+        back.insert(0, h)
     return sum((a * b).sum() for a, b in zip(ahead[1:], back[:-1], strict=True))
+
+
+@graph
+def both_ways_over_an_array():
+    return plain_both_ways(np.asarray)
 
 
 @graph
@@ -198,12 +205,12 @@ def sentence_by_sentence():
 
 @graph
 def truncated():
-    model, state, loss = CharModel(nn.RNNCell), None, 0
+    model, state, total = CharModel(nn.RNNCell), None, 0
     for chunk in ids(3, 2):
         hs, state = model.rnn(model.embedding(chunk), state)
-        loss = loss + nn.cross_entropy(model.head(hs), chunk, reduction="sum")
+        total = total + nn.cross_entropy(model.head(hs), chunk, reduction="sum")
         state = tr.detach(state)
-    return loss
+    return total
 
 
 @graph

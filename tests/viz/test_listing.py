@@ -59,7 +59,7 @@ def test_a_branch_says_which_steps_take_it():
 def test_a_cut_is_written_and_sends_nothing_back():
     equations = viz.equations(GRAPHS["truncated"]())
     assert "hₜ = tanh(xₜ·W_xh + stop(hₜ₋₁)·W_hh + b)   (t = 3, 5)" in equations.forward
-    assert "∂L/∂hₜ = (∂L/∂yₜ)·W_headᵀ   (t = 2, 4, 6)" in equations.backward
+    assert "∂total/∂hₜ = (∂total/∂yₜ)·W_headᵀ   (t = 2, 4, 6)" in equations.backward
 
 
 def test_each_line_names_its_loop():
@@ -76,8 +76,8 @@ def test_a_graph_without_steps_has_no_t():
 
 def test_what_has_no_formula_is_said_in_words():
     cube = tr.op("cube", lambda x: x**3, lambda g, out, x: g * np.polyval([3, 0, 0], x))
-    y = cube(weight("x", 2)).named("y").sum()
-    assert viz.equations(y).backward[-1] == "∂L/∂x = the rule of cube, given ∂L/∂y"
+    L = cube(weight("x", 2)).named("y").sum()
+    assert viz.equations(L).backward[-1] == "∂L/∂x = the rule of cube, given ∂L/∂y"
     assert "what GRUCell sends back" in str(viz.equations(GRAPHS["nested"]()))
     constant = viz.equations(GRAPHS["no_gradient"]())
     assert not constant.backward and "requires_grad" in str(constant)

@@ -7,7 +7,7 @@ from ..core.tensor import Tensor
 from ..engine.context import Step
 from ..engine.origins.listing import Listing
 from ..engine.origins.scopes import NOWHERE, Differentiation, Invocation, Pass, Scope
-from ..engine.origins.statements import Value
+from ..engine.origins.statements import Value, is_name
 
 Execution = tuple[Scope, int]  # one running of one instruction
 
@@ -30,11 +30,15 @@ class Variables:
         self._paths: dict[Hashable, int] = {}
         self._path_of: dict[Invocation | None, int] = {None: -1}
         self._last: dict[Execution, Tensor] = {}  # the last that each made, however deep within
+        self._last_calls: set[Invocation | None] = set()  # as `map` may make others before
         placed = [node for node in nodes if node.scope is not NOWHERE and node.scope.listing]
         for node in reversed(placed):
-            for execution, _ in self._executions(node) if not node.is_cut else ():
+            inner = None
+            for execution, call in self._executions(node) if not node.is_cut else ():
                 if self._last.setdefault(execution, node) is not node:
                     break
+                self._last_calls.add(inner)
+                inner = call
         self.of = {node: names for node in placed if (names := self._stored_in(node))}
         self._add_read_from(placed)
 
@@ -93,7 +97,7 @@ class Variables:
                 way = statements.returned[at, ()] + way
             else:
                 break
-            is_direct = call.is_direct
+            is_direct = call.is_direct and call in self._last_calls
         # A weight is known by what it is called where it is kept, not in a function that makes it.
         return names if node.op else names[::-1]
 
@@ -127,7 +131,7 @@ class Variables:
     ) -> tuple[bool, str] | None:
         """Whether the name is only that of a function's argument, and the name."""
         is_weight = x.op is None and x.requires_grad
-        if not (name := value.label if is_weight else value.variable) or not name.strip("_"):
+        if not (name := value.label if is_weight else value.variable) or not is_name(name):
             return None
         if value.variable not in listing.arguments:
             return False, name

@@ -328,6 +328,7 @@ class Naming:
                 self._marks[piece.role] = self._marks.get(piece.role) or mark or ""
         for alike in self._clashes(shown):
             states = [p for p in alike if p.role in self._states or p in self.fold.starts]
+            states = states or [p for p in alike if p.is_named][-1:]
             others = [p for p in alike if p not in states] if states and alike[1:] else alike
             for i, piece in enumerate(alike if states[1:] else others, start=1):
                 self._numbers[piece.role] = text.superscript(f"({i})")

@@ -144,8 +144,8 @@ def test_the_player_writes_one_steps_rule_with_that_steps_axes():
 
 
 def test_the_player_does_not_name_a_sequence_after_one_of_its_steps():
-    _, loss = head(lambda hs: tr.norm(hs, axis=1))
-    slides = viz.animate(loss).story.slides
+    _, L = head(lambda hs: tr.norm(hs, axis=1))
+    slides = viz.animate(L).story.slides
     rows = [row.formula for slide in slides for rows in slide.sections.values() for row in rows]
     assert "∂L/∂h₁ += (g ⊙ ([h₁, h₂, h₃, h₄] / y))[:, 0]" in rows
 

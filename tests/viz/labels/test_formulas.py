@@ -164,7 +164,7 @@ def test_the_gradient_of_a_square_reads_as_in_a_book(view, value):
 
 
 def test_two_constants_have_two_names():
-    h, (scale, shift) = tr.Tensor(data(4), True, name="h"), data(2, 4)
+    h, rows = tr.Tensor(data(4), True, name="h"), data(2, 4)
     for _ in tr.steps(range(2)):
         h = tr.tanh(h).named("h")
-    assert formula((h * scale + shift).sum()) == "Σ(h₂ ⊙ const + const′)"
+    assert formula((h * rows[0] + rows[1]).sum()) == "Σ(h₂ ⊙ const + const′)"

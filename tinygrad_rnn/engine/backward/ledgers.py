@@ -139,8 +139,8 @@ class RecordingLedger(CarefulLedger):
 
     def pass_back(self, node: Tensor, g: Any) -> None:
         scope, at = here()
-        assert isinstance(scope, Differentiation)
-        pin(_getframe(), replace(scope, source=node.scope), at)  # its nodes may join that step
+        if isinstance(scope, Differentiation):
+            pin(_getframe(), replace(scope, source=node.scope), at)  # its nodes may join that step
         super().pass_back(node, g)
 
     def operands(self, node: Tensor) -> Sequence[Any]:

@@ -97,7 +97,7 @@ class Cursor(Pin):
         inner = self.passes[-1]
         if at == self.at and way != GENERATOR:  # only what gets items makes ops again and again
             makes_items = inner.loop.head == at and (way == ITSELF or not inner.loop.is_hidden)
-            if not makes_items:
+            if not (makes_items or inner.loop.counter):
                 return False
         bound = self.listing.bound_within_pass(self.sampled, self.at, at)
         return bound is not None and changed <= bound and inner.is_live
@@ -201,7 +201,7 @@ def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
         else:
             cursor.move(frame, ITSELF, restarted)
         place, is_direct = cursor, not (cursor.passes and cursor.passes[-1].loop.is_hidden)
-    return place
+    return cast(Pin, place)
 
 
 def _resumed(frame: FrameType, listing: Listing, caller: Pin) -> Cursor:

@@ -15,7 +15,7 @@ from .statements import Statements, Value
 # These loop in C, so one instruction may make many ops or calls, as in `sum(losses)`.
 _REPEATING_FUNCTIONS = {"sum", "list", "tuple", "dict", "max", "min", "sorted", "any", "all"}
 _REPEATING_METHODS = {"reduce", "prod", "extend", "deque"}
-_REPEATING_INSTRUCTIONS = ("UNPACK_", "LIST_EXTEND", "CONTAINS_OP")
+_REPEATING_INSTRUCTIONS = ("UNPACK_", "LIST_EXTEND", "CONTAINS_OP", "CALL_FUNCTION_EX")
 
 
 class Repetition:

@@ -133,13 +133,18 @@ class Statements:
         return True
 
     def _store(self, value: Value, name: str | None) -> None:
-        for result in value.results if name and name.strip("_") else ():
+        for result in value.results if is_name(name) else ():
             self.names[result].append(str(name))
 
     def _return(self, value: Value, way: tuple[int, ...] = ()) -> None:
         self.returned |= dict.fromkeys(value.results, way)
         for k, item in enumerate(value.items or ()):
             self._return(item, (*way, k))
+
+
+def is_name(name: str | None) -> bool:
+    """Not `_`, nor what Python or a test runner makes up, such as `.0`."""
+    return name is not None and name.strip("_").isidentifier()
 
 
 def _mentions(values: list[Value]) -> frozenset[str]:
