@@ -111,9 +111,11 @@ class Variables:
             if not (listing and node.op and self._last.get((scope, node.at)) is node):
                 continue
             for x, value in zip(node.inputs, _operands(node, listing), strict=False):
-                if x not in self.of and (found := self._read_as(x, node, value, listing)):
+                if not (x.op and x in self.of) and (found := self._read_as(x, node, value, listing)):
                     read[x] = min(read.get(x, found), found, key=lambda each: each[0])
-        self.of |= {x: [name] for x, (_, name) in read.items()}
+        for x, (is_argument, name) in read.items():
+            known = self.of.get(x, [])
+            self.of[x] = known + [name] * (name not in known and not (known and is_argument))
         if not any(x.op for x in read):
             return
         # The last step's result may be read by nothing, but is called what the others are.
