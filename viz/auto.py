@@ -14,6 +14,7 @@ from .layout.page import lay_out
 from .scene.elements import Scene
 from .scene.frames import LEGIBLE_PHASES
 from .scene.gradients import is_broken
+from .scene.rails import MOST_WIRES
 from .views import CELLS, FOLDED, OPS, UNROLLED, ViewSpec
 
 FEW_STEPS = 4  # up to here, equations come before everything else
@@ -66,7 +67,9 @@ class Chooser:
 
     def _without_steps(self) -> Iterator[Scene]:
         ops = [piece for piece in self.fold.pieces if piece.uses]
-        if len(ops) <= MOST_OPS and not any(piece.tensor.call for piece in ops):
+        matrices = (p for p in self.fold.pieces if not p.uses and p.tensor.ndim > 1)
+        repeats = any(len(self.fold.users[p]) > MOST_WIRES for p in matrices)  # as a recursion does
+        if len(ops) <= MOST_OPS and not (repeats or any(piece.tensor.call for piece in ops)):
             yield self._try(self._grouping(OPS), [])
         for close_repeats in (False, True):
             grouping = self._grouping(UNROLLED, close_repeats)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import paper_cells
 import pytest
-from graph_gallery import GRAPHS, char_loss
+from graph_gallery import GRAPHS, char_loss, data
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, viz
@@ -122,6 +122,25 @@ def test_a_marked_step_is_kept_in_a_narrow_picture():
     loss = paper_cells.lstm(4)
     scene = viz.draw(loss, mark=tr.history(loss, "h")[2], width=1000).scene
     assert [frame.title for frame in scene.frames if frame.kind == "step"] == ["t = 3"]
+
+
+def test_a_recursion_is_a_tree_over_the_rails_of_its_weights():
+    U, V = nn.Parameter(data(4, 4)), nn.Parameter(data(4, 4, seed=1))
+
+    def encode(depth):
+        if not depth:
+            return tr.Tensor(data(4), True)
+        return tr.tanh(encode(depth - 1) @ U + encode(depth - 1) @ V)
+
+    loss = encode(2).sum()
+    scene = viz.draw(loss).scene
+    assert [rail.box.name for rail in scene.rails] == ["U", "V"]
+    assert np.allclose(scene.rails[0].taps[0].share, tr.grad(loss, [U])[0].data)
+    assert len(scene.wires) == len(scene.boxes) - 1
+    for box in scene.boxes:
+        xs = [wire.source.x for wire in scene.wires if wire.target is box]
+        assert len(xs) < 2 or min(xs) < box.x < max(xs)
+    assert all(wire.target.y < wire.source.y for wire in scene.wires)
 
 
 SMALLEST_TEXT = """async column => {

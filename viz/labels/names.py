@@ -375,7 +375,7 @@ def _name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> di
     labels = Counter(call and call.label for call in others)
     names, seen_in = {}, defaultdict[str | None, set[int]](set)
     for w, call in owners.items():
-        name = text.symbol(given[w]) if given[w] else "θ" + text.subscript(next(unnamed))
+        name = text.indexed(given[w]) if given[w] else "θ" + text.subscript(next(unnamed))
         if call and call in cell_marks:
             earlier = len(seen_in[given[w]] - {phases[w]})  # a decoder's W is W′, as its h is h′
             seen_in[given[w]].add(phases[w])

@@ -151,7 +151,7 @@ def _add_lanes(graph: graphviz.Digraph, lanes: Sequence[Sequence[int]]) -> None:
             graph.edge(*pair, weight="100")
 
 
-def arrange_freely(scene: Scene, direction: str) -> None:
+def arrange_freely(scene: Scene, direction: str, is_tree: bool) -> None:
     """With no steps to keep alike, `dot` places every box and draws every wire."""
     graph = _graph(direction, nodesep=24, ranksep=48 if direction == "BT" else 40)
     for box in scene.boxes:
@@ -165,6 +165,7 @@ def arrange_freely(scene: Scene, direction: str) -> None:
     edges = [(order[wire.source], order[wire.target]) for wire in scene.wires]
     weights = {i for box, i in order.items() if box.kind == "weight" or box.name == "target"}
     main = _main_inputs(range(len(order)), [edge for edge in edges if edge[0] not in weights])
+    main = {} if is_tree else main  # a parent stands midway between its children
     uses, flanks = Counter(a for a, _ in edges), Counter[int]()
     layered = direction == "LR" and len(main) == sum(a not in weights for a, _ in edges)
     for wire, (a, b) in zip(scene.wires, edges, strict=True):

@@ -65,20 +65,20 @@ def _panels(scene: Scene, room: float) -> Panels:
 def _without_steps(scene: Scene, room: float) -> None:
     """A row, or else upright: as modules and trees stand, and whatever is too long for a row."""
     has_modules = any(box.kind == "module" for box in scene.boxes)
-    upright = has_modules or _is_tree(scene)
-    arrange_freely(scene, "BT" if upright else "LR")
+    is_tree = not has_modules and _is_tree(scene)
+    first, second = ("BT", "LR") if has_modules or is_tree else ("LR", "BT")
+    arrange_freely(scene, first, is_tree)
     if (width := _size(scene)[0]) > room and not has_modules:
-        arrange_freely(scene, "LR" if upright else "BT")
+        arrange_freely(scene, second, is_tree)
         if _size(scene)[0] > width:
-            arrange_freely(scene, "BT" if upright else "LR")
+            arrange_freely(scene, first, is_tree)
     if has_modules:
         _square_wires(scene)
 
 
 def _is_tree(scene: Scene) -> bool:
-    """Whether each result is used once, and results merge at several boxes."""
-    computed = {wire.target for wire in scene.wires}
-    merges = Counter(wire.target for wire in scene.wires if wire.source in computed)
+    """Whether each result is used once, and results merge."""
+    merges = Counter(wire.target for wire in scene.wires if wire.source.formula)
     is_used_once = len({wire.source for wire in scene.wires}) == len(scene.wires)
     return is_used_once and any(count > 1 for count in merges.values())
 

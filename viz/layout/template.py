@@ -63,7 +63,7 @@ class Template:
             halves = [self.sizes[role][0] / 2 - GRID for role in (a, b)]
             left = max(x - half for x, half in zip(xs, halves, strict=True))
             right = min(x + half for x, half in zip(xs, halves, strict=True))
-            if left < right and all(self.block.in_the_way([x], ys) - {a, b} for x in (left, right)):
+            if all(self.block.in_the_way([x], ys) - {a, b} for x in (left, right)):
                 return True
         return False
 
