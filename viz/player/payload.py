@@ -1,5 +1,6 @@
 """A story as plain data for the page's scripts. Parts of the picture go by their ids in the SVG."""
 
+from pathlib import PurePath
 from typing import Any
 
 from tinygrad_rnn.core.tensor import Array
@@ -12,6 +13,8 @@ from .heat_maps import HeatMaps
 from .names import Names
 from .slides import Slide
 from .story import Story
+
+LONGEST_LINE = 160  # letters of the user's code
 
 
 def payload(story: Story, folded: Scene | None) -> dict[str, Any]:
@@ -54,6 +57,7 @@ def _slide(slide: Slide, scene: Scene, steps: list[int | None], heat: HeatMaps) 
         "stage": slide.stage,
         "title": slide.title,
         "remark": slide.remark,
+        "line": _line(slide.boxes[0]) if slide.boxes else None,
         "sections": sections,
         "boxes": [box.id for box in slide.boxes],
         "wires": [w.id for w in slide.wires if slide.stage == "forward" or w.gradient is not None],
@@ -69,6 +73,14 @@ def _slide(slide: Slide, scene: Scene, steps: list[int | None], heat: HeatMaps) 
     return parts
 
 
+def _line(box: Box) -> list[str] | None:
+    """The user's line that made a box. Pages get published, so the file's folder stays out."""
+    if box.tensor is None or (line := box.tensor.line) is None:
+        return None
+    place = f"{text.literal(PurePath(line.file).name)}:{line.number}"
+    return [place, text.literal(line.text.strip(), LONGEST_LINE)]
+
+
 def _equations(folded: Scene) -> list[str]:
     """The folded cell is shown whole, so the panel repeats its formulas in large type."""
     names = Names(folded)
@@ -77,14 +89,17 @@ def _equations(folded: Scene) -> list[str]:
 
 
 def _looks(story: Story, heat: HeatMaps) -> dict[str, list[Any]]:
-    """What inspecting each part shows: a title, and its arrays."""
+    """What inspecting each part shows: a title, its arrays, and for a box its line of code."""
 
     def look(title: str, **arrays: Array | None) -> list[Any]:
         return [title, {k: heat.add(a) for k, a in arrays.items() if a is not None}]
 
     scene = story.scene
     name = {box: story.names.term(box).text for box in scene.boxes}
-    looks = {b.id: look(name[b], Value=b.value, Gradient=b.gradient) for b in scene.boxes}
+    looks = {
+        box.id: [*look(name[box], Value=box.value, Gradient=box.gradient), _line(box)]
+        for box in scene.boxes
+    }
     for wire in scene.wires:
         title = f"From {name[wire.target]} back to {name[wire.source]}"
         looks[wire.id] = look(title, Gradient=wire.gradient)

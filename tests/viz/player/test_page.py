@@ -1,7 +1,10 @@
 """The player in Chromium. Every test also requires no console error and no request."""
 
+import base64
 import io
 import re
+import runpy
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -431,6 +434,21 @@ def test_nan_and_infinity_are_shown(page, play):
     page.keyboard.press("End")
     box(page, player, "y").click()
     assert page.locator("td").all_inner_texts()[:4] == ["−∞", "NaN", "0", "1.39"]
+
+
+def test_the_panel_shows_the_users_line_as_text_and_without_its_folder(page, play, tmp_path):
+    line = 'y = tr.tanh(x).named("y")  # <b>bold</b> & </script>'
+    source = f"import tinygrad_rnn as tr\nx = tr.Tensor(0.5, True)\n{line}\n"
+    (script := tmp_path / "private" / "cell.py").parent.mkdir()
+    script.write_text(source, encoding="utf-8")
+    player = play(runpy.run_path(str(script))["y"])
+    go_to(page, player, "forward", "y")
+    assert page.inner_text(".line") == f"cell.py:3 {line}"
+    assert b"private" not in zlib.decompress(base64.b64decode(page.text_content("#data")))
+
+    exec(source, names := {})
+    go_to(page, play(names["y"]), "backward", "y")
+    assert page.inner_text(".line").strip() == "<string>:3"
 
 
 def test_names_are_shown_as_typed(page, play):
