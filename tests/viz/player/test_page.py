@@ -148,12 +148,12 @@ def test_a_scalar_loop_shows_the_chain_rule_and_a_growing_sum(page, play):
     assert shown(page, "Shared weights") == [1.75, 0.75, 2.5]
 
 
-@pytest.mark.parametrize("name", ["rnn", "plain_loop"])
-def test_two_gradients_meet_at_a_state_with_the_numbers_of_tr_grad(page, play, name):
+@pytest.mark.parametrize(("name", "own_loss"), [("rnn", "L₂"), ("plain_loop", "ℓ₂")])
+def test_two_gradients_meet_at_a_state_with_the_numbers_of_tr_grad(page, play, name, own_loss):
     L = GRAPHS[name]()
     player = play(L)
     boxes = {box.name: box.tensor for box in player.figure.scene.boxes}
-    own, total = (tr.grad(loss, [boxes["h₂"]])[0].data for loss in (boxes["L₂"], L))
+    own, total = (tr.grad(loss, [boxes["h₂"]])[0].data for loss in (boxes[own_loss], L))
     go_to(page, player, "backward", "h₂")
     assert "Two gradients meet at h₂" in page.inner_text("#panel")
     expected = [np.linalg.norm(g) for g in (own, total - own, total)]
@@ -462,9 +462,11 @@ def test_names_are_shown_as_typed(page, play):
         "$data &amp;",
         "은닉 상태",
     ]
-    y = tr.Tensor(0.5, True, name=names[0])
-    for name in names[1:]:
-        y = tr.sin(y).named(name)
+
+    def chain(*names):  # a loop would give each name its step
+        return (tr.sin(chain(*names[:-1])) if names[1:] else tr.Tensor(0.5, True)).named(names[-1])
+
+    y = chain(*names)
     title = "</title></script>$script"
     player = play(y, title=title)
     assert page.title() == page.inner_text("h1") == title
