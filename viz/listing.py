@@ -85,5 +85,7 @@ def _as_text(line: Listed) -> str:
 
 def _as_latex(line: Listed) -> str:
     left, right, _ = line.equation
-    condition = rf" \qquad ({LATEX.plain(line.condition)})" * bool(line.condition)
+    condition = rf" \qquad ({LATEX.plain(line.condition.replace(' = ', '='))})" * bool(
+        line.condition
+    )
     return f"{left.write(LATEX).text} &= {right.write(LATEX).text}{condition}"

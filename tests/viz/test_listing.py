@@ -8,7 +8,7 @@ from graph_gallery import GRAPHS, data, weight
 from matplotlib.mathtext import MathTextParser
 
 import tinygrad_rnn as tr
-from tinygrad_rnn import viz
+from tinygrad_rnn import nn, viz
 from tinygrad_rnn.core.walk import ancestors
 
 
@@ -34,7 +34,7 @@ def test_an_rnn_reads_as_in_a_book():
         "∂L/∂c = Σₜ ∂L/∂yₜ",
     ]
     assert all(line in str(equations) for line in equations.forward + equations.backward)
-    assert r"\frac{\partial {L}}{\partial {b}} &= \sum_{t} \delta _{t}" in equations.latex
+    assert r"\frac{\partial L}{\partial b} &= \sum_{t} \delta _{t}" in equations.latex
     assert equations._repr_latex_() == f"$${equations.latex}$$"
     assert all(node.grad is None for node in ancestors(y))
 
@@ -43,6 +43,7 @@ def test_the_lstm_has_its_additive_path():
     lines = viz.equations(GRAPHS["lstm"](3)).backward
     path = "(∂L/∂hₜ) ⊙ oₜ ⊙ (1 − tanh(Cₜ)²) + (∂L/∂Cₜ₊₁) ⊙ fₜ₊₁"
     assert f"∂L/∂Cₜ = {path}   (t = 1, 2)" in lines
+    assert "∂L/∂xₜ = δₜ[6:10]" in lines
     assert "∂L/∂W_f = Σₜ [hₜ₋₁, xₜ] ⊗ δ_{f,t}" in lines
 
 
@@ -60,6 +61,12 @@ def test_a_cut_is_written_and_sends_nothing_back():
     equations = viz.equations(GRAPHS["truncated"]())
     assert "hₜ = tanh(xₜ·W_xh + stop(hₜ₋₁)·W_hh + b)   (t = 3, 5)" in equations.forward
     assert "∂total/∂hₜ = (∂total/∂yₜ)·W_headᵀ   (t = 2, 4, 6)" in equations.backward
+
+
+def test_an_index_along_time_is_written_with_t():
+    hs = nn.RNN(3, 4, rng=0)(data(4, 3))[0]
+    lines = viz.equations(tr.tanh(hs[1:] + nn.Parameter(data(3, 4)).named("P")).named("y").sum())
+    assert "yₜ = tanh(hₜ + P[t − 2])   (t = 2 … 4)" in lines.forward
 
 
 def test_each_line_names_its_loop():

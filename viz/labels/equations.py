@@ -111,7 +111,7 @@ class Derivation:
     def _give_letters(self) -> None:
         """Each δ has the letter of its own equation below it, unless it is the only one."""
         owners = Counter[str]()
-        cases = {(piece.role, len(uses)): piece for piece, uses in self._senders.items() if uses}
+        cases = {(x.role, len(uses), _readers(x)): x for x, uses in self._senders.items() if uses}
         for piece in sorted(cases.values(), key=lambda piece: -self._rank[piece.role]):
             if piece.role not in self._deltas and self._needs_letter(piece):
                 owner = self.naming.base(self.writer.grouping.outputs(self.of[piece])[0]) or ""
@@ -131,8 +131,7 @@ class Derivation:
         total = bare(self._total(piece, piece.place or OUTSIDE))
         if isinstance(total, (Symbol, Derivative, Number)):
             return False
-        readers = sum(sends_gradient(piece, use) for use in piece.uses)
-        return readers > 1 or len(text.plain(total.text)) > LONGEST
+        return _readers(piece) > 1 or len(text.plain(total.text)) > LONGEST
 
     def _gradient(self, piece: Piece, at: Place) -> Expression:
         """What the rules of step `at` call a piece's gradient."""
@@ -208,7 +207,7 @@ class Derivation:
             if (written := equation.write()) not in alike:
                 roles[piece.role][written] = alike[written]
             alike[written][piece.place] = equation
-        forms = (sorted(each.values(), key=len, reverse=True) for each in roles.values())
+        forms = (sorted(each.values(), key=_generality) for each in roles.values())
         return [Listed(cases, self._steps(cases)) for each in forms for cases in each]
 
     def _steps(self, places: Collection[Place | None]) -> str:
@@ -220,6 +219,15 @@ class Derivation:
             span = [f"t = {_spans(at)}"] if len(at) < len(phases[phase]) else []
             found.append(", ".join(heading + span))
         return "; ".join(found)
+
+
+def _generality(cases: Cases) -> tuple[int, Place]:
+    return -len(cases), min(place or OUTSIDE for place in cases)
+
+
+def _readers(piece: Piece) -> int:
+    """How many rules read a piece's gradient."""
+    return sum(sends_gradient(piece, use) for use in piece.uses)
 
 
 def _spans(numbers: list[int]) -> str:

@@ -94,7 +94,9 @@ class Apply(Expression):
     labels: Mapping[str, str] = field(default_factory=dict)
 
     def evaluate(self, values: Values) -> Array:
-        operands = (x.evaluate(values) for x in self.operands)
+        arrays = [(x, x.evaluate(values)) for x in self.operands]
+        # A plain number stays one, as in the engine, so that float32 is rounded as it was there.
+        operands = (a.item() if isinstance(x, Number) and not x.shape else a for x, a in arrays)
         return np.asarray(self.op.forward(*operands, **self.args))
 
     def write(self, style: Style) -> Term:
@@ -128,9 +130,11 @@ class Steps(Expression):
     is_bare: bool = False  # with no brackets, as in mean(L₁, L₂)
 
     def evaluate(self, values: Values) -> Array:
-        whole = np.moveaxis(np.zeros(self.shape), self.time.axis, 0)
-        for step, item in self.items.items():
-            at, value = self.time.entries[step], item.evaluate(values)
+        found = {step: item.evaluate(values) for step, item in self.items.items()}
+        dtype = np.result_type(*{value.dtype for value in found.values()})
+        whole = np.moveaxis(np.zeros(self.shape, dtype), self.time.axis, 0)
+        for step, value in found.items():
+            at = self.time.entries[step]
             whole[at] = np.moveaxis(value, self.time.axis, 0) if len(at) > 1 else value
         return np.moveaxis(whole, 0, self.time.axis)
 

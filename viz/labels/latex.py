@@ -31,7 +31,9 @@ class Latex(Style):
     def within(self, term: Term, binding: int) -> str:
         if term.binding < binding:
             return rf"\left({term.text}\right)"
-        return f"{{{term.text}}}" if binding >= MARKED else term.text  # it may get a script
+        return (
+            f"{{{term.text}}}" if binding >= MARKED and "^" in term.text else term.text
+        )  # as in {h^f}^2
 
     def power(self, base: Term, exponent: Term) -> Term:
         return Term(f"{self.within(base, ATOM)}^{{{exponent.text}}}", POWER)
@@ -43,7 +45,7 @@ class Latex(Style):
         return self.quotient(*(Term(r"\partial " + self.within(x, MARKED)) for x in (top, bottom)))
 
     def sum_over(self, span: str) -> str:
-        return rf"\sum_{{{self.plain(span or 't')}}}"
+        return rf"\sum_{{{self.plain(span.replace(' = ', '=') or 't')}}}"
 
 
 LATEX = Latex()
@@ -55,7 +57,12 @@ def _token(match: re.Match[str]) -> str:
         low = "".join(re.findall(_LOW, token)).replace(text.DOWN, "").replace(text.UP, "")
         high = "".join(re.findall(_HIGH, re.sub(_LOW, "", token)))
         high = "".join(_letter_of(c if c in _COMMANDS else _on_the_line(c)) for c in high)
-        return f"_{{{LATEX.plain(_on_the_line(low))}}}" * bool(low) + f"^{{{high}}}" * bool(high)
+        base = "{}" * (match.start() == 0 and bool(low))  # what stands before may have one too
+        return (
+            base
+            + f"_{{{LATEX.plain(_on_the_line(low))}}}" * bool(low)
+            + f"^{{{high}}}" * bool(high)
+        )
     if match["accented"]:
         written = _letter_of(token[0])
         for accent in token[1:]:
@@ -71,7 +78,9 @@ def _on_the_line(script: str) -> str:
 def _letter_of(letter: str) -> str:
     if letter in _COMMANDS:
         return f"\\{_COMMANDS[letter]} "
-    if letter in " _%&#${}":
+    if letter == " ":
+        return r"\;"  # to MathJax "\ " is a macro, which it refuses in over 5,000 letters
+    if letter in "_%&#${}":
         return "\\" + letter
     if letter.isascii() and letter not in "'\"`-":
         return letter

@@ -18,9 +18,8 @@ class Letters:
         self.g, self.delta = self._free("gγGΓ"), self._free("δεηζ")
         # The loss is the result itself, unless the walk starts from a seed: then it is Σ seed ⊙ y.
         self.is_seeded = seed is not None and not (seed.size == 1 and seed.item() == 1)
-        self.result = naming.name(naming.root, OUTSIDE) or self._free(
-            "yzu" if self.is_seeded else "LJE"
-        )
+        usual = self._free("yzu" if self.is_seeded else "LJE")
+        self.result = naming.name(naming.root, OUTSIDE) or usual
         self.loss = self._free("LJE") if self.is_seeded else self.result
 
     def _free(self, wishes: str) -> str:

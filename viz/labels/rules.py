@@ -56,11 +56,11 @@ class Rule:
         if isinstance(found, Words):
             return found
         if np.prod(shape) < np.size(self.step.inputs[slot]):  # one step gets its part
-            index, label = writer.step_index(use)
+            index, label = writer.step_index(use, self._at)
             found = tidy.picked(found, index, shape, label)
         found = fitted(found, shape)
         if use.part and source.value.size > np.prod(shape):
-            index, label = writer.step_index(use)
+            index, label = writer.step_index(use, self._at)
             found = tidy.placed(found, index, source.value.shape, f"[{label}]")
         found = fitted(found, source.value.shape)
         if source in writer.fold.weights and source.uses:

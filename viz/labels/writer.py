@@ -120,7 +120,7 @@ class Writer:
         source, value = use.source, np.asarray(seen(use))
         found = (known or {}).get(source) or self.mention(source, at)
         if use.part and source.value.size > value.size:  # one step of something drawn whole
-            index, label = self.step_index(use)
+            index, label = self.step_index(use, at)
             found = tidy.picked(found, index, value.shape, label)
         elif source.value.size != value.size:  # a cache that holds more than its last entry
             return Data(value.shape, self._word("cache", source.role), value)
@@ -145,30 +145,26 @@ class Writer:
         kept = np.reshape(kept, x.shape)
         return x if kept.all() else Undrawn(x.shape, x, lambda old: np.where(kept, old, fill))
 
-    def step_index(self, use: Use) -> tuple[Any, str]:
+    def step_index(self, use: Use, at: Viewpoint) -> tuple[Any, str]:
         """The index of the step that a use reads in a sequence, and how to write it."""
         assert use.part is not None
         time, label = use.part
         rows, leading = time.entries[label], (slice(None),) * time.axis
-        index = (*leading, rows if rows[1:] else rows[0])
-        if self.view.folds and (rows[1:] or rows[0] == label):
-            return index, formulas.indices(
-                (*leading, np.array(rows)), "ids" if rows[1:] else "t − 1"
-            )
-        return index, formulas.indices(index)
+        index, word = (*leading, rows if rows[1:] else rows[0]), ""
+        if self.view.folds and self.pieces.at.place(time.loop, label).phase == at.step.phase:
+            lag = rows[0] - at.step.position - 1  # t counts from 1, and an index from 0
+            word = "ids" if rows[1:] else f"t {'−' if lag < 0 else '+'} {abs(lag)}" if lag else "t"
+        return index, formulas.indices((*leading, rows), word)
 
     def index(self, piece: Piece, step: Operation) -> str:
         """What stands in the brackets of W[…] or log softmax(y)[…]."""
         index, source = step.args["index"], piece.uses[0].source
         if not patterns.is_lookup(piece.tensor):
-            pick = patterns.picked(piece.tensor)
+            pick, parts = patterns.picked(piece.tensor), patterns.index_parts(index)
             if not (self.view.folds and piece.place and pick and self._picks[piece.role] > 1):
                 return formulas.indices(index)
             # In the folded view, a number that is not the same at each step is no more than an id.
-            index = tuple(
-                np.array(x) if isinstance(x, (int, np.integer)) else x
-                for x in patterns.index_parts(index)
-            )
+            index = tuple(x if x is ... or isinstance(x, slice) else [x] for x in parts)
         if patterns.gives_log_probabilities(source.op):
             return formulas.indices(index, "target")
         if source in self.fold.weights:

@@ -115,7 +115,7 @@ class Story:
         elif len(arrivals) > 1:
             remark = f"{name} was used in {len(arrivals)} places, so their gradients add."
         if summary:
-            remark += f" Together these rules give {summary.right.text}."
+            remark += f" Together these rules give {summary.write()}."
         if any(wire.cut for wire in self.into[box]):
             remark += " No gradient crosses the cut ✂."
         return remark.strip()

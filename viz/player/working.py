@@ -139,9 +139,8 @@ class Workings:
             else:
                 shares = arrived.pop(piece, [])
                 if any(self.grouping.of[user] is not group for user, _ in self.fold.users[piece]):
-                    shares = [
-                        Share(self.letters.derivative(self.writer.subject(piece, PANEL)), array)
-                    ]
+                    given = self.letters.derivative(self.writer.subject(piece, PANEL))
+                    shares = [Share(given, array)]  # other boxes sent it, as they do to H·W_k
                 if not shares:
                     continue
                 g = tidy.total([share.formula for share in shares])
@@ -166,13 +165,9 @@ class Workings:
             if self.grouping.of.get(use.source) is self.grouping.of[piece]:
                 formula = self.writer.masked(formula, use, 0)
             is_unchanged = bare(formula) is bare(g) and array.size > 1
-            if (
-                not is_unchanged
-                and array.shape == incoming.shape
-                and self._owner(use) is use.source
-            ):
-                slope = rule.slope(use)
-                factors = None if slope is None else (g, incoming, slope.reshape(array.shape))
+            is_alike = array.shape == incoming.shape and self._owner(use) is use.source
+            if is_alike and not is_unchanged and (slope := rule.slope(use)) is not None:
+                factors = g, incoming, slope.reshape(array.shape)
             arrived[self._owner(use)].append(Share(formula, array, factors))
         for use in piece.also:
             if use.held and (array := self.measured.total(use)) is not None and array.any():

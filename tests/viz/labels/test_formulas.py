@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from formula_checks import check_equations, check_pictures
 from graph_gallery import GRAPHS, data
 
 import tinygrad_rnn as tr
@@ -168,3 +169,28 @@ def test_two_constants_have_two_names():
     for _ in tr.steps(range(2)):
         h = tr.tanh(h).named("h")
     assert formula((h * rows[0] + rows[1]).sum()) == "Σ(h₂ ⊙ const + const′)"
+
+
+def test_a_small_function_is_one_term_and_its_rules_pass_through_it():
+    class Softplus(nn.Module):
+        def forward(self, u):
+            return tr.log(1 + tr.exp(u))
+
+    W, h = tr.Tensor(data(3, 3), True, name="W"), data(3)
+    for _ in tr.steps(range(2)):
+        h = Softplus()(h @ W).named("h")
+    slide = next(s for s in viz.animate(h).story.slides if s.stage == "backward")
+    assert slide.title == "h₂ = Softplus(h₁·W)"
+    assert [row.formula for row in slide.sections["Local rule, and its result"]] == [
+        "δ = g / (1 + exp(h₁·W))",
+        "δ′ = δ ⊙ exp(h₁·W)",
+        "∂L/∂h₁ += δ′·Wᵀ",
+    ]
+    assert (check_pictures(h, ["unrolled", "folded"]) + check_equations(h)).keys() == {"evaluated"}
+
+
+def test_a_long_function_has_its_rule_in_words_and_the_rest_of_its_box_does_not():
+    slides = viz.animate(GRAPHS["peephole_layer_norm"](), "unrolled").story.slides
+    slide = next(s for s in slides if s.stage == "backward" and "LayerNorm" in s.title)
+    rows = [plain(row.formula) for row in slide.sections["Local rule, and its result"]]
+    assert rows[1:] == ["δ′ = the rule of LayerNorm, given δ", "∂L/∂([h₁, x₂]) += δ′·W_Cᵀ"]

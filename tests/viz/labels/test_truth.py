@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from formula_checks import Untrue, check_equations, check_pictures, require_equal
 from graph_gallery import GRAPHS, data, ids, weight
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_graphs import MOVES, earlier
 from tiny_bert import CONFIG
@@ -259,7 +259,6 @@ def test_the_text_has_the_brackets_that_it_needs(tree):
 
     y = run(tree).named("y")
     equations, seed = viz.equations(y), data(3, 3, seed=9)
-    assume("ₜ" not in str(equations))
     values = {name: x.value for name, x in leaves.items()} | {"∂L/∂y": seed}
     for line in equations.forward + equations.backward:
         left, right = line.split(" = ")
