@@ -50,6 +50,13 @@ class Writer:
         is_typed = self.view.every_op or (_is_symbol(found) and not self.naming.name(piece))
         return self._applied(piece, at, tidy.AS_TYPED) if is_typed else found
 
+    def sign(self, piece: Piece) -> str:
+        """What a circle shows of a sum or a product."""
+        top = bare(self.computed(piece, Viewpoint()))
+        if not isinstance(top, Apply):
+            return "+"
+        return formulas.operator(top.op, [x.shape for x in top.operands])
+
     def subject(self, piece: Piece, at: Viewpoint) -> Expression:
         """What to call a piece in ∂L/∂…, where it matters that the box x¹ is not the box x."""
         found = self.mention(piece, at)

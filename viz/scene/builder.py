@@ -8,7 +8,6 @@ from tinygrad_rnn.core.tensor import Tensor
 from .. import text
 from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece, Pieces, Use
-from ..labels import formulas
 from ..labels.names import Naming
 from ..labels.writer import Writer
 from .elements import Box, Scene, Wire
@@ -28,6 +27,7 @@ class SceneBuilder:
     ) -> None:
         self.scene, self.pieces, self.marks = scene, pieces, marks
         self.grouping, self.fold, self.naming = grouping, grouping.fold, Naming(grouping)
+        self.writer = scene.writer = Writer(self.naming, pieces)
         self.column = column_of(scene.frames, self.fold.phases)
         self.measurement = Measurement(pieces.at, self.fold)
         self.rails = Rails(self.naming, self.measurement)
@@ -126,10 +126,9 @@ class SceneBuilder:
         scene.rails = self.rails.finish(self.marks)
 
     def label(self, tokens: Mapping[Group, str]) -> None:
-        self.scene.writer = writer = Writer(self.naming, self.pieces)
         for box, groups in self.groups.items():
             group = groups[len(groups) // 2]
-            box.group, box.expression = group, writer.formula(group)
+            box.group, box.expression = group, self.writer.formula(group)
             box.formula = box.expression.text if box.expression else ""
             self._label(box, group, tokens.get(group, "") if len(groups) == 1 else "")
         if not self.fold.has_steps and not self.scene.view.every_op:
@@ -158,8 +157,7 @@ class SceneBuilder:
         box.gradient = gradients[0]
         box.alarm = is_broken([*map(self.fold.value, every), *gradients])
         if box.round:
-            assert group.head.op is not None
-            label_sign(box, formulas.operator(group.head.op, [x.shape for x in box.tensor.inputs]))
+            label_sign(box, self.writer.sign(group.head))
         else:
             states = list(zip(names, map(self.fold.value, outputs), gradients, strict=True))
             numbers = number_lines(box, self.scene.view, states, pooled=len(groups) > 1)

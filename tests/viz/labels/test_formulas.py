@@ -194,3 +194,9 @@ def test_a_long_function_has_its_rule_in_words_and_the_rest_of_its_box_does_not(
     slide = next(s for s in slides if s.stage == "backward" and "LayerNorm" in s.title)
     rows = [plain(row.formula) for row in slide.sections["Local rule, and its result"]]
     assert rows[1:] == ["δ′ = the rule of LayerNorm, given δ", "∂L/∂([h₁, x₂]) += δ′·W_Cᵀ"]
+
+
+def test_a_circle_has_the_sign_of_its_formula():
+    boxes = viz.draw(GRAPHS["tape"](), "unrolled").scene.boxes
+    circles = {box.formula: box.lines[0].text for box in boxes if box.round and box.column == 1}
+    assert circles == {"M₁ ⊙ (1 − w₂)": "⊙", "w₂ ⊗ h₂": "⊗"}

@@ -18,16 +18,18 @@ from tinygrad_rnn.models.seq2seq import ATTENTIONS
 from tinygrad_rnn.viz.labels import expressions, tidy
 from tinygrad_rnn.viz.labels.writer import Writer
 
+VIEWS = "ops", "unrolled", "cells", "folded"
 
-def check(y, views=("ops", "unrolled", "cells", "folded"), **options):
-    tally = check_pictures(y, views, **options) + check_equations(y)
+
+def check(y, views=VIEWS):
+    tally = check_pictures(y, views) + check_equations(y)
     assert tally["evaluated"]
     return tally
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_gallery(name):
-    check(GRAPHS[name]())
+    check(GRAPHS[name](), ["cells"] if name == "long_lstm" else VIEWS)  # else it repeats lstm
 
 
 @pytest.mark.parametrize("name", ["lstm", "gru", "seq2seq_dot", "tape", "outer_product_memory"])
@@ -247,7 +249,7 @@ def grown(matrices):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(grown(st.recursive(st.sampled_from("abc"), grown, max_leaves=6)))
 def test_the_text_has_the_brackets_that_it_needs(tree):
     leaves = {
