@@ -37,9 +37,6 @@ def holds(expression, values, shown, tally):
     except NoFormula:
         tally["in words"] += 1
         return
-    except Ambiguous as error:
-        tally[f"ambiguous {error}"] += 1
-        return
     except (KeyError, ValueError, IndexError) as error:
         raise Untrue(f"{expression.text} cannot be evaluated: {error!r}") from error
     require_equal(found, shown, expression.text)
@@ -58,6 +55,8 @@ def parts(expression):
 
 def at_step(name, t):
     """hₜ₋₁ as h₂, if t is 3."""
+    if t is None:
+        return name
 
     def number(match):
         lag = match[1].translate(str.maketrans("₊₋−₀₁₂₃₄₅₆₇₈₉", "+--0123456789"))
@@ -68,101 +67,70 @@ def at_step(name, t):
 
 
 class Picture:
-    """The values and gradients that a scene shows, by name."""
+    """What a scene shows under each name. A name for two things is an error once it is read."""
 
     def __init__(self, scene):
-        self.scene, self.into, self.named = scene, defaultdict(list), defaultdict(list)
-        writer = scene.writer
-        for wire in scene.wires:
-            self.into[wire.target].append(wire.source)
+        self.scene, self.named = scene, defaultdict(dict)
+        naming, fold = scene.writer.naming, scene.writer.fold
         for box in (box for box in scene.boxes if box.group):
-            self.named[box.name].append((box, box.value))
             if box.group.form != "formula":  # a cell or a module has more results than it can show
                 for piece in box.group.members:
-                    self.named[writer.naming.name(piece)].append((box, writer.fold.value(piece)))
+                    if any(user not in box.group.members for user, _ in fold.users[piece]):
+                        self.named[naming.name(piece)][box] = fold.value(piece)
+            self.named[box.name][box] = box.value
         rails = {rail.box.tensor: rail.box for rail in scene.rails if len(rail.box.members) == 1}
-        for weight, name in writer.naming.weights.items():
+        drawn = {box.tensor for box in scene.boxes}
+        for weight, name in naming.weights.items():
             if box := rails.get(weight):
-                self.named[box.name.rpartition(": ")[2]].append((weight, box.value))
-            elif not self.named[name] or weight not in {box.tensor for box in scene.boxes}:
-                self.named[name].append((weight, weight.value))  # it shares a rail, or has none
-
-    def seen_from(self, box, t=None):
-        return Reader(self, box, t)
-
-    def find(self, name, box):
-        """Where several things have one name, a reader follows the arrows to the nearest."""
-        found, near = dict(self.named[name]), [box]
-        while len(found) > 1 and near:
-            tensors = [x for each in near for node in each.members for x in node.inputs]
-            near = [source for each in near for source in self.into[each]]
-            reached = (*near, *tensors, *(y for x in tensors for y in x.inputs))
-            found = {x: found[x] for x in reached if x in found} or found
-            if any(x in found for x in reached) or box.name == name:
-                break
-        if len(found) > 1:
-            raise Ambiguous(name)
-        (value,) = found.values()
-        return value
+                self.named[box.name][box] = box.value
+            elif weight not in drawn:  # it shares a rail, or has none
+                self.named[name][weight] = weight.value
 
 
 class Reader(dict):
-    def __init__(self, picture, box, t):
-        self.picture, self.box, self.t = picture, box, t
+    """The values of a picture, and the letters of one slide. In a folded view, t is a number."""
+
+    def __init__(self, picture, t=None):
+        self.picture, self.t = picture, t
 
     def __missing__(self, name):
-        return self.picture.find(name if self.t is None else at_step(name, self.t), self.box)
+        return only(self.picture.named[at_step(name, self.t)].values(), name)
 
 
-def counterpart(box, whole):
-    """The box of the picture with every step that shows the same thing."""
-    alike = (b for b in whole.scene.boxes if b.tensor is box.tensor and b.role == box.role)
-    return next(b for b in alike if b.group.head.place == box.group.head.place)
+def only(things, name):
+    if len(things := list(things)) != 1:
+        raise Untrue(f"{len(things)} things are called {name}")
+    return things[0]
 
 
 def check_boxes(scene, whole, tally):
     """`whole` has all the steps that the scene leaves out or folds."""
     for box in (box for box in scene.boxes if box.expression):
         assert box.formula == box.expression.text
-        twin = counterpart(box, whole)
-        t = None if twin.column is None else whole.scene.frames[twin.column].positions[0] + 1
-        holds(
-            box.expression, whole.seen_from(twin, t if scene.view.folds else None), box.value, tally
-        )
+        place = box.group.head.place
+        holds(box.expression, Reader(whole, place and place.position + 1), box.value, tally)
         words = defaultdict(list)
         for data in (x for x in parts(box.expression) if isinstance(x, Data)):
             words[data.word].append(data.value)
-        for blank in words.pop(BLANK, ()):
-            assert whole.into[twin] and blank.size, box.formula
+        words.pop(BLANK, None)
         for word, (first, *others) in words.items():
             assert all(np.array_equal(first, other) for other in others), f"two things are {word}"
 
 
 def check_slides(story, whole, tally):
+    """It returns all that the rows add to the gradient of each name."""
     gains = defaultdict(list)
     for slide in (slide for slide in story.slides if slide.stage in ("forward", "backward")):
-        box = slide.boxes[0]
-        if box.group is None:
-            continue
-        values = whole.seen_from(counterpart(box, whole))
+        values = Reader(whole)
         if slide.expression:
             assert slide.title.endswith(slide.expression.text)
-            holds(slide.expression, values, box.value, tally)
-        if (
-            box.name
-            and box.formula
-            and len(whole.named[box.name]) > 1
-            and box.name not in slide.title.partition(" = ")[2]
-        ):
-            values[box.name] = box.value
+            holds(slide.expression, values, slide.boxes[0].value, tally)
         for title, rows in slide.sections.items():
             for row in rows:
                 check_row(title, row, values, gains, tally)
-        if slide.summary:
-            assert slide.summary.right.text in slide.remark
-            rows = [row for rows in slide.sections.values() for row in rows if row.equation]
-            for row in (row for row in rows if row.equation.left.text == slide.summary.left.text):
-                holds(slide.summary.right, values, row.terms[-1].array, tally)
+                if slide.summary and row.formula.startswith(slide.summary.left.text + " +="):
+                    assert slide.summary.write() in slide.remark
+                    holds(slide.summary.right, values, row.terms[-1].array, tally)
     return gains
 
 
@@ -262,14 +230,10 @@ class Listing:
                     self.letters[self.absolute(left.name, place)] = right, place
 
     def absolute(self, name, place):
-        return at_step(name, place.position + 1) if place else name
+        return at_step(name, place and place.position + 1)
 
     def at(self, place):
         return ListingReader(self, place)
-
-
-class Ambiguous(Exception):
-    pass
 
 
 class ListingReader(dict):
@@ -285,10 +249,7 @@ class ListingReader(dict):
             right, place = found.letters[name]
             self[key] = right.evaluate(found.at(place))
             return self[key]
-        pieces = found.pieces[name] or found.pieces[name[1:-1]]
-        if len(pieces) > 1:
-            raise Ambiguous(name)
-        (piece,) = pieces
+        piece = only(found.pieces[name] or found.pieces[name[1:-1]], name)
         return found.measured.gradient(piece) if key.startswith("∂") else found.fold.value(piece)
 
 
@@ -304,9 +265,6 @@ def check_equations(y):
                     line.equation.left.text,
                     line.equation.right.text,
                 )
-                try:
-                    if title == "Forward" or isinstance(left, Derivative):
-                        holds(right, names.at(place), left.evaluate(names.at(place)), tally)
-                except Ambiguous as error:
-                    tally[f"ambiguous {error}"] += 1
+                if title == "Forward" or isinstance(left, Derivative):
+                    holds(right, names.at(place), left.evaluate(names.at(place)), tally)
     return tally

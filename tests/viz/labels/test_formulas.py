@@ -193,7 +193,7 @@ def test_a_long_function_has_its_rule_in_words_and_the_rest_of_its_box_does_not(
     slides = viz.animate(GRAPHS["peephole_layer_norm"](), "unrolled").story.slides
     slide = next(s for s in slides if s.stage == "backward" and "LayerNorm" in s.title)
     rows = [plain(row.formula) for row in slide.sections["Local rule, and its result"]]
-    assert rows[1:] == ["δ′ = the rule of LayerNorm, given δ", "∂L/∂([h₁, x₂]) += δ′·W_Cᵀ"]
+    assert rows[1:] == ["δ′ = the rule of LayerNorm, given δ", "∂L/∂hx₂ += δ′·W_Cᵀ"]
 
 
 def test_a_circle_has_the_sign_of_its_formula():
