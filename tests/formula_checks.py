@@ -217,7 +217,9 @@ class Listing:
         self.pieces, self.letters = defaultdict(list), {}
         for piece in self.fold.pieces:
             group = naming.grouping.of.get(piece)
-            if not group or group.form != "memory" or piece.gathers:
+            users = [naming.grouping.of.get(user) for user, _ in self.fold.users[piece]]
+            is_inner = group and users and all(user is group for user in users)
+            if piece.gathers or not (is_inner or (group and group.form == "memory")):
                 self.pieces[naming.name(piece)].append(piece)
         if not naming.name(naming.root):
             self.pieces[equations.derivation.letters.result].append(naming.root)

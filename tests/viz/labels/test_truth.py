@@ -27,7 +27,11 @@ def check(y, views=VIEWS):
     return tally
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+CLASHES = pytest.mark.xfail(strict=True, raises=Untrue, reason="two of its loops share names")
+GALLERY = [pytest.param(x, marks=[CLASHES] * (x == "sentence_by_sentence")) for x in GRAPHS]
+
+
+@pytest.mark.parametrize("name", GALLERY)
 def test_the_gallery(name):
     check(GRAPHS[name](), ["cells"] if name == "long_lstm" else VIEWS)  # else it repeats lstm
 
@@ -114,13 +118,19 @@ moves = st.tuples(st.sampled_from(MOVES + WITH_AXES * 2), earlier, earlier, st.b
 def test_random_cells(program, head, steps):
     shapes, hs = {"W": (3, 3), "c": (3,), "h": (2, 3)}, []
     W, c, h = (nn.Parameter(data(*s, seed=sum(s)) / 2).named(name) for name, s in shapes.items())
+
+    def run(nodes, lines):  # a loop over the lines would be drawn as one closed box
+        (name, (move, i, j, is_named)), *rest = lines
+        made = move(nodes[-1 - i % len(nodes)], nodes[-1 - j % len(nodes)], W, c)
+        made = made.named(name) if is_named else made
+        return run([*nodes, made], rest) if rest else made
+
     for x in tr.steps(data(steps, 2, 3)):
-        nodes = [tr.Tensor(x, name="x"), h]
-        for name, (move, i, j, is_named) in zip("pqrs", program, strict=False):
-            nodes.append(move(nodes[-1 - i % len(nodes)], nodes[-1 - j % len(nodes)], W, c))
-            nodes[-1].name = name if is_named else None
-        hs.append(h := tr.tanh(nodes[-1] + h / 2).named("h"))
-    check(head(tr.stack(hs, 1), W))
+        last = run([tr.Tensor(x, name="x"), h], zip("pqrs", program, strict=False))
+        hs.append(h := tr.tanh(last + h / 2).named("h"))
+    y = head(tr.stack(hs, 1), W)
+    check_pictures(y)
+    assert check_equations(y).keys() == {"evaluated"}
 
 
 # The check can fail. Each of these is a small fault in the making of a tree.
