@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST ?= python3.15
 
-.PHONY: demo test test-install lint types imports parity bench results pictures
+.PHONY: demo test test-newest test-install lint types imports parity bench results pictures
 
 demo: .venv/with-base
 	$(BIN)/tinygrad-rnn unroll
 
 test: .venv/with-test
 	$(BIN)/python -m pytest -n auto --ignore tests/parity --ignore tests/install
+
+# Steps and names are read from bytecode, which each Python changes. Only these tests' needs are
+# installed, since other packages get wheels for a new Python late.
+test-newest:
+	$(NEWEST) -m venv .venv/newest
+	.venv/newest/bin/python -m pip install --quiet --no-deps --editable .
+	.venv/newest/bin/python -m pip install --quiet --no-warn-conflicts numpy networkx graphviz \
+		pygraphviz safetensors matplotlib ipython pytest hypothesis
+	.venv/newest/bin/python -m pytest tests/sequences tests/viz/graph
 
 # Builds the wheel and installs it in clean environments, so it needs a package index.
 test-install: .venv/with-dev

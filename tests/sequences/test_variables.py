@@ -1,5 +1,12 @@
 """Tensors are known by the user's own variables."""
 
+import argparse
+import ast
+import asyncio
+import copy
+import dataclasses
+import inspect
+import tarfile
 from textwrap import dedent
 
 import numpy as np
@@ -8,6 +15,7 @@ from random_programs import PRELUDE, run
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.engine.origins.listing import Listing
 from tinygrad_rnn.sequences.recorded import steps_of
 from tinygrad_rnn.sequences.variables import Variables
 
@@ -110,3 +118,24 @@ def test_named_overrides_a_variable():
     for _ in range(2):
         h = (w * h).named("s")
     assert tr.history(h, "s")[-1] is h
+
+
+def test_a_copy_has_no_name_from_python_s_own_code():
+    y = copy.deepcopy([tr.Tensor(1.0, True)])[0] * 2
+    assert list(Variables(ancestors(y), {}).names().values()) == ["y"]
+
+
+@pytest.mark.parametrize("module", [argparse, asyncio.base_events, dataclasses, tarfile])
+def test_any_code_can_be_listed(module):
+    """Each `for` statement in some of Python's own modules is a loop that holds its whole body."""
+    source = inspect.getsource(module)
+    codes, found = [compile(source, "module", "exec")], set()
+    for code in codes:
+        codes += [each for each in code.co_consts if inspect.iscode(each)]
+        listing = Listing(code)
+        for each, loops in zip(listing.flow.instructions, listing.loops, strict=True):
+            if any(not loop.is_hidden for loop in loops):
+                found.add(each.positions.lineno)
+    loops = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.For)]
+    lines = {x.lineno for loop in loops for x in loop.body if isinstance(x, ast.Assign)}
+    assert lines and lines <= found

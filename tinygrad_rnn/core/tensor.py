@@ -3,7 +3,7 @@
 Operators, methods and NumPy's functions on a Tensor only call the ops of ops.py: `a + b` calls
 `add`, and `np.log(x)` calls `log`. `y.backward()` runs walk.py. The helpers from engine/ can stay
 closed: `storage` holds and copies numbers, `errors` checks input, `now` is the thread's state, and
-`cursors` knows where the user's program has got to.
+`stack` knows where the user's program has got to.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import errors, storage
 from ..engine.context import now
-from ..engine.origins import cursors, scopes
+from ..engine.origins import scopes, stack
 from ..engine.storage import Array as Array
 
 Rule = Callable[..., Any]
@@ -43,7 +43,7 @@ class Tensor(storage.Storage):
     ) -> None:
         self._begin(storage.copy_numbers(data, dtype, requires_grad), requires_grad)
         self.name: str | None = name
-        self.scope, self.at = cursors.here()
+        self.scope, self.at = stack.here()
 
     def _begin(self, value: Array, requires_grad: bool) -> None:
         # Read-only, so that a graph keeps what it saw. `.value` and `._array` give these numbers.
@@ -157,7 +157,7 @@ class Op:
                 out._constant_ops = 1 + max([x._constant_ops for x in inputs], default=0)
             if out._constant_ops <= CONSTANT_HISTORY:
                 out.op, out.inputs, out.saved, out.args = self, inputs, (value, *values), args
-            cursors.note(out)
+            stack.note(out)
         if now.watcher is not None:  # such as `detect_anomaly`
             now.watcher.made(out, self, inputs, args)
         return out

@@ -11,7 +11,7 @@ from .backward import Edge
 from .context import Watcher, now, setting
 from .errors import at_step, describe
 from .ops import SparseGradient
-from .origins.cursors import here
+from .origins.stack import here
 
 
 @contextmanager

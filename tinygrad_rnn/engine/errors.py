@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from .context import Step
-from .origins.cursors import here
+from .origins.stack import here
 
 if TYPE_CHECKING:
     from ..core.tensor import Array, Op, Tensor

@@ -16,6 +16,7 @@ from . import errors, functions, interop, ops
 from .backward import gradients
 from .context import Step, now
 from .origins.scopes import SourceLine
+from .storage import copy_arguments
 
 _PLAIN = (np.ndarray, np.generic, float)
 
@@ -121,7 +122,7 @@ class Methods:
         return self
 
     def __getitem__(self, index: Any) -> Tensor:
-        return ops.getitem(self, index=index)
+        return ops.getitem.apply((self,), copy_arguments({"index": index}))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         raise errors.item_write()

@@ -111,7 +111,9 @@ class Variables:
             if not (listing and node.op and self._last.get((scope, node.at)) is node):
                 continue
             for x, value in zip(node.inputs, _operands(node, listing), strict=False):
-                if not (x.op and x in self.of) and (found := self._read_as(x, node, value, listing)):
+                if not (x.op and x in self.of) and (
+                    found := self._read_as(x, node, value, listing)
+                ):
                     read[x] = min(read.get(x, found), found, key=lambda each: each[0])
         for x, (is_argument, name) in read.items():
             known = self.of.get(x, [])

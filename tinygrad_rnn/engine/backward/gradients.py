@@ -15,8 +15,8 @@ from ...core.tensor import Array, Tensor, as_tensor
 from ...core.walk import ancestors, fill_grads, walk
 from .. import errors
 from ..context import now, setting
-from ..origins.cursors import here, pin
 from ..origins.scopes import Differentiation
+from ..origins.stack import here, pin
 from .ledgers import CarefulLedger, Edge, QuickLedger, RecordingLedger
 from .zeros import has_nan
 

@@ -13,8 +13,8 @@ from ...core.ops import SparseGradient
 from ...core.tensor import Array, Tensor
 from ...core.walk import Ledger, unbroadcast
 from .. import kernels, ops
-from ..origins.cursors import here, pin
 from ..origins.scopes import Differentiation
+from ..origins.stack import here, pin
 from ..storage import clock
 from .zeros import has_nan, share_of_active_entries
 

@@ -1,6 +1,6 @@
 """Where in the user's program each node was made: which call, which pass, which instruction.
 
-`cursors` follows the running program and gives each node one of the `scopes`. It reads a `listing`
-of each function, made from its bytecode: `flow` finds the loops, and `statements` the variables.
-`marks` lets `tr.steps` have the last word on a loop.
+`stack` gives each node one of the `scopes`, by keeping one of the `cursors` on each running call.
+They read a `listing` of each function, made from its bytecode: `flow` finds the loops, and
+`statements` the variables. `marks` lets `tr.steps` have the last word on a loop.
 """

@@ -1,11 +1,8 @@
-"""Following the user's program as it runs, to tell each node where it is being made.
+"""Following one call of the user's function through the passes of its loops.
 
 Python reports no passes of loops, but each op can see which instruction its callers have reached.
 A loop has come round if there is no other way from the last op's instruction to this one, or if a
 variable has changed that nothing on that way binds.
-
-What is known about a running call lives in its frame's `f_trace`, the one attribute of a frame that
-takes any object. So it ends with the call, and nothing here holds a frame.
 """
 
 from __future__ import annotations
@@ -15,14 +12,12 @@ import weakref
 from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
-from inspect import CO_GENERATOR
-from sys import _getframe
 from types import FrameType
-from typing import Any, cast
+from typing import Any
 
 from ..context import Step
-from .listing import Listing, Repetition, listing_of
-from .scopes import NOWHERE, Invocation, Pass, Run, Scope
+from .listing import Listing, Repetition
+from .scopes import Invocation, Pass, Run, Scope
 
 # How a frame came to make an op: itself or through the library, or in another frame of the user's.
 ITSELF, FUNCTION, GENERATOR = range(3)
@@ -59,15 +54,32 @@ class Cursor(Pin):
 
     def move(self, frame: FrameType, way: int, restarted: Repetition | None = None) -> None:
         listing, at = self.listing, self.index[frame.f_lasti]
+        if way == ITSELF and self.at < at < self.end and not restarted:
+            self.at = at
+            return
         loops, passes = listing.loops[at], self.passes
         if loops or passes:
             while passes and passes[-1].loop not in loops:
                 passes.pop()
-            if loops:
+            if loops and not (len(loops) == 1 and self._follows_alone(loops[0], at, way)):
                 self._follow_loops(frame, at, way, restarted)
             self.scope = passes[-1] if passes else self.call
         self.at = self.sampled = at
         self.end = listing.ends[at]
+
+    def _follows_alone(self, loop: Repetition, at: int, way: int) -> bool:
+        """Follow a lone loop without reading its variables, which is slow, if that can be done."""
+        last = self.passes[-1] if self.passes else None
+        is_sure = way == ITSELF and loop.is_straight and loop.head < at  # each pass makes this op
+        if last is None and (loop.is_hidden or (is_sure and not loop.counter)):
+            run, position = Run(loop), 0
+        elif last and last.run and is_sure and at <= self.at:
+            run, position = last.run, last.position + 1
+        else:
+            return bool(last and last.run and loop.is_hidden and way != FUNCTION)
+        run.length, self.seen = position + 1, {}
+        self.passes[:] = [Pass(self.call, self.listing, self.call.step, loop, run, position)]
+        return True
 
     def _follow_loops(self, frame: FrameType, at: int, way: int, restarted: Any) -> None:
         loops, passes, values = self.listing.loops[at], self.passes, frame.f_locals
@@ -79,9 +91,9 @@ class Cursor(Pin):
         changed = {name for name, was in self.seen.items() if seen.get(name, was) != was}
         if passes and not self._is_same_pass(at, way, changed):
             # The innermost loop that can have come round has. Those inside it start afresh.
-            while passes and (
-                passes[-1].loop is restarted or not self._goes_on(at, changed, values)
-            ):
+            if passes[-1].loop is restarted:
+                passes.pop()
+            while passes and not self._goes_on(at, changed, values):
                 passes.pop()
             if passes and (run := passes[-1].run):
                 self._begin_pass(run, passes.pop().position + 1, at, values)
@@ -116,8 +128,9 @@ class Cursor(Pin):
 
     def _begin_pass(self, run: Run, position: int, at: int, values: Mapping[str, Any]) -> None:
         loop, outer = run.loop, self.passes[-1] if self.passes else self.call
-        if run.start is None and loop.counter and at != loop.head:
-            run.start = values.get(loop.counter, 0) - position
+        count = values.get(loop.counter) if loop.counter and at != loop.head else None
+        if run.start is None and type(count) is int:
+            run.start = count - position
         for name in loop.targets if position == 0 and at != loop.head else ():
             if callable(item := values.get(name)) or getattr(item, "is_parameter", False):
                 with suppress(TypeError):  # not everything has a weak reference
@@ -135,88 +148,7 @@ class Cursor(Pin):
         self.at = self.sampled = self.end = loop.head
 
 
-_OUTSIDE = Pin(NOWHERE, 0)
-
-
 def _count(run: Run, at: int, values: Mapping[str, Any]) -> int | None:
     """The pass that a loop over `range` or `enumerate` is in, by its own count."""
     count = values.get(run.loop.counter) if run.loop.counter and at != run.loop.head else None
     return count - run.start if type(count) is int and run.start is not None else None
-
-
-def note(node: Any) -> None:
-    """Give an op's node its place. Every op comes here, so the two usual cases come first."""
-    frame = _getframe(4)  # past `Op.record`, `Op.apply`, and the operator or function
-    place = frame.f_trace
-    if type(place) is Cursor and place.at < (at := place.index[frame.f_lasti]) < place.end:
-        node.scope = place.scope
-        node.at = place.at = at
-    else:
-        place = place if type(place) is Pin else locate(_getframe(3))
-        node.scope, node.at = place.scope, place.at
-
-
-def here() -> tuple[Scope, int]:
-    """The place that the user's program has reached."""
-    place = locate(_getframe(1))
-    return place.scope, place.at
-
-
-def pin(frame: FrameType, scope: Scope, at: int) -> Pin:
-    """Give this place to all that a function of the library goes on to make."""
-    known: Any = frame.f_trace
-    frame.f_trace = place = Pin(scope, at, known.tracer if type(known) is Pin else known)
-    return place
-
-
-def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
-    """Bring what is known about a frame and its callers up to date."""
-    frames: list[tuple[Any, Listing | None]] = []
-    frame: Any = innermost  # its `f_trace` is typed as a tracer
-    while type(place := frame.f_trace) is not Pin:
-        frames.append((frame, listing := listing_of(frame)))
-        is_known = listing and type(place) is Cursor and not listing.suspends
-        if is_known or (listing and listing.is_outermost) or not (frame := frame.f_back):
-            place = _OUTSIDE
-            break
-    is_direct = False  # whether the user's instruction gets what the next frame returns
-    while frames:
-        frame, listing = frames.pop()
-        if listing is None:
-            is_direct = is_direct and frame.f_code.co_name == "__call__"  # that of a Module
-            if type(place) is Cursor or frame.f_trace is not None or place.tracer is not None:
-                place = Pin(place.scope, place.at, frame.f_trace)
-            if not frame.f_code.co_flags & CO_GENERATOR:
-                frame.f_trace = place
-            continue
-        if listing.suspends:
-            cursor = _resumed(frame, listing, place)
-        elif type(cursor := frame.f_trace) is not Cursor:
-            call = Invocation(place.scope, listing, place.scope.step, place.at, is_direct)
-            cursor = frame.f_trace = Cursor(call, listing, cursor)
-        if frames:
-            callee, is_users = frames[-1]
-            is_generator = callee.f_code.co_flags & CO_GENERATOR
-            cursor.move(frame, GENERATOR if is_generator else FUNCTION if is_users else ITSELF)
-        else:
-            cursor.move(frame, ITSELF, restarted)
-        place, is_direct = cursor, not (cursor.passes and cursor.passes[-1].loop.is_hidden)
-    return cast(Pin, place)
-
-
-def _resumed(frame: FrameType, listing: Listing, caller: Pin) -> Cursor:
-    """A generator starts afresh in each pass of the loop that takes its items."""
-    known: Any = frame.f_trace
-    tracer, outer = known.tracer if type(known) is Cursor else known, caller.scope
-    if type(caller) is Cursor:
-        if tracer is not None and caller.resumed and caller.resumed[0] == id(frame):
-            known = caller.resumed[1]  # a tracer takes `f_trace` back on each resuming
-        is_set_up = not any(loop.yields for loop in listing.loops[listing.index[frame.f_lasti]])
-        if is_set_up and isinstance(outer, Pass) and outer.loop.head == caller.at:
-            outer = outer.outer or NOWHERE
-    if type(known) is not Cursor or known.listing is not listing or known.call.outer is not outer:
-        known = Cursor(Invocation(outer, listing, outer.step, caller.at, False), listing, tracer)
-    if type(caller) is Cursor:
-        caller.resumed = id(frame), known
-    frame.f_trace = cursor = cast(Cursor, known)
-    return cursor

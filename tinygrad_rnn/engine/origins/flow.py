@@ -5,6 +5,7 @@ An instruction is known by its index in the list of them.
 
 import dis
 from collections.abc import Callable, Container, Iterable
+from itertools import takewhile
 from types import CodeType
 from typing import NamedTuple
 
@@ -40,11 +41,12 @@ class Flow:
         for i, each in enumerate(every):
             self.after[i] += [i + 1] if i + 1 < len(every) and falls_through(each) else []
             self.after[i] += [self.jumps[i]] if i in self.jumps else []
-        self.entries = set(self.jumps.values())  # where control may arrive from afar
+        self.handlers = set[int]()  # of exceptions
         for entry in vars(bytecode)["exception_entries"]:
-            self.entries.add(handler := self.index[entry.target])
+            self.handlers.add(handler := self.index[entry.target])
             for i in range(self.index[entry.start], self.index[entry.end - 1] + 1):
                 self.after[i].append(handler)
+        self.entries = self.handlers | set(self.jumps.values())  # reached from afar
         self.before: list[list[int]] = [[] for _ in every]
         for i, targets in enumerate(self.after):
             for target in targets:
@@ -77,9 +79,12 @@ class Flow:
     def _with_exits(self, cycle: Cycle) -> Cycle:
         """What runs on the way to a `break` or a `return` belongs to the pass too."""
         head, top = cycle.head, min(map(self._line, cycle.body))
-        tests = [i for i in cycle.body if i in self.jumps and self._line(i) == top]
-        is_for = self.instructions[head].opname == "FOR_ITER"
-        end = max([max(i, self.jumps[i]) for i in ([head] if is_for else tests)], default=head)
+        end = self.jumps.get(head, head)
+        if self.instructions[head].opname != "FOR_ITER":  # a `while` ends where its test leads
+            tests = [i for i in cycle.body if i in self.jumps and self._line(i) == top]
+            usual = takewhile(lambda i: i not in self.handlers, range(head, len(self.after)))
+            ends = [*tests, *cycle.returns.intersection(usual)]
+            end = max([head, *ends, *map(self.jumps.__getitem__, tests)])
         return cycle._replace(body=cycle.body | reach([head], self.after, range(head, end)))
 
     def between(self, start: int, stop: int, around: Iterable[Cycle]) -> set[int]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dis
 import inspect
+import os
+import sys
 import weakref
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +13,8 @@ from types import CodeType, FrameType
 
 from .flow import Cycle, Flow
 from .statements import Statements, Value
+
+_PYTHON = os.path.dirname(inspect.__file__), "<frozen"
 
 # These loop in C, so one instruction may make many ops or calls, as in `sum(losses)`.
 _REPEATING_FUNCTIONS = {"sum", "list", "tuple", "dict", "max", "min", "sorted", "any", "all"}
@@ -28,8 +32,10 @@ class Repetition:
         self.variables = frozenset(stores) - listing.shared
         self.yields = any(listing.flow.instructions[i].opname == "YIELD_VALUE" for i in body)
 
+
         # The variables that hold the items. Some loops count their own passes in one.
         is_for = listing.flow.instructions[self.head].opname == "FOR_ITER"
+        self.is_straight = is_for and sum(i in listing.flow.jumps for i in body) == 2  # no branch
         items = {way: v[0] for (i, way), v in statements.names.items() if is_for and i == self.head}
         self.targets = frozenset(items.values())
         way, self.start = _counting(statements, self.head) if is_for else (None, None)
@@ -94,12 +100,13 @@ _listings: dict[int, Listing | None] = {}  # by the id of the code, which is slo
 
 
 def listing_of(frame: FrameType) -> Listing | None:
-    """None for the library's own code, which marks its steps and names its tensors itself."""
+    """None for Python's own code and for the library's, which marks its own steps and names."""
     try:
         return _listings[id(frame.f_code)]
     except KeyError:
         code, (package, _, part) = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")
     is_library = package == __name__.partition(".")[0] and not part.startswith("demos")
+    is_library |= package in sys.stdlib_module_names and code.co_filename.startswith(_PYTHON)
     weakref.finalize(code, _listings.pop, id(code), None)
     return _listings.setdefault(id(code), None if is_library else Listing(code))
 

@@ -5,9 +5,10 @@ from types import FrameType
 from typing import Any
 
 from ..context import Step
-from .cursors import Cursor, Pin, locate, pin
+from .cursors import Cursor, Pin
 from .listing import Repetition, listing_of
 from .scopes import Scope
+from .stack import locate, pin
 
 
 class Marker:
