@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tinygrad_rnn.core.tensor import Tensor
 
 from .. import text
+from ..graph.pieces import Piece
 from ..labels.formulas import BLANK
 from .builder import SceneBuilder
 from .colours import all_norms
@@ -17,6 +18,8 @@ def notes(builder: SceneBuilder, nodes: Sequence[Tensor], is_seeded: bool) -> li
     if scene.view.folds and scene.frames:
         pooled = " Each norm is taken over all the steps together." * (scene.seed is not None)
         found.append("■ is a delay of one step." + pooled)
+    elif any(map(_is_array_of_step, builder.fold.pieces)):
+        found.append("t counts the steps in the order that they ran.")  # an array has no direction
     if scene.view.numbers:
         found += [*_about_gradients(scene, nodes[-1], is_seeded), *_about_rails(scene)]
     if any(wire.cut for wire in scene.wires):
@@ -30,6 +33,13 @@ def notes(builder: SceneBuilder, nodes: Sequence[Tensor], is_seeded: bool) -> li
     hints = dict.fromkeys(node.op.hides_steps for node in nodes if node.op)
     found += [text.literal(hint, 400) for hint in hints if hint]
     return found
+
+
+def _is_array_of_step(piece: Piece) -> bool:
+    is_given = piece.tensor.op is None and not (piece.part or piece.tensor.is_cut)
+    return is_given and bool(
+        piece.loop and not piece.loop.reverse and (piece.tensor.ndim or piece.varies)
+    )
 
 
 def _left_out(builder: SceneBuilder) -> Iterator[str]:

@@ -32,7 +32,6 @@ class Repetition:
         self.variables = frozenset(stores) - listing.shared
         self.yields = any(listing.flow.instructions[i].opname == "YIELD_VALUE" for i in body)
 
-
         # The variables that hold the items. Some loops count their own passes in one.
         is_for = listing.flow.instructions[self.head].opname == "FOR_ITER"
         self.is_straight = is_for and sum(i in listing.flow.jumps for i in body) == 2  # no branch
