@@ -9,6 +9,7 @@ import tinygrad_rnn as tr
 from tinygrad_rnn import nn
 
 PRELUDE = """
+import tinygrad_rnn as tr
 U, W, V = (nn.Parameter(rng.normal(0, 0.5, (3, 3))) for _ in range(3))
 E, stack = nn.Parameter(rng.normal(size=(4, 3))), nn.Parameter(rng.normal(0, 0.5, (2, 3, 3)))
 cell, layers = nn.RNNCell(3, 3, rng=0), [nn.Linear(3, 3, rng=i) for i in range(2)]

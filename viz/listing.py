@@ -51,8 +51,12 @@ class Equations:
             writer = Writer(Naming(Grouping(fold, OPEN, ())), pieces)
             self.derivation = found = Derivation(writer, seed, phase_headings(fold))
             self.lines = {"Forward": found.forward(), "Backward": found.backward()}
+            given = writer.definitions(fold.pieces)
+        self._helpers = [Listed({None: each}, "") for each in given if not isinstance(each, str)]
         self.forward, self.backward = ([*map(_as_text, part)] for part in self.lines.values())
+        self.forward[:0] = map(_as_text, self._helpers)
         self.notes = [hint for hint in {x.op.hides_steps: 0 for x in nodes if x.op} if hint]
+        self.notes += [each for each in given if isinstance(each, str)]
         if seed is None:
             self.notes.append("There is no backward pass: nothing here has requires_grad=True.")
         elif found.letters.is_seeded:
@@ -65,6 +69,7 @@ class Equations:
         """An `aligned` environment, to be put in display mathematics."""
         rows = []
         for title, part in self.lines.items():
+            part = self._helpers * (title == "Forward") + part
             rows += [rf"&\mathbf{{{title}}}"] * bool(part) + [*map(_as_latex, part)]
         rows += ["&" + LATEX.plain(text.literal(note, 400)) for note in self.notes]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"

@@ -22,6 +22,7 @@ from markupsafe import Markup, escape
 import tinygrad_rnn as tr
 from tinygrad_rnn import viz
 from tinygrad_rnn.viz import plots
+from tinygrad_rnn.viz.figure import LEAST_ZOOM
 
 from ..console import UserError, say
 from ..data.files import write_text
@@ -98,7 +99,8 @@ class Page:
             figure.save(self.out / f"{name}.png")
         points = re.search(rb'<svg[^>]*?\swidth="([\d.]+)', svg)
         width = float(points[1]) * 4 / 3 if points else 720  # in CSS pixels
-        self.add("figure", base64.b64encode(svg).decode(), name, width, caption)
+        least = figure.scene.width * LEAST_ZOOM if isinstance(figure, viz.Figure) else width * 0.48
+        self.add("figure", base64.b64encode(svg).decode(), name, width, least, caption)
 
     def graph(self, L: tr.Tensor, caption: str, name: str = "graph", **options: Any) -> None:
         """The graph behind a loss, by default with a box for each cell. See `viz.draw`."""

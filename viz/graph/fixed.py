@@ -53,10 +53,10 @@ def _takes_data(node: Tensor, tensors: set[Tensor], known: set[str | None]) -> b
     """Whether a constant or an index may be a step's own, though equal in all the steps here."""
     index = patterns.index_parts(node.args.get("index", ()))
     picks = any(not (isinstance(x, slice) or x is None or x is ...) for x in index)
-    if tensors.issuperset(node.inputs) and not picks:
-        return False
     if not (listing := node.scope.listing) or patterns.is_lookup(node):
         return True
+    if tensors.issuperset(node.inputs) and (node.ndim > 1 or not picks):  # W[k], but not E[token]
+        return False
     statements, loops = listing.statements, listing.loops[node.at]
     own = {*listing.arguments}.union(*statements.stores.values())  # of a function that a step calls
     mentions = set[str]().union(*(x.mentions for x in statements.operands.get(node.at, ())))

@@ -9,10 +9,11 @@ from itertools import chain, count
 
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import Loop, ModuleCall
-from tinygrad_rnn.engine.origins.scopes import Invocation
+from tinygrad_rnn.engine.origins.scopes import Differentiation, Invocation
 
 from ..views import ViewSpec
 from . import patterns
+from .helpers import differentiation
 from .modules import Modules
 from .pieces import Piece, Use
 from .places import Place, call_chain
@@ -27,7 +28,7 @@ NO_UNIT: Unit = "", None
 @dataclass(eq=False)
 class Group:
     members: list[Piece] = field(default_factory=list)
-    form: str = "formula"  # or "module", "cell", "start", "memory"
+    form: str = "formula"  # or "module", "gradient", "cell", "start", "memory"
     title: str = ""  # of a module or cell
     detail: str = ""
     call: ModuleCall | None = None
@@ -70,6 +71,8 @@ class Grouping:
                 units[piece] = "module", source
             elif self.view.every_op:
                 continue
+            elif piece.gradient:
+                units[piece] = "gradient", piece.gradient
             elif piece.inner:
                 units[piece] = "module", piece.inner
             elif call := self.modules.closed.get(piece.tensor.call):
@@ -80,6 +83,7 @@ class Grouping:
                 units[piece] = units[source]
         if not self.view.every_op:
             self._close_memories(units)
+            self._close_gradients(units)
         if self.view.closes_cells:
             self._close_cells(units)
         return units
@@ -94,6 +98,16 @@ class Grouping:
             remembered = inputs[0].gathers or units.get(inputs[0], NO_UNIT)[0] == "memory"
             if remembered and piece.role in self.before_steps and piece not in fold.starts:
                 units[piece] = units.setdefault(inputs[0], ("memory", inputs[0]))
+
+    def _close_gradients(self, units: dict[Piece, Unit]) -> None:
+        """The unnamed insides of ℓ join the box of ∂ℓ/∂W, if nothing else reads them."""
+        for piece in reversed(self.fold.ops):
+            readers = {(units.get(user), user.place) for user, _ in self.fold.users[piece]}
+            if len(readers) == 1 and not (piece.name or piece.role in self.fold.states):
+                ((unit, place),) = readers
+                if unit and isinstance(unit[1], Differentiation) and place == piece.place:
+                    is_wanted = any(x is piece.tensor for x in unit[1].wanted.values())
+                    units |= {} if is_wanted else {piece: unit}
 
     def _close_cells(self, units: dict[Piece, Unit]) -> None:
         """A cell is the module that a cycle runs through or, if there is none, the cycle."""
@@ -134,17 +148,21 @@ class Grouping:
 
     def _is_spelled_out(self, piece: Piece, keep: Collection[Tensor]) -> bool:
         fold, node = self.fold, piece.tensor
-        if piece in fold.weights:
+        if piece in fold.weights or (
+            differentiation(node) and fold.users[piece] and piece.is_number
+        ):
             return True
         if piece.uses or piece in fold.starts or node in keep or not fold.users[piece]:
             return False
         users = [user for user, _ in fold.users[piece]]
         in_module = all(self._units.get(user, NO_UNIT)[0] == "module" for user in users)
+        in_module |= not self.view.every_op and all(user.gradient for user in users)
         if node.requires_grad or node.is_parameter:
             return in_module and node.is_parameter
         if node.is_cut:
             return False
         made_inside = piece.inner or any(c in self.modules.closed for c in call_chain(node.call))
+        made_inside = made_inside or bool(users[0].gradient and not piece.name)
         if in_module and (made_inside or (piece.name and not node.value.any())):  # or a blank state
             return True
         if piece.place is None and len({user.place for user in users}) > 1:
@@ -195,7 +213,7 @@ class Grouping:
         form, thing = self._units.get(piece, NO_UNIT)
         if form == "cell":
             return isinstance(thing, ModuleCall)
-        return form == "module" and piece not in self.functions
+        return form in ("module", "gradient") and piece not in self.functions
 
     def _split_formulas(self, drawn: list[Piece], boxed: set[int]) -> None:
         """End a formula at a gate, between layers, and where it would grow too long."""
@@ -278,11 +296,14 @@ class Grouping:
         states = [piece for piece in group.members if piece.role in self.fold.states]
         if group.form == "cell" and states:
             return states[::-1]
-        if group.form == "module":  # of several results, such as (outputs, state), the largest
-            users, inside = self.fold.users, set(group.members)
-            used = [p for p in group.members if any(user not in inside for user, _ in users[p])]
-            return [max(used[::-1], key=lambda piece: piece.tensor.size, default=group.head)]
-        return [group.head]
+        if group.form not in ("module", "gradient"):
+            return [group.head]
+        users, inside = self.fold.users, set(group.members)
+        used = [p for p in group.members if any(user not in inside for user, _ in users[p])]
+        if group.form == "gradient":
+            return used[::-1]
+        # Of several results, such as (outputs, state), the largest.
+        return [max(used[::-1], key=lambda piece: piece.tensor.size, default=group.head)]
 
 
 def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
@@ -290,6 +311,8 @@ def _unit_group(form: str, thing: Hashable, modules: Modules) -> Group:
         detail = "" if form == "cell" or modules.is_simple(thing) else thing.label or ""
         same = detail.replace("_", "") in thing.kind.lower()
         return Group([], form, thing.kind, "" if same else detail, thing)
+    if isinstance(thing, Differentiation):
+        return Group([], form, "tr.grad")
     if isinstance(thing, Loop):
         return Group([], form, thing.name, f"{thing.length} steps")
     if isinstance(thing, Piece) and thing.tensor.op and form == "module":

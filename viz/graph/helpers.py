@@ -1,10 +1,10 @@
-"""Small functions of the user's, such as softplus(u), which formulas show as one term."""
+"""Calls that formulas show as one term: a small function such as softplus(u), and `tr.grad`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from tinygrad_rnn.core.tensor import Tensor
-from tinygrad_rnn.engine.origins.scopes import Invocation, Scope
+from tinygrad_rnn.engine.origins.scopes import Differentiation, Invocation, Scope
 
 MOST_OPS = 12
 
@@ -33,6 +33,34 @@ def helper_calls(nodes: Sequence[Tensor], keep: Collection[Tensor]) -> dict[Tens
         inner = (x for x in node.inputs if x in home and x is not bodies[home[x]][-1])
         leaky.update(home[x].listing for x in inner if home[x] is not home.get(node))
     return {node: call for node, call in home.items() if call.listing not in leaky}
+
+
+def inner_gradients(
+    nodes: Sequence[Tensor], steps: Mapping[Tensor, Hashable]
+) -> dict[Tensor, Differentiation]:
+    """For each op that `tr.grad` made, that call, unless its ops are the point of the picture.
+
+    They are if it gave the result itself, or went back through several steps.
+    """
+    bodies, calls = defaultdict[int, list[Tensor]](list), dict[int, Differentiation]()
+    for node in nodes:
+        if node.op and (call := differentiation(node)):
+            bodies[call.of.order].append(node)
+            calls.setdefault(call.of.order, call)
+    return {
+        node: calls[key]
+        for key, body in bodies.items()
+        if body[-1] is not nodes[-1] and len(set(map(steps.get, body))) == 1
+        for node in body
+    }
+
+
+def differentiation(node: Tensor) -> Differentiation | None:
+    """The call of `tr.grad` that made a node, perhaps in a rule of the user's."""
+    scope = node.scope
+    while isinstance(scope, Invocation) and scope.outer:
+        scope = scope.outer
+    return scope if isinstance(scope, Differentiation) else None
 
 
 def _is_function(scope: Scope) -> bool:

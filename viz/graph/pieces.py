@@ -15,9 +15,10 @@ import numpy as np
 from tinygrad_rnn.core.tensor import Array, Op, Tensor
 from tinygrad_rnn.engine.axes import moved
 from tinygrad_rnn.engine.context import Loop
-from tinygrad_rnn.engine.origins.scopes import Invocation
+from tinygrad_rnn.engine.origins.scopes import Differentiation, Invocation
 
 from . import patterns
+from .helpers import differentiation
 from .places import Place, Placement
 from .slices import TimeAxis, moves_steps
 
@@ -54,6 +55,7 @@ class Piece:
     skipped: tuple[Tensor, ...] = ()  # tensors that it stands for too
     gathers: bool = False  # a sequence put together, for steps that each read all of it
     helper: Invocation | None = None  # the call of a small function that it was made in
+    gradient: Differentiation | None = None  # or that of `tr.grad`, if it is one box
     inner: Loop | None = None  # a loop that runs within its step
     alone: Tensor | None = None  # its op on this step's slices, if the arguments differ there
     role: int = -1
@@ -68,6 +70,17 @@ class Piece:
     def sums_steps(self) -> bool:
         """Whether it is the sum of one number from each of several steps."""
         return patterns.sums(self.op) and len(self.uses) == self.tensor.inputs[0].size > 1
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is made of plain numbers alone, as the 1·2 in the graph of a gradient is."""
+        node = self.tensor
+        if self.name or self.varies or node.requires_grad or node.is_cut:
+            return False
+        if not self.uses:
+            return node.ndim == 0
+        is_simple = patterns.scales(self.op) or patterns.broadcasts(self.op)
+        return is_simple and all(use.source.is_number for use in self.uses)
 
     @property
     def value(self) -> Array:
@@ -108,6 +121,7 @@ class Pieces:
     def _add(self, piece: Piece) -> Piece:
         """The piece, or its source if it only hands that on."""
         piece.is_named, piece.helper = bool(piece.tensor.name), self.at.helpers.get(piece.tensor)
+        piece.gradient = self.at.gradients.get(piece.tensor)
         if twin := self._twin(piece):
             twin.also += tuple(piece.uses)
             twin.twins += (piece.tensor,)
@@ -150,7 +164,10 @@ class Pieces:
             return uses[0]
         if patterns.masks(node.op) and len(uses) == 3:
             mask = node.inputs[0]
-            return None if mask.op or mask.name or node.name else self._unmasked(piece)
+            is_typed = mask.op or mask.name or node.name or _calls_by_name(node)
+            return None if is_typed else self._unmasked(piece)
+        if patterns.is_power(node.op) and differentiation(node) and np.all(node.saved[2] == 1):
+            return uses[0]  # the x¹ in the derivative of x²
         is_silent = patterns.casts(node.op) or (len(uses) == 1 and patterns.only_changes_axes(node))
         if is_silent and not self._every_op and piece.tensor is not self._last:
             return uses[0]
@@ -210,6 +227,10 @@ class Pieces:
             return self._gathered(x)
         self._made.append(Piece(x, user.place, user.loop, part, self.at.names.get(x)))
         return self._made[-1]
+
+    def of(self, x: Tensor) -> Piece | None:
+        """The piece that stands for the whole of x, if there is one."""
+        return self._whole.get(x)
 
     def _gathered(self, x: Tensor) -> Piece:
         """The one piece for all of x. A sequence's steps are put together when first asked for."""
@@ -271,6 +292,12 @@ class Pieces:
             else:
                 terms.append(use)
         return terms, inner
+
+
+def _calls_by_name(node: Tensor) -> bool:
+    """Whether the user's own line calls this op, and not a layer that uses it."""
+    operands = node.scope.listing and node.scope.listing.statements.operands.get(node.at)
+    return bool(operands and node.op and operands[0].label == node.op.name)
 
 
 def _first_place(term: Piece) -> Place | None:

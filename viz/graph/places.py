@@ -4,7 +4,7 @@ Loops that advance together, as in a stack or in both directions, share their co
 phase. A loop that starts from another's result, as a decoder does, is the next phase.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,10 +19,11 @@ from tinygrad_rnn.sequences.variables import Variables
 
 from . import patterns
 from .fixed import fixed_nodes
-from .helpers import helper_calls
+from .helpers import helper_calls, inner_gradients
 from .patterns import signature
 from .slices import Slicer, TimeAxis, moved_axis
 
+MOST_OPEN_OPS = 24  # in a loop within a step. A longer one is one box
 Neighbours = dict[Tensor, Step | None]  # a tensor's inputs or users, with their steps
 
 
@@ -55,6 +56,7 @@ class Placement:
         variables = Variables(nodes, self.recorded, set(self.helpers.values())).names()
         self.names = variables | {node: node.name for node in nodes if node.name}
         self._take_outermost(self.recorded)
+        self.gradients = inner_gradients(nodes, self.step)
         self.fixed = fixed_nodes(nodes, self.step, self.names) if self.step else {}
         for node in self.fixed:
             self.step.pop(node)
@@ -87,6 +89,9 @@ class Placement:
                 self._rank.setdefault(chain[0].loop, len(self._rank))
                 if len(chain) > 1:
                     self.inner[node] = chain[1].loop
+        sizes = Counter(loop for node, loop in self.inner.items() if node.op)
+        if max(sizes.values(), default=0) <= MOST_OPEN_OPS:
+            self.inner.clear()
 
     def _group(self, loop: Loop) -> Loop:
         root: Loop = self._together[loop]

@@ -96,6 +96,8 @@ class Derivation:
         left = Symbol(piece.value.shape, self._name(piece, at.step))
         if not is_closed(group):
             return Equation(left, self.writer.computed(piece, at))
+        if derivative := self.writer.inner_gradient(piece, at):
+            return Equation(left, derivative)
         sources = (use.source for _, use in self.writer.grouping.inputs(group))
         names = dict.fromkeys(self.writer.mention(x, at).text for x in sources if x in self.of)
         phrase = f"what {text.literal(group.title)} makes of {', '.join(names) or 'its weights'}"

@@ -16,7 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_rnn.core.ops import SparseGradient
-from tinygrad_rnn.core.tensor import Array, Op
+from tinygrad_rnn.core.tensor import Array, Op, Tensor
+from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.engine.backward import grad
 
 from .. import text
 from ..graph.slices import TimeAxis
@@ -221,6 +223,22 @@ class Derivative(Expression):
 
     def write(self, style: Style) -> Term:
         return style.derivative(style.name(self.loss), self.x.write(style))
+
+
+@dataclass(eq=False)
+class InnerGradient(Derivative):
+    """∂ℓ/∂x, as the user's own `tr.grad(of, [wanted])` took it. It computes ℓ again from x."""
+
+    of: Tensor
+    wanted: Tensor
+
+    def evaluate(self, values: Values) -> Array:
+        again = {self.wanted: Tensor(self.x.evaluate(values).reshape(self.wanted.shape), True)}
+        for node in ancestors(self.of):
+            if node.op and node not in again and not again.keys().isdisjoint(node.inputs):
+                inputs = map(again.get, node.inputs, node.saved[1:])
+                again[node] = node.op(*inputs, **node.args)
+        return grad(again[self.of], again[self.wanted])[0].value.reshape(self.shape)
 
 
 @dataclass(eq=False)

@@ -8,8 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, count
 
+from networkx.utils import UnionFind
+
 from tinygrad_rnn.core.tensor import Tensor
 from tinygrad_rnn.engine.context import ModuleCall
+from tinygrad_rnn.sequences.variables import Variables
 
 from .. import text
 from ..graph import patterns
@@ -32,6 +35,7 @@ class Naming:
         self._samples = {group.role: group for group in grouping.groups}
         self._taken = {text.symbol(piece.name) for piece in self.fold.pieces if piece.name}
         self._numbers: dict[int, str] = {}  # for roles that would share a symbol
+        self._inner_losses: dict[int, str] = {}
         self._variables = _variables(self.fold)
         self._numbered = _numbered_roles(self.fold)
         self._spare = chain("uvadekmnpqrs", (f"u_{i}" for i in count(1)))
@@ -61,18 +65,35 @@ class Naming:
         state, place = self.fold.starts.get(piece), piece.place
         if state is not None and base == self._states.get(state):
             place = self.fold.would_stand(piece)
-        index: int | str = "" if place is None else place.position + 1
+        index = self._index(place, viewer)
         if piece.role in self._numbered:
-            base, index = base.rstrip(DIGITS), base[len(base.rstrip(DIGITS)) :]
-        if self.view.folds and place:
-            if viewer and viewer.phase == place.phase:
-                index = f"t{place.position - viewer.position:+}".removesuffix("+0")
-            elif state is None and viewer is None:
-                index = "t"
+            base, own = base.rstrip(DIGITS), base[len(base.rstrip(DIGITS)) :]
+            index = index if self.view.folds else own
+        if self.view.folds and place and state is None and viewer is None:
+            index = "t"
         mark = self._marks.get(state if state is not None and place else piece.role, "")
         mark += self._numbers.get(piece.role, "")
         primes = self._primes.get((place.phase, base), "") if place else ""
         return text.indexed(base, primes, index, mark)
+
+    def inner_loss(self, gradient: Piece, loss: Piece | None, viewer: Place) -> str:
+        """The ℓ of ∂ℓ/∂W. It has no box, unless the result depends on it in another way too."""
+        if loss in self.grouping.of and loss and (name := self.name(loss, viewer)):
+            return name
+        assert gradient.gradient is not None
+        of = gradient.gradient.of
+        if gradient.role not in self._inner_losses:
+            given = of.name or Variables([of], {}).names().get(of)
+            is_free = given and text.symbol(given) not in self._taken
+            self._inner_losses[gradient.role] = given if given and is_free else self._free("ℓJ")
+        return text.indexed(
+            self._inner_losses[gradient.role], "", self._index(gradient.place, viewer)
+        )
+
+    def _index(self, place: Place | None, viewer: Place | None) -> int | str:
+        if place and self.view.folds and viewer and viewer.phase == place.phase:
+            return f"t{place.position - viewer.position:+}".removesuffix("+0")
+        return "" if place is None else place.position + 1
 
     def state_name(self, start: Piece) -> str:
         """The state that an initial value is for."""
@@ -132,7 +153,8 @@ class Naming:
         is_gathered = any(user.gathers for user, _ in self.fold.users[head])
         if is_gathered or any(use.source in self.fold.weights for use in uses):
             return False
-        return bool(uses) and (head.role in self.fold.cells or patterns.concatenates(head.op))
+        feeds_state = head.place and head.role in self.grouping.before_state
+        return bool(uses and (feeds_state or patterns.concatenates(head.op)))
 
     def shows_formula(self, group: Group) -> bool:
         head = group.head
@@ -248,7 +270,8 @@ class Naming:
         for group in reversed(self._samples.values()):
             hidden = self.is_circle(group) and group.head.role not in self.referred
             residual = _has_module(self._joined(group)) and group.head.role not in self.fold.cells
-            if self.shows_formula(group) and not hidden and not residual:
+            is_written = self.shows_formula(group) or group.form == "gradient"
+            if is_written and not hidden and not residual:
                 for _, use in self.grouping.inputs(group):
                     if other := self.grouping.of.get(use.source):
                         source = other.members[0] if other.form == "memory" else use.source
@@ -326,12 +349,20 @@ class Naming:
             for piece in alike:
                 mark = self.cell_marks.get(cell) if (cell := cells.get(piece.tensor.call)) else ""
                 self._marks[piece.role] = self._marks.get(piece.role) or mark or ""
-        for alike in self._clashes(shown):
+        sets = UnionFind()  # two clashes may have a role in common
+        clashes = self._clashes(shown)
+        for alike in clashes:
+            sets.union(*(piece.role for piece in alike))
+        pieces = {piece.role: piece for alike in clashes for piece in alike}
+        for roles in sets.to_sets():
+            alike = sorted(map(pieces.__getitem__, roles), key=lambda piece: piece.tensor.order)
             states = [p for p in alike if p.role in self._states or p in self.fold.starts]
-            states = states or [p for p in alike if p.is_named][-1:]
-            others = [p for p in alike if p not in states] if states and alike[1:] else alike
-            for i, piece in enumerate(alike if states[1:] else others, start=1):
-                self._numbers[piece.role] = text.superscript(f"({i})")
+            chief = states or [p for p in alike if p.is_named][-1:]
+            others = [p for p in alike if p not in chief] if len(chief) == 1 < len(alike) else alike
+            marks = {self._marks.get(p.role) for p in shown if self.base(p) == self.base(alike[0])}
+            numbers = (text.superscript(f"({i})") for i in count(1))
+            free = (number for number in numbers if number not in marks)  # no layer's
+            self._numbers |= {piece.role: next(free) for piece in others}
 
     def _clashes(self, shown: list[Piece]) -> list[list[Piece]]:
         """Sets of pieces that have one symbol, each set of roles once."""

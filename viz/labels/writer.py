@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,19 @@ from ..graph.groups import Group
 from ..graph.pieces import Piece, Pieces, Use
 from ..graph.places import Place
 from . import formulas, tidy
-from .expressions import Apply, Call, Data, Expression, Number, Steps, Sum, Symbol, Undrawn
+from .expressions import (
+    Apply,
+    Call,
+    Data,
+    Equation,
+    Expression,
+    InnerGradient,
+    Number,
+    Steps,
+    Sum,
+    Symbol,
+    Undrawn,
+)
 from .formulas import BLANK
 from .names import Naming
 from .operations import Operation, is_random, is_total, operation, seen
@@ -42,6 +55,8 @@ class Writer:
 
     def formula(self, group: Group, depth: int = 0) -> Expression | None:
         """What a box shows."""
+        if group.form == "gradient" and len(outputs := self.grouping.outputs(group)) == 1:
+            return self.inner_gradient(outputs[0], Viewpoint(group.head.place or OUTSIDE))
         if not self.naming.shows_formula(group):
             return None
         piece = self.grouping.outputs(group)[0]
@@ -76,10 +91,10 @@ class Writer:
     def mention(self, piece: Piece, at: Viewpoint) -> Expression:
         """What a formula that reads a piece calls it."""
         group, shape = self.grouping.of.get(piece), piece.value.shape
+        if piece.uses and piece.is_number:
+            return self._applied(piece, at, tidy.ALL)
         if group is None:
             return self._spelled_out(piece, at)
-        if piece.uses and _is_number(piece):
-            return self._applied(piece, at, tidy.ALL)
         is_inside = not piece.gathers if group.form == "memory" else piece is not group.head
         if (is_inside and not is_closed(group)) or self.naming.is_inserted(group):
             return self.computed(piece, at)
@@ -191,17 +206,55 @@ class Writer:
         return call is not None and not is_inner
 
     def _call(self, piece: Piece, at: Viewpoint) -> Expression:
+        given, body = self._body(piece, at, (f"#{i}" for i in count()))
+        arguments = [self.mention(x, at) for x in given]
+        return Call(body.shape, text.literal(self.grouping.functions[piece].kind), arguments, body)
+
+    def _body(
+        self, piece: Piece, at: Viewpoint, names: Iterable[str]
+    ) -> tuple[list[Piece], Expression]:
+        """What a function was given, and its result in terms of these names for that."""
         functions, of = self.grouping.functions, self.grouping.of
         inside = [x for x in of[piece].members if functions.get(x) is functions[piece]]
-        sources = dict.fromkeys(use.source for x in inside for use in x.uses)
-        given = [x for x in sources if x in of and x not in inside]
+        sources = dict.fromkeys(
+            use.source for x in inside for use in x.uses if use.source not in inside
+        )
+        given = [x for x in sources if (not x.is_number if piece.helper else x in of)]
         body: dict[Piece, Expression] = {
-            x: Symbol(x.value.shape, f"#{i}") for i, x in enumerate(given)
+            x: Symbol(x.value.shape, name) for x, name in zip(given, names, strict=False)
         }
         for x in inside:
             body[x] = self._applied(x, at, tidy.ALL, body)
-        arguments = [self.mention(x, at) for x in given]
-        return Call(body[piece].shape, text.literal(functions[piece].kind), arguments, body[piece])
+        return given, body[piece]
+
+    def inner_gradient(self, piece: Piece, at: Viewpoint) -> Expression | None:
+        """∂ℓ/∂W, for a result of `tr.grad`. None if ℓ is not one number, or W has no name."""
+        call = piece.gradient
+        wanted = call.wanted.get(piece.tensor.order) if call else None
+        if call is None or wanted is None or (x := self.pieces.of(wanted)) is None:
+            return None
+        if x not in self.fold.users or not isinstance(bare(name := self.mention(x, at)), Symbol):
+            return None
+        loss = self.naming.inner_loss(piece, self.pieces.of(call.of), at.step)
+        return InnerGradient(piece.value.shape, loss, name, call.of, wanted)
+
+    def definitions(self, pieces: Iterable[Piece]) -> list[Equation | str]:
+        """What the formulas of these pieces take for granted: each helper, and each ℓ of ∂ℓ/∂W."""
+        found: dict[object, Equation | str] = {}
+        for piece in pieces:
+            listing = piece.helper and piece.helper.listing
+            if listing and listing not in found and self._ends_function(piece):
+                u = Symbol(piece.value.shape, text.symbol(listing.arguments[0]))
+                body = self._body(piece, Viewpoint(), [u.name])[1]
+                found[listing] = Equation(
+                    Call(u.shape, text.literal(listing.name), [u], body), body
+                )
+            line = (
+                piece.gradient and not self.pieces.of(piece.gradient.of) and piece.gradient.of.line
+            )
+            if line and line.text and not self.view.every_op:
+                found[line] = f"tr.grad differentiates this line: {text.literal(line.text, 200)}"
+        return list(found.values())
 
     def _spelled_out(self, piece: Piece, at: Viewpoint) -> Expression:
         """A weight or a constant, which has no box."""
@@ -250,14 +303,3 @@ def is_closed(group: Group) -> bool:
 
 def _is_symbol(x: Expression) -> bool:
     return isinstance(bare(x), Symbol)
-
-
-def _is_number(piece: Piece) -> bool:
-    """Whether a piece is made of plain numbers alone, as the 1·2 in the graph of a gradient is."""
-    node = piece.tensor
-    if piece.name or piece.varies or node.requires_grad or node.is_cut:
-        return False
-    if not piece.uses:
-        return node.ndim == 0
-    is_simple = patterns.scales(piece.op) or patterns.broadcasts(piece.op)
-    return is_simple and all(_is_number(use.source) for use in piece.uses)

@@ -1,6 +1,7 @@
 """The notes under a picture: what was left out, and what its signs mean."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from tinygrad_rnn.core.tensor import Tensor
 
@@ -14,7 +15,7 @@ from .elements import Scene
 
 def notes(builder: SceneBuilder, nodes: Sequence[Tensor], is_seeded: bool) -> list[str]:
     scene = builder.scene
-    found = [*_left_out(builder)]
+    found = [*_definitions(builder), *_left_out(builder)]
     if scene.view.folds and scene.frames:
         pooled = " Each norm is taken over all the steps together." * (scene.seed is not None)
         found.append("■ is a delay of one step." + pooled)
@@ -40,6 +41,13 @@ def _is_array_of_step(piece: Piece) -> bool:
     return is_given and bool(
         piece.loop and not piece.loop.reverse and (piece.tensor.ndim or piece.varies)
     )
+
+
+def _definitions(builder: SceneBuilder) -> list[str]:
+    scene = builder.scene
+    written = (box.group.members for box in scene.boxes if box.group and box.formula)
+    found = scene.writer.definitions(chain.from_iterable(written)) if scene.writer else []
+    return [each if isinstance(each, str) else each.write() for each in found]
 
 
 def _left_out(builder: SceneBuilder) -> Iterator[str]:

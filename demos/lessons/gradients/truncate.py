@@ -157,6 +157,7 @@ def endless_stream(page: kit.Page, model: NextCharacter, ids: Array, window: int
 
 def measure(model: NextCharacter, ids: Array, window: int) -> tuple[float, Array, float]:
     """The loss per step, all the parameters' gradients as one vector, and the peak megabytes."""
+    next(in_windows(model, ids, 1))  # the first run of any code takes memory, to read it
     model.zero_grad()
     total = 0.0
     with tracing() as held:

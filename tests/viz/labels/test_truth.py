@@ -27,11 +27,7 @@ def check(y, views=VIEWS):
     return tally
 
 
-CLASHES = pytest.mark.xfail(strict=True, raises=Untrue, reason="two of its loops share names")
-GALLERY = [pytest.param(x, marks=[CLASHES] * (x == "sentence_by_sentence")) for x in GRAPHS]
-
-
-@pytest.mark.parametrize("name", GALLERY)
+@pytest.mark.parametrize("name", GRAPHS)
 def test_the_gallery(name):
     check(GRAPHS[name](), ["cells"] if name == "long_lstm" else VIEWS)  # else it repeats lstm
 

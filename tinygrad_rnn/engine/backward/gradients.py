@@ -46,10 +46,12 @@ def backpropagate(
     _require_unchanged(nodes)
     observers = [observer for observer in (observe, now.watcher and now.watcher.passed) if observer]
     if create_graph:
-        scope, at = here()
-        pin(_getframe(), Differentiation(scope, scope.listing, scope.step, y, tuple(kept)), at)
+        (scope, at), results = here(), dict[int, Tensor]()
+        pin(_getframe(), Differentiation(scope, scope.listing, scope.step, y, results), at)
         with setting(recording=True):
-            return walk(nodes, kept, RecordingLedger(y, start, nodes, observers))
+            found = walk(nodes, kept, RecordingLedger(y, start, nodes, observers))
+        results.update({g.order: x for x, g in found.items() if seed is None})
+        return found
     if not observers:
         # Looking for 0 × ∞ on every edge is slow, so only look once a NaN has turned up.
         found = walk(nodes, kept, QuickLedger(y, start, nodes))

@@ -94,10 +94,10 @@ class Pass(Scope):
 
 @dataclass(eq=False, slots=True)
 class Differentiation(Scope):
-    """`tr.grad(of, wanted, create_graph=True)`, or its work on a node that `source` made."""
+    """`tr.grad(of, …, create_graph=True)`, or its work on a node that `source` made."""
 
     of: Tensor
-    wanted: tuple[Tensor, ...]
+    wanted: dict[int, Tensor]  # x, by the order of the node that is ∂of/∂x
     source: Scope | None = None
 
     def lasting(self) -> Scope:

@@ -61,7 +61,7 @@ class Statements:
         verb, _, noun = each.opname.partition("_")
         change = dis.stack_effect(each.opcode, each.arg, jump=False)
         if verb in ("LOAD", "STORE", "DELETE") and noun.startswith(_VARIABLES):
-            self._use_variables(i, each, change)
+            self._use_variables(i, each)
         elif verb in ("LOAD", "STORE") and noun in ("ATTR", "METHOD", "SUBSCR"):
             self._use_member(i, each, change)
         elif verb == "LOAD" and ("CONST" in noun or noun == "SMALL_INT"):
@@ -86,7 +86,7 @@ class Statements:
         self.operands[i] = tuple(operands)
         self._stack.append(Value(((i, ()),), mentions=_mentions(operands)))
 
-    def _use_variables(self, i: int, each: dis.Instruction, change: int) -> None:
+    def _use_variables(self, i: int, each: dis.Instruction) -> None:
         """One instruction may do two things, as STORE_FAST_LOAD_FAST does."""
         verbs = [word for word in each.opname.split("_") if word in ("LOAD", "STORE", "DELETE")]
         names = each.argval if isinstance(each.argval, tuple) else [each.argval]
@@ -97,7 +97,8 @@ class Statements:
                 self._held[name] = value.results
             elif verb == "LOAD":
                 value = Value(self._held.get(name, ()), name, name, mentions=frozenset([name]))
-                self._stack += [value] * (change if len(verbs) == 1 else 1)
+                before, after = each.argrepr.startswith("NULL +"), each.argrepr.endswith("+ NULL")
+                self._stack += [Value()] * before + [value] + [Value()] * after  # room for `self`
 
     def _use_member(self, i: int, each: dis.Instruction, change: int) -> None:
         if each.opname == "STORE_SUBSCR":
