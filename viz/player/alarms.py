@@ -47,9 +47,10 @@ def gradient_entry(scene: Scene) -> Box | None:
     wires = [wire for wire in scene.wires if _carries_fault(wire)]
     if senders := {wire.target for wire in wires} - {wire.source for wire in wires}:
         return next(box for box in reversed(scene.boxes) if box in senders)
+    if wires:
+        return None
     # Only weights get one. A tap adds up all the uses in a step, so it must have just one user.
-    taps = [tap for rail in scene.rails for tap in rail.taps if _carries_fault(tap)]
-    for tap in taps if not wires else ():
+    for tap in (tap for rail in scene.rails for tap in rail.taps if _carries_fault(tap)):
         nodes = {node for node, _ in tap.uses}
         users = [b for b in scene.boxes if b.column == tap.column and nodes & set(b.members)]
         if len(users) == 1:
@@ -73,11 +74,9 @@ def first_broken_rule(y: Tensor, seed: ArrayLike | None) -> Tensor | None:
 
 def alarm_slides(scene: Scene, slides: Sequence[Slide]) -> dict[Box | Wire, int]:
     """A box takes the alarm's colour when its own broken number appears, and no sooner."""
-    valued: dict[Box | Wire | Tap, int] = {}
-    graded: dict[Box | Wire | Tap, int] = {}
+    valued, graded = dict[object, int](), dict[object, int]()  # a part → its first slide
     for i, slide in enumerate(slides):
-        parts: list[Box | Wire | Tap] = [*slide.boxes, *slide.wires, *slide.taps]
-        for part in parts:
+        for part in (*slide.boxes, *slide.wires, *slide.taps):
             (valued if slide.stage == "forward" else graded).setdefault(part, i)
     last = len(slides) - 1
     for rail in scene.rails:

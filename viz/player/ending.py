@@ -4,8 +4,8 @@ from .. import text
 from ..scene.elements import Box, Rail, Scene
 from ..scene.gradients import is_broken
 from .alarms import fault, gradient_entry, value_entry
-from .names import Names
-from .slides import Row, Shown, Slide, add_up
+from .names import Names, step_title, tap_title
+from .slides import Row, Shown, Slide, add_up, as_sum
 
 
 def ending(names: Names, result: Box) -> Slide:
@@ -35,29 +35,16 @@ def ending(names: Names, result: Box) -> Slide:
     return slide
 
 
-def step_title(scene: Scene, column: int | None) -> str:
-    """Such as "t = 2", or "decoder, t = 2" where there are several runs."""
-    if column is None:
-        return ""
-    frame = scene.frames[column]
-    is_one_of_many = len(scene.headings) > 1 and not frame.whole_phases
-    return f"{scene.headings[frame.phase]}, {frame.title}" if is_one_of_many else frame.title
-
-
 def _shares(scene: Scene, rail: Rail) -> list[Shown]:
     """Each step's share, and then the total. Signs join them only if they do add up."""
     total = rail.box.gradient
     assert total is not None
-    parts = [
-        Shown(tap.share, step_title(scene, tap.column) or "outside the steps", "+")
-        for tap in rail.taps
-        if tap.share is not None
-    ]
+    parts = [Shown(tap.share, tap_title(scene, tap)) for tap in rail.taps if tap.share is not None]
     if not add_up([part.array for part in parts], total):  # steps may use different weights of it
-        return [*(part._replace(sign="") for part in parts), Shown(total, "in all")]
+        return [*parts, Shown(total, "in all")]
     if len(parts) == 1:
         return [Shown(total, parts[0].caption if scene.frames else "")]
-    return [parts[0]._replace(sign=""), *parts[1:], Shown(total, "sum", "=")]
+    return as_sum(parts, Shown(total, "sum"))
 
 
 def _entry(names: Names, result: Box) -> tuple[str, list[Box]]:

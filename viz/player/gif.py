@@ -65,12 +65,14 @@ def _scenes(story: Story, folded: Scene | None) -> Iterator[tuple[Scene, Slide, 
             graded.update(slide.boxes, slide.wires, slide.taps)
         sums |= slide.sums
         alarmed = {part for part, first in alarms.items() if first <= at}
-        shown = _so_far(scene, slide, pending, graded, sums, alarmed)
-        shown = scene if slide.stage == "done" else shown
-        if slide.stage == "folded" and folded:
+        if slide.stage == "done":
+            shown = scene
+        elif slide.stage == "folded" and folded:
             bare = replace(folded, captions=[], legend=None, scale=PLAIN)
             shown = _so_far(bare, slide, (), (), {}, ())
-        elif slide.stage == "unrolled" and folded:
+        else:
+            shown = _so_far(scene, slide, pending, graded, sums, alarmed)
+        if slide.stage == "unrolled" and folded:
             yield from ((_fanned(shown, part), slide, 90) for part in (0.05, 0.25, 0.5, 0.75, 0.93))
         yield shown, slide, MILLISECONDS[slide.stage]
 

@@ -1,10 +1,10 @@
-"""What the player's panel calls each box, the loss, and the gradients inside a box."""
+"""What the player's panel calls each box and step, the loss, and the gradients inside a box."""
 
 from collections import defaultdict
 
 from tinygrad_rnn.core.tensor import Array
 
-from ..graph.pieces import Piece
+from ..graph.pieces import Piece, Use
 from ..labels.expressions import Derivative, Expression, Symbol
 from ..labels.formulas import TEXT, Term
 from ..labels.letters import Letters
@@ -22,12 +22,17 @@ class Names:
         self.into = defaultdict[Box, list[Wire]](list)
         for wire in scene.wires:
             self.into[wire.target].append(wire)
+        self.rail_of = {weight: rail for rail in scene.rails for weight in rail.box.members}
         self.letters = Letters(self.writer.naming, scene.seed)
 
     def result(self, box: Box) -> Piece:
         """The piece whose value and gradient a box shows."""
         assert box.group is not None
         return self.writer.grouping.outputs(box.group)[0]
+
+    def owner(self, use: Use) -> Piece:
+        """What a use reads. For a view such as Wᵀ, that is the weight itself."""
+        return self.writer.fold.weights.get(use.source, use.source)
 
     def term(self, box: Box) -> Term:
         if box.name or box.kind == "module":
@@ -44,7 +49,7 @@ class Names:
         """What a box reads, with the weights last."""
         assert box.group is not None
         grouping, fold = self.writer.grouping, self.writer.fold
-        read = [fold.weights.get(use.source, use.source) for _, use in grouping.inputs(box.group)]
+        read = [self.owner(use) for _, use in grouping.inputs(box.group)]
         drawn = [x for x in read if x in grouping.of] + [x for x in read if x in fold.weights]
         return [(self.writer.subject(x, PANEL).text, fold.value(x)) for x in dict.fromkeys(drawn)]
 
@@ -57,7 +62,23 @@ class Names:
         """Of a cell, that is for its first state."""
         if box.group is None or (box.kind == "weight" and box.name):
             return self.letters.derivative(Symbol((), box.name))
-        return self.letters.derivative(self.writer.subject(self.result(box), PANEL))
+        return self.derivative_by(self.result(box))
 
-    def where(self, thing: Box | Tap) -> str:
-        return "" if thing.column is None else self.scene.frames[thing.column].title
+    def derivative_by(self, piece: Piece) -> Derivative:
+        return self.letters.derivative(self.writer.subject(piece, PANEL))
+
+    def where(self, box: Box) -> str:
+        return "" if box.column is None else self.scene.frames[box.column].title
+
+
+def step_title(scene: Scene, column: int | None) -> str:
+    """Such as "t = 2", or "decoder, t = 2" where there are several runs."""
+    if column is None:
+        return ""
+    frame = scene.frames[column]
+    is_one_of_many = len(scene.headings) > 1 and not frame.whole_phases
+    return f"{scene.headings[frame.phase]}, {frame.title}" if is_one_of_many else frame.title
+
+
+def tap_title(scene: Scene, tap: Tap) -> str:
+    return step_title(scene, tap.column) or "outside the steps"

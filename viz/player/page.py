@@ -91,19 +91,21 @@ class Player:
 
     def _detailed(self) -> Figure:
         """The player can pan, so it affords the unrolled view where `draw` would not."""
-        positions = {step.position for step in steps_of(ancestors(self._y)).values()}
-        for steps in self._choices(len(positions)):
+        for steps in self._choices():
             with suppress(ValueError):  # too large; any other fault is raised again below
                 figure = self._draw("unrolled", steps)
                 if len(figure.scene.boxes) <= COMFORTABLE_BOXES:
                     return figure
         return self._draw("auto", self._steps)
 
-    def _choices(self, count: int) -> Iterator[Any]:
+    def _choices(self) -> Iterator[Any]:
+        """The steps to try unrolling, best first. None is all of them."""
+        count = len({step.position for step in steps_of(ancestors(self._y)).values()})
         if count and self._steps is not None:
             yield self._steps
         elif count:
-            yield from [None] * (count <= MOST_STEPS)
+            if count <= MOST_STEPS:
+                yield None
             yield self._ends
 
     @cached_property

@@ -8,9 +8,8 @@ from tinygrad_rnn.core.tensor import Array
 from .. import text
 from ..scene.elements import Box, Rail, Scene
 from .alarms import alarm_slides
-from .ending import step_title
 from .heat_maps import HeatMaps
-from .names import Names
+from .names import Names, step_title, tap_title
 from .slides import Slide
 from .story import Story
 
@@ -19,13 +18,13 @@ LONGEST_LINE = 160  # letters of the user's code
 
 def payload(story: Story, folded: Scene | None) -> dict[str, Any]:
     scene, heat = story.scene, HeatMaps()
-    steps: list[int | None] = [i for i, frame in enumerate(scene.frames) if frame.kind != "module"]
+    frames = {i: frame for i, frame in enumerate(scene.frames) if frame.kind != "module"}
     columns = [
-        [scene.frames[i].id, *(box.id for box in scene.frames[i].boxes)]
+        [frame.id, *(box.id for box in frame.boxes)]
         + [wire.id for wire in scene.wires if wire.source.column == wire.target.column == i]
-        for i in steps
-        if i is not None
+        for i, frame in frames.items()
     ]
+    steps: list[int | None] = [*frames]  # the columns of the strip. None is outside every step
     if any(tap.column is None for rail in scene.rails for tap in rail.taps):
         steps.append(None)
     slides = [_slide(slide, scene, steps, heat) for slide in story.slides]
@@ -107,8 +106,7 @@ def _looks(story: Story, heat: HeatMaps) -> dict[str, list[Any]]:
         box = rail.box
         looks[box.id] = look(box.name, Value=box.value, Gradient=box.gradient)
         for tap in rail.taps:
-            where = step_title(scene, tap.column) or "outside the steps"
-            looks[tap.id] = look(f"{box.name}, {where}", Share=tap.share)
+            looks[tap.id] = look(f"{box.name}, {tap_title(scene, tap)}", Share=tap.share)
     return {key: look for key, look in looks.items() if look[1]}
 
 

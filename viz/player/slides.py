@@ -46,3 +46,8 @@ def add_up(parts: Sequence[Array], total: Array) -> bool:
         return False
     gap = text.norm(sum(part.ravel() for part in parts) - total.ravel())
     return not gap > 1e-4 * sum(map(text.norm, parts))
+
+
+def as_sum(parts: Sequence[Shown], total: Shown) -> list[Shown]:
+    """a + b + c = total."""
+    return [parts[0], *(part._replace(sign="+") for part in parts[1:]), total._replace(sign="=")]

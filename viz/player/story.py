@@ -16,7 +16,7 @@ from ..scene.elements import Box, Rail, Scene, Tap, Wire
 from ..scene.gradients import joined
 from .ending import ending
 from .names import Names
-from .slides import Row, Shown, Slide, add_up
+from .slides import Row, Shown, Slide, add_up, as_sum
 from .working import Line, Workings
 
 MOST_TERMS = 6  # side by side in one row
@@ -25,19 +25,18 @@ MOST_TERMS = 6  # side by side in one row
 class Story:
     def __init__(self, y: Tensor, scene: Scene) -> None:
         self.scene, self.names = scene, Names(scene)
-        self.into, self.out_of = self.names.into, defaultdict[Box, list[Wire]](list)
+        self._out_of = defaultdict[Box, list[Wire]](list)
         for wire in scene.wires:
-            self.out_of[wire.source].append(wire)
+            self._out_of[wire.source].append(wire)
         # One box at a time, but the dots of one run of hidden steps together.
         runs = groupby(self._in_time(), lambda box: box.column if box.kind == "gap" else box)
-        self.turns = [list(boxes) for _, boxes in runs]
-        self.result = self.turns[-1][-1]
-        self._rail_of = {w: rail for rail in scene.rails for w in rail.box.members}
+        self._turns = [list(boxes) for _, boxes in runs]
+        self._result = self._turns[-1][-1]
         self._sums: dict[Tensor, Array] = {}  # each weight's gradient so far
         with setting(watcher=None), np.errstate(all="ignore"):  # a gradient may well be NaN or ∞
             self._workings = Workings(y, self.names)
             self.slides = [*self._opening(), *self._forward(), *self._backward()]
-            self.slides.append(ending(self.names, self.result))
+            self.slides.append(ending(self.names, self._result))
 
     def _in_time(self) -> list[Box]:
         """Each box after its sources and, where that leaves a choice, the earlier step first."""
@@ -58,20 +57,20 @@ class Story:
         yield Slide("unrolled", f"Unrolled over {steps:,} step{'s' * (steps > 1)}", remark)
 
     def _forward(self) -> Iterator[Slide]:
-        for boxes in self.turns:
+        for boxes in self._turns:
             box, slide = boxes[0], self._turn("forward", boxes)
             if box.value is None:
                 slide.remark = "What is left out of the picture runs in the same way."
             else:
                 given = [Shown(value, name) for name, value in self.names.sources(box)]
-                slide.sections["Reads"] = [Row("", given)] * bool(given)
+                slide.sections["Reads"] = [Row("", given)] if given else []
                 computed = Shown(box.value, self.names.term(box).text)
                 slide.sections["Computes"] = [Row("", [computed])]
             if slide.wires or box.formula:
                 yield slide
 
     def _turn(self, stage: str, boxes: list[Box]) -> Slide:
-        wires = [wire for box in boxes for wire in self.into[box]]
+        wires = [wire for box in boxes for wire in self.names.into[box]]
         title, expression = self.names.title(boxes[0]), self.names.formula(boxes[0])
         return Slide(stage, title, boxes=boxes, wires=wires, expression=expression)
 
@@ -83,12 +82,12 @@ class Story:
         return taps if box.kind == "gap" else own
 
     def _backward(self) -> Iterator[Slide]:
-        turns = [boxes for boxes in self.turns if any(map(self._is_reached, boxes))]
+        turns = [boxes for boxes in self._turns if any(map(self._is_reached, boxes))]
         # A step's share is whole once the earliest box that uses the weight has had its turn.
         whole_at = {tap: boxes[0] for boxes in turns[::-1] for _, tap in self._taps_of(boxes[0])}
         for boxes in reversed(turns):
             box, slide = boxes[0], self._turn("backward", boxes)
-            slide.arrivals = [w for b in boxes for w in self.out_of[b] if w.gradient is not None]
+            slide.arrivals = [w for b in boxes for w in self._out_of[b] if w.gradient is not None]
             slide.taps = [t for _, t in self._taps_of(box) if whole_at[t] is box and t.label]
             if box.gradient is None:
                 slide.remark = "The gradient passes through what is left out in the same way."
@@ -100,11 +99,11 @@ class Story:
             yield slide
 
     def _is_reached(self, box: Box) -> bool:
-        return box.gradient is not None or any(w.gradient is not None for w in self.out_of[box])
+        return box.gradient is not None or any(w.gradient is not None for w in self._out_of[box])
 
     def _remark(self, box: Box, arrivals: list[Wire], summary: Equation | None) -> str:
         name, remark = self.names.term(box).text, ""
-        if box is self.result:
+        if box is self._result:
             remark = "The backward pass starts here, at the result."
             if self.names.letters.is_seeded:
                 loss = self.names.letters.loss
@@ -116,7 +115,7 @@ class Story:
             remark = f"{name} was used in {len(arrivals)} places, so their gradients add."
         if summary:
             remark += f" Together these rules give {summary.write()}."
-        if any(wire.cut for wire in self.into[box]):
+        if any(wire.cut for wire in self.names.into[box]):
             remark += " No gradient crosses the cut ✂."
         return remark.strip()
 
@@ -127,7 +126,7 @@ class Story:
         if meets and wires[0].carries is not None and place and (users[1:] or not users[0].name):
             source = place
         arrays = [wire.gradient for wire in wires if wire.gradient is not None]
-        return Shown(sum(arrays[1:], arrays[0]), f"from {source}", "+")
+        return Shown(sum(arrays[1:], arrays[0]), f"from {source}")
 
     def _meeting(self, arrivals: list[Wire]) -> list[Shown]:
         """At a state: the gradient from its own step's output, and the one from the next step."""
@@ -144,10 +143,10 @@ class Story:
             equation = Equation(Symbol(derivative.shape, self.names.letters.g), derivative)
         formula = equation.write() if equation else derivative.text
         if add_up([part.array for part in parts], box.gradient):
-            return [Row(formula, _equation(parts, "sum", box.gradient), equation)]
+            return [Row(formula, _short_sum(parts, Shown(box.gradient, "sum")), equation)]
         # Some come from steps that are left out, or belong to another state of the same cell.
-        others = [Row("", [part._replace(sign="") for part in parts])] * bool(parts)
-        return [*others, Row(formula, [Shown(box.gradient)], equation)]
+        whole = Row(formula, [Shown(box.gradient)], equation)
+        return [Row("", parts), whole] if parts else [whole]
 
     def _pass_on(self, slide: Slide, box: Box) -> None:
         """The working: a row for each inner gradient, each source and each use of a weight."""
@@ -157,7 +156,7 @@ class Story:
             inner.append(Row('Each op inside applies its own rule. view="ops" plays them all.'))
         by_rail = defaultdict[Rail, list[Line]](list)
         for line in lines:
-            if rail := line.weight and self._rail_of.get(line.weight.tensor):
+            if rail := line.weight and self.names.rail_of.get(line.weight.tensor):
                 by_rail[rail].append(line)
             else:
                 inner.append(Row(line.equation.write(), _terms(line), line.equation))
@@ -175,26 +174,27 @@ class Story:
         self._sums |= {w: old + shares[w] for w, old in zip(shares, before, strict=True)}
         slide.sums[rail.box] = text.gradient(joined(map(self._sums.get, rail.box.members)))
         old, share = np.asarray(joined(before)), np.asarray(joined(shares.values()))
-        here = Shown(share, self.names.where(slide.boxes[0]) or "here", "+")
-        return [Shown(old, "before"), here, Shown(old + share, "so far", "=")]
+        here = Shown(share, self.names.where(slide.boxes[0]) or "here")
+        return as_sum([Shown(old, "before"), here], Shown(old + share, "so far"))
 
 
 def _terms(line: Line) -> list[Shown]:
     """The arrays under a line: the shares that add up to it, or incoming × local slope."""
-    caption = line.left.text if line.sign == "=" else ""
+    total = Shown(line.total, line.left.text if line.sign == "=" else "")
     if line.shares[1:] and add_up([share.array for share in line.shares], line.total):
-        parts = [Shown(share.array, share.formula.text, "+") for share in line.shares]
-        return _equation(parts, caption, line.total)
+        parts = [Shown(share.array, share.formula.text) for share in line.shares]
+        return _short_sum(parts, total)
     if line.shares[1:] or not (factors := line.shares[0].factors):
-        return [Shown(line.total, caption)]
+        return [total]
     g, incoming, slope = factors
     if not add_up([incoming * slope], line.total):  # a mask for padding came between
-        return [Shown(line.total, caption)]
+        return [total]
     factor = Shown(slope, "local slope", "×" if slope.size == 1 else "⊙")
-    return [Shown(incoming, g.text), factor, Shown(line.total, caption, "=")]
+    return [Shown(incoming, g.text), factor, total._replace(sign="=")]
 
 
-def _equation(parts: Sequence[Shown], caption: str, total: Array) -> list[Shown]:
-    if not 1 < len(parts) <= MOST_TERMS:
-        return [Shown(total, parts[0].caption if len(parts) == 1 else "")]
-    return [parts[0]._replace(sign=""), *parts[1:], Shown(total, caption, "=")]
+def _short_sum(parts: Sequence[Shown], total: Shown) -> list[Shown]:
+    """The total stands alone if it has only one part, or too many for a row."""
+    if len(parts) == 1:
+        return [Shown(total.array, parts[0].caption)]
+    return as_sum(parts, total) if len(parts) <= MOST_TERMS else [Shown(total.array)]

@@ -11,7 +11,7 @@ from tinygrad_rnn.core.tensor import Array, Tensor
 from .. import text
 from ..graph import patterns
 from ..graph.groups import Group
-from ..graph.pieces import Piece, Use
+from ..graph.pieces import Piece
 from ..labels import tidy
 from ..labels.expressions import Equation, Expression, Symbol, Words
 from ..labels.rules import Rule
@@ -52,11 +52,11 @@ class Workings:
     def __init__(self, y: Tensor, names: Names) -> None:
         self.names, self.writer, self.letters = names, names.writer, names.letters
         self.grouping, self.fold = self.writer.grouping, self.writer.fold
-        self._on_rails = {w for rail in names.scene.rails for w in rail.box.members}
         self.measured = Measurement(self.writer.pieces.at, self.fold)
         shown = {box.group: None for box in names.scene.boxes if box.group}
         columns = column_of(names.scene.frames, self.fold.phases)
-        self._owners = defaultdict[Hashable, dict[Piece, None]](dict)  # of a group or a column
+        # What each group reads, in order. For hidden steps the key is their column.
+        self._sources = defaultdict[Hashable, dict[Piece, None]](dict)
         for group in self.grouping.groups:
             if group in shown and self.is_open(group):
                 self._watch_each_use(group)
@@ -64,8 +64,8 @@ class Workings:
             for piece, use in self.grouping.inputs(group):
                 if group in shown or (piece.place and use.source in self.fold.weights):
                     whole = group if group in shown else piece.place and columns[piece.place]
-                    self._owners[whole][self._owner(use)] = None
-                    self.measured.watch((whole, self._owner(use)), piece, use)
+                    self._sources[whole][names.owner(use)] = None
+                    self.measured.watch((whole, names.owner(use)), piece, use)
         if names.scene.seed is not None:
             pieces = [piece for group in shown if self.is_open(group) for piece in group.members]
             self.measured.run(y, names.scene.seed, pieces)
@@ -76,20 +76,17 @@ class Workings:
             for use in (*piece.uses, *piece.also):
                 meter = own.get(use.source, use) if use in piece.also and not use.held else use
                 self.measured.watch(meter, piece, use)
-                self._owners[group][self._owner(use)] = None
+                self._sources[group][self.names.owner(use)] = None
 
     def is_open(self, group: Group) -> bool:
         """Whether a box's rules are written out."""
         is_short = len(group.members) <= MOST_OPS or self.writer.naming.shows_formula(group)
         return is_short and not is_closed(group)
 
-    def _owner(self, use: Use) -> Piece:
-        return self.fold.weights.get(use.source, use.source)
-
     def lines(self, box: Box) -> list[Line]:
         """Inner gradients first, then each source's gain, and each use of a weight apart."""
         lines, arrived = list[Line](), defaultdict[Piece, list[Share]](list)
-        sources = self._owners.pop(whole := box.group or box.column, {})
+        sources = self._sources.pop(whole := box.group or box.column, {})
         if box.group and self.is_open(box.group):
             lines += self._inner(box.group, self.names.result(box), arrived)
         else:
@@ -99,7 +96,7 @@ class Workings:
                     arrived[source].append(Share(Words(array.shape, "its share"), array))
         for source in sources:
             shares = arrived[source]
-            if source.tensor in self._on_rails:
+            if source.tensor in self.names.rail_of:
                 lines += [self._gain(source, [share])._replace(weight=source) for share in shares]
             elif shares:
                 lines.append(self._gain(source, shares))
@@ -117,12 +114,12 @@ class Workings:
             if len(uses := [u for u in piece.uses if self.measured.total(u) is not None]) != 1:
                 return None
             share, piece = Rule(self.writer, piece, share, PANEL).share(uses[0]), uses[0].source
-        left = self.letters.derivative(self.writer.subject(piece, PANEL))
+        left = self.names.derivative_by(piece)
         return Equation(left, share, "+=") if tidy.ONE_HOT in share.text else None
 
     def _gain(self, source: Piece, shares: list[Share]) -> Line:
-        left = self.letters.derivative(self.writer.subject(source, PANEL))
-        return Line(left, "+=", shares, sum((s.array for s in shares[1:]), shares[0].array))
+        total = sum((share.array for share in shares[1:]), shares[0].array)
+        return Line(self.names.derivative_by(source), "+=", shares, total)
 
     def _inner(
         self, group: Group, result: Piece, arrived: dict[Piece, list[Share]]
@@ -132,15 +129,15 @@ class Workings:
         for piece in reversed(group.members):
             if (array := self.measured.gradient(piece)) is None or not piece.uses:
                 continue
-            if piece is result:  # the keys made from H may have sent it something already
-                if shares := arrived.pop(piece, []):
+            shares = arrived.pop(piece, [])
+            if piece is result:
+                if shares:  # the keys made from H may have sent it something already
                     yield self._gain(piece, shares)
                 g: Expression = Symbol(array.shape, self.letters.g)
             else:
-                shares = arrived.pop(piece, [])
                 if any(self.grouping.of[user] is not group for user, _ in self.fold.users[piece]):
-                    given = self.letters.derivative(self.writer.subject(piece, PANEL))
-                    shares = [Share(given, array)]  # other boxes sent it, as they do to H·W_k
+                    # Other boxes sent it, as they do to H·W_k.
+                    shares = [Share(self.names.derivative_by(piece), array)]
                 if not shares:
                     continue
                 g = tidy.total([share.formula for share in shares])
@@ -165,10 +162,10 @@ class Workings:
             if self.grouping.of.get(use.source) is self.grouping.of[piece]:
                 formula = self.writer.masked(formula, use, 0)
             is_unchanged = bare(formula) is bare(g) and array.size > 1
-            is_alike = array.shape == incoming.shape and self._owner(use) is use.source
+            is_alike = array.shape == incoming.shape and self.names.owner(use) is use.source
             if is_alike and not is_unchanged and (slope := rule.slope(use)) is not None:
                 factors = g, incoming, slope.reshape(array.shape)
-            arrived[self._owner(use)].append(Share(formula, array, factors))
+            arrived[self.names.owner(use)].append(Share(formula, array, factors))
         for use in piece.also:
             if use.held and (array := self.measured.total(use)) is not None and array.any():
                 words = Words(array.shape, "what passes a padded step unchanged")
@@ -180,7 +177,8 @@ class Workings:
         totals: dict[Piece, Array] = {}
         for use in (use for piece in inside for use in piece.uses if use.source not in inside):
             if (array := self.measured.total(use)) is not None:
-                totals[self._owner(use)] = totals.get(self._owner(use), 0) + array
+                source = self.names.owner(use)
+                totals[source] = totals.get(source, 0) + array
         phrase = f"the rule of {text.literal(self.grouping.functions[inside[0]].kind)}, given "
         for source, array in totals.items():
             arrived[source].append(Share(Words(array.shape, phrase, g), array))

@@ -82,3 +82,10 @@ def test_the_gif_raises_no_alarm_before_the_nan(tmp_path):
         if slide.stage == "forward":
             forward[slide.boxes[0].column].add(area)
     assert max(forward[0] | forward[1]) < max(forward[2]) / 2 < areas[-1] / 2
+
+
+def test_a_gradient_can_break_on_its_way_to_a_weight_alone():
+    w, h = tr.Tensor(0.0, True, name="w"), tr.Tensor(1.0, name="h")
+    for power in tr.steps([1.0, 0.5, 1.0]):
+        h = (h + w**power).named("h")
+    assert viz.animate(h).story.slides[-1].remark.endswith("goes wrong at h₂ (t = 2).")

@@ -84,6 +84,7 @@ function attempt(action) {
   }
 }
 
+// Which of several equal players in one page this is.
 const copy = attempt(() => {
   const frames = [...frameElement.ownerDocument.querySelectorAll("iframe")];
   return frames.filter((frame) => frame.srcdoc === frameElement.srcdoc).indexOf(frameElement);
