@@ -9,7 +9,7 @@ from .. import text
 from ..scene.colours import all_norms
 from ..scene.elements import Box, Caption, Line, Point, Scene, Tap, Wire
 from ..scene.lines import SMALL, TITLE, legend, line_up
-from .blocks import GRID, MODULE_MARGIN, Rectangle, Size, around, arrange_freely, enclosing, snap
+from .blocks import GRID, MODULE_MARGIN, Rectangle, around, arrange_freely, enclosing, snap
 from .panels import Panels
 from .router import Router
 from .template import Shape
@@ -28,8 +28,8 @@ def lay_out(scene: Scene, room: float, give_up: bool = False) -> None:
     room -= 2 * MARGIN
     if any(frame.kind != "module" for frame in scene.frames):
         panels = _panels(scene, room)
-        if give_up and _size(scene)[0] > room:
-            scene.width = _size(scene)[0] + 2 * MARGIN
+        if give_up and (width := _width(scene)) > room:
+            scene.width = width + 2 * MARGIN
             return
         panels.add_wires()
     else:
@@ -40,24 +40,26 @@ def lay_out(scene: Scene, room: float, give_up: bool = False) -> None:
     _place_badges(scene)
 
 
-def _size(scene: Scene) -> Size:
-    """The width of all that is placed so far, and the height of the graph without its rails."""
-    (left, _, right, _), (_, top, _, bottom) = _with_rails(scene), _bounds(scene)
-    return right - left, bottom - top
+def _width(scene: Scene) -> float:
+    """Of all that is placed so far, with the rails."""
+    left, _, right, _ = _with_rails(scene)
+    return right - left
 
 
 def _panels(scene: Scene, room: float) -> Panels:
     """The usual arrangement, unless another is needed to fit, or to make a landscape."""
-    panels = Panels(scene, Shape.UPRIGHT if scene.view.upright else Shape.STACKED)
-    (width, height), first = _size(scene), panels.shape
-    shapes = [first, Shape.TIGHT] if width < 2 * room and not first else [first]
+    if scene.view.upright:
+        return Panels(scene, Shape.UPRIGHT)
+    panels = Panels(scene, Shape.STACKED)
+    width, (_, top, _, bottom) = _width(scene), _bounds(scene)
+    shapes = [Shape.STACKED, Shape.TIGHT] if width < 2 * room else [Shape.STACKED]
     is_one_way = len(scene.frames) == 1 and not any(wire.backwards for wire in scene.wires)
     is_chain = scene.view.numbers and len(scene.frames[0].boxes) <= 6  # as an RNN, which stands
-    if scene.view.folds and is_one_way and width < 1.1 * height and not (first or is_chain):
+    if scene.view.folds and is_one_way and width < 1.1 * (bottom - top) and not is_chain:
         shapes[:0] = [Shape.FLAT, Shape.FLAT | Shape.TIGHT]
     for shape in shapes:
         panels = panels if shape is panels.shape else Panels(scene, shape)
-        if _size(scene)[0] <= room:
+        if _width(scene) <= room:
             break
     return panels
 
@@ -68,9 +70,9 @@ def _without_steps(scene: Scene, room: float) -> None:
     is_tree = not has_modules and _is_tree(scene)
     first, second = ("BT", "LR") if has_modules or is_tree else ("LR", "BT")
     arrange_freely(scene, first, is_tree)
-    if (width := _size(scene)[0]) > room and not has_modules:
+    if (width := _width(scene)) > room and not has_modules:
         arrange_freely(scene, second, is_tree)
-        if _size(scene)[0] > width:
+        if _width(scene) > width:
             arrange_freely(scene, first, is_tree)
     if has_modules:
         _square_wires(scene)
@@ -87,22 +89,20 @@ def _add_prose(scene: Scene, picture: Rectangle, room: float) -> Rectangle:
     """The title above; the legend and the notes below. All wrap to the picture."""
     left, top, right, bottom = picture
     room = min(max(right - left, 500), max(room, 100))
-    for i, line in enumerate(text.paragraph(scene.title, TITLE, room)[::-1] if scene.title else ()):
-        scene.captions.append(
-            Caption(f"title{i}", Line(line, TITLE, "title"), left, top - 22 * (i + 1))
-        )
+    title = text.paragraph(scene.title, TITLE, room) if scene.title else []
+    for i, words in enumerate(reversed(title)):
+        line = Line(words, TITLE, "title")
+        scene.captions.append(Caption(f"title{i}", line, left, top - 22 * (i + 1)))
     if any(norm is not None for norm in all_norms(scene)):
         scene.legend = left, bottom + 24
         entries = legend(scene.scale, room)
-        right = max(
-            right, *(left + x + 31 + text.width(label, SMALL) for label, _, x, _ in entries)
-        )
+        ends = (left + x + 31 + text.width(label, SMALL) for label, _, x, _ in entries)
+        right = max(right, *ends)
         bottom += 24 + entries[-1][3]
     lines = (line for note in scene.notes for line in text.paragraph(note, SMALL, min(room, 780)))
-    for i, line in enumerate(lines):
-        scene.captions.append(
-            Caption(f"note{i}", Line(line, SMALL, "note"), left, bottom + 22 + 14 * i)
-        )
+    for i, words in enumerate(lines):
+        line = Line(words, SMALL, "note")
+        scene.captions.append(Caption(f"note{i}", line, left, bottom + 22 + 14 * i))
     return enclosing([_bounds(scene), (left, top, right, bottom + 8 * bool(scene.legend))])
 
 
@@ -189,7 +189,8 @@ def _place_rails(scene: Scene, right: float, top: float) -> None:
 def _bounds(scene: Scene) -> Rectangle:
     parts = [around(b.x, b.y, b.width, b.height) for b in scene.boxes if b.column is None]
     parts += [(f.left, f.top, f.left + f.width, f.top + f.height) for f in scene.frames]
-    parts += [(c.x, c.y - 8, c.x + text.width(*c.line[:2]), c.y + 8) for c in scene.captions]
+    for c in scene.captions:
+        parts.append((c.x, c.y - 8, c.x + text.width(c.line.text, c.line.size), c.y + 8))
     points = {point for wire in scene.wires for point in wire.curve[::3]}
     return enclosing(parts + [(x, y, x, y) for x, y in points])
 

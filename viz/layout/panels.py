@@ -204,7 +204,7 @@ def _step_aside(heading: Caption, wires: list[Wire]) -> None:
     """Move a heading to the right, until no wire runs through it."""
     stretches = (ends for wire in wires for ends in pairwise(wire.curve[::3]))
     for x in sorted(x for (x, y0), (_, y1) in stretches if (y0 < heading.y) != (y1 < heading.y)):
-        if -GRID < x - heading.x < text.width(*heading.line[:2]) + 2:
+        if -GRID < x - heading.x < text.width(heading.line.text, heading.line.size) + 2:
             heading.x = x + GRID
 
 

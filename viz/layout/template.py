@@ -42,7 +42,7 @@ class Template:
         self.edges = list(dict.fromkeys((wire.source.role, wire.target.role) for wire in inner))
         self.readers = defaultdict[int, dict[int, bool]](dict)  # state → role → runs backwards
         for wire in wires:
-            if wire.carries is not None and wire.carries in self.sizes and not wire.held:
+            if wire.carries in self.sizes and not wire.held:
                 self.readers[wire.carries][wire.target.role] = wire.backwards
         self.after = directed(self.edges, self.sizes)  # within one step
         carried = [(state, role) for state, roles in self.readers.items() for role in roles]
@@ -95,10 +95,9 @@ class Template:
     def _upright(self) -> BoxBlock:
         """Rows of a few boxes. Each state has a row of its own, which its old value enters by."""
         rows, row_of = defaultdict[int, list[int]](list), dict[int, int]()
+        sources = {role: [a for a, b in self.edges if b == role] for role in self.sizes}
         for role in self.sizes:
-            row = max(
-                (row_of[a] + 1 for a, b in self.edges if b == role and a in row_of), default=0
-            )
+            row = max((row_of[a] + 1 for a in sources[role] if a in row_of), default=0)
             while rows[row] and (
                 sum(self.sizes[r][0] + ROW_GAP for r in (*rows[row], role)) > ROW_WIDTH
                 or any(r in self.readers for r in (*rows[row], role))
@@ -108,9 +107,7 @@ class Template:
             row_of[role] = row
         centres, y = dict[int, Point](), 0.0
         for _, roles in sorted(rows.items()):
-            under = {
-                r: [centres[a][0] for a, b in self.edges if b == r and a in centres] for r in roles
-            }
+            under = {r: [centres[a][0] for a in sources[r] if a in centres] for r in roles}
             x = -sum(self.sizes[role][0] + ROW_GAP for role in roles) / 2
             half = max((self.sizes[role][1] / 2 for role in roles), default=0) + ROW_GAP / 2
             for role in sorted(roles, key=lambda role: mean(under[role] or [0])):

@@ -23,13 +23,15 @@ class Wiring:
         alike = defaultdict[Hashable, list[Wire]](list)
         for wire in scene.wires:
             alike[self._likeness(wire)].append(wire)
-        for wires in sorted(alike.values(), key=self._urgency):
-            if wires[0] in buses:
-                self._route_bus(wires)
-            elif self._on_lane(wires[0]):
-                self._route_lane(wires)
+        # The middle wire of each kind is routed, as a model for the others.
+        copies = {wires[len(wires) // 2]: wires for wires in alike.values()}
+        for model in sorted(copies, key=self._urgency):
+            if model in buses:
+                self._route_bus(model, copies[model])
+            elif self._on_lane(model):
+                self._route_lane(model, copies[model])
             else:
-                self._route_plain(wires)
+                self._route_plain(model, copies[model])
         self._route_loops()
 
     def _on_lane(self, wire: Wire) -> bool:
@@ -55,9 +57,8 @@ class Wiring:
         ends = (a.role, a.kind == "gap"), (b.role, b.kind == "gap")
         return ends, wire.carries, b.x - a.x, b.y - a.y, turn
 
-    def _urgency(self, wires: list[Wire]) -> tuple[float, ...]:
+    def _urgency(self, wire: Wire) -> tuple[float, ...]:
         """Straight wires go first, so that they stay straight; then short ones."""
-        wire = wires[len(wires) // 2]
         a, b = wire.source, wire.target
         bent = wire.held or (a.x != b.x and a.y != b.y)
         if self._on_lane(wire):
@@ -71,8 +72,7 @@ class Wiring:
         self.router.occupy(corners, signal)
         wire.curve, wire.tip = rounded(corners)
 
-    def _route_plain(self, wires: list[Wire]) -> None:
-        model = wires[len(wires) // 2]
+    def _route_plain(self, model: Wire, wires: list[Wire]) -> None:
         a, b, leave, enter = model.source, model.target, ANY_WAY, ANY_WAY
         if self.upright:
             inputs = sum(wire.target is b for wire in self.scene.wires)
@@ -85,9 +85,8 @@ class Wiring:
             copy = [(x + wire.source.x - model.source.x, y) for x, y in corners]
             self._finish(wire, copy, wire.source)
 
-    def _route_lane(self, wires: list[Wire]) -> None:
+    def _route_lane(self, model: Wire, wires: list[Wire]) -> None:
         """Every step takes its state in at the same door, and the same way from there."""
-        model = wires[len(wires) // 2]
         way = LEFT if model.backwards else RIGHT
         door = self._door(model)
         inside = self.router.between(door, model.target, (door.x, door.y), (way,), ANY_WAY)
@@ -122,8 +121,7 @@ class Wiring:
         x = frame.left + (frame.width - inset if wire.backwards else inset)
         return Box("door", "gap", x=x, y=wire.lane)
 
-    def _route_bus(self, wires: list[Wire]) -> None:
-        model = wires[len(wires) // 2]
+    def _route_bus(self, model: Wire, wires: list[Wire]) -> None:
         inwards = model.target.column is None
         hub, spoke = (model.target, model.source) if inwards else (model.source, model.target)
         signal, level = (hub, inwards), self.buses[model]

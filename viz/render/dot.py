@@ -145,16 +145,14 @@ class _Writer:
             if tap.label and self.labels:
                 self._text(f"{tap.id}_label", "tap", Line(tap.label, SMALL, "note"), tap.label_at)
 
-    def _legend(self, x: float, y: float) -> None:
-        for i, (label, norm, dx, dy) in enumerate(
-            legend(self.scene.scale, self.scene.width - 2 * x)
-        ):
+    def _legend(self, left: float, top: float) -> None:
+        entries = legend(self.scene.scale, self.scene.width - 2 * left)
+        for i, (label, norm, dx, dy) in enumerate(entries):
+            x, y = left + dx, top + dy
             if norm is not None:
-                self._level(
-                    f"legend{i}", "legend", (x + dx, y + dy), x + dx + 24, self._stroke(norm)
-                )
-                dx += 29
-            self._text(f"legend{i}_label", "legend", Line(label, SMALL, "note"), (x + dx, y + dy))
+                self._level(f"legend{i}", "legend", (x, y), x + 24, self._stroke(norm))
+                x += 29
+            self._text(f"legend{i}_label", "legend", Line(label, SMALL, "note"), (x, y))
 
 
 def _markup(label: str) -> str:
