@@ -170,18 +170,21 @@ def _unsaid(node: Apply, notation: str) -> list[str]:
     """The static arguments that the notation lacks, and that a reader would not assume."""
     defaults, found = _defaults(node.op), []
     for key, value in node.args.items():
-        if f"{{{key}" in notation or key in node.labels or key in _shape_keys(node.op):
+        if f"{{{key}" in notation or key in node.labels or _only_gives_shape(node.op, key):
             continue
         if key == "axis" and (axes := named_axes(node)) is not None:
-            found += [f"axis={_argument(axes)}"] * (not _is_usual(node, axes))
+            if not _is_usual(node, axes):
+                found.append(f"axis={_argument(axes)}")
         elif key not in defaults or _argument(value) != _argument(defaults[key]):
             found.append(f"{text.literal(key)}={_argument(value)}")
     return found
 
 
-def _shape_keys(op: Op) -> tuple[str, ...]:
-    """The arguments that only say what the result's shape does."""
-    return "keepdims", *["axes"] * patterns.transposes(op), *["size"] * (op in BUILT_IN)
+def _only_gives_shape(op: Op, key: str) -> bool:
+    """Whether an argument says no more than the result's shape does."""
+    if key == "axes":
+        return patterns.transposes(op)
+    return key == "keepdims" or (key == "size" and op in BUILT_IN)
 
 
 def named_axes(node: Apply) -> tuple[int, ...] | None:

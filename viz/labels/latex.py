@@ -31,9 +31,8 @@ class Latex(Style):
     def within(self, term: Term, binding: int) -> str:
         if term.binding < binding:
             return rf"\left({term.text}\right)"
-        return (
-            f"{{{term.text}}}" if binding >= MARKED and "^" in term.text else term.text
-        )  # as in {h^f}^2
+        needs_braces = binding >= MARKED and "^" in term.text  # as in {h^f}^2
+        return f"{{{term.text}}}" if needs_braces else term.text
 
     def power(self, base: Term, exponent: Term) -> Term:
         return Term(f"{self.within(base, ATOM)}^{{{exponent.text}}}", POWER)
@@ -57,12 +56,10 @@ def _token(match: re.Match[str]) -> str:
         low = "".join(re.findall(_LOW, token)).replace(text.DOWN, "").replace(text.UP, "")
         high = "".join(re.findall(_HIGH, re.sub(_LOW, "", token)))
         high = "".join(_letter_of(c if c in _COMMANDS else _on_the_line(c)) for c in high)
-        base = "{}" * (match.start() == 0 and bool(low))  # what stands before may have one too
-        return (
-            base
-            + f"_{{{LATEX.plain(_on_the_line(low))}}}" * bool(low)
-            + f"^{{{high}}}" * bool(high)
-        )
+        base = "{}" if low and match.start() == 0 else ""  # what stands before may have one too
+        subscript = f"_{{{LATEX.plain(_on_the_line(low))}}}" if low else ""
+        superscript = f"^{{{high}}}" if high else ""
+        return base + subscript + superscript
     if match["accented"]:
         written = _letter_of(token[0])
         for accent in token[1:]:

@@ -74,15 +74,19 @@ class Rule:
             return None
         probe = np.linspace(2, 3, np.size(out)).reshape(np.shape(out))
         with setting(recording=False, watcher=None), np.errstate(all="ignore"):
-            local, probed = (self._run(slot, g, out, *self.step.inputs) for g in (probe**0, probe))
+            local = self._run(slot, np.ones_like(probe), out, *self.step.inputs)
+            probed = self._run(slot, probe, out, *self.step.inputs)
             if isinstance(local, ops.SparseGradient) or np.shape(local) != probe.shape:
                 return None
-            return np.asarray(local) if np.allclose(probed, probe * local, 1e-4, 0, True) else None
+            scales = np.allclose(probed, probe * local, rtol=1e-4, atol=0, equal_nan=True)
+        return np.asarray(local) if scales else None
 
     def _run(self, slot: int, *operands: Any) -> Any:
         op, args = self.step.op, self.step.args
-        own: Any = op.rules[slot] if op.joint is None else None  # a gradient passed, so it has one
-        return list(op.joint(*operands, **args))[slot] if op.joint else own(*operands, **args)
+        if op.joint:
+            return list(op.joint(*operands, **args))[slot]
+        rule: Any = op.rules[slot]  # a gradient passed, so it has one
+        return rule(*operands, **args)
 
     def _traced(self, slot: int) -> Expression:
         step, shape = self.step, np.shape(self.step.inputs[slot])

@@ -38,12 +38,16 @@ def _apply(shape: Shape, op: Op, *operands: Expression, **args: Any) -> Expressi
     return tidy(Apply(shape, op, list(operands), args))
 
 
+def _reduced(op: Op, x: Expression, axes: tuple[int, ...]) -> Expression:
+    left = tuple(n for i, n in enumerate(x.shape) if i not in axes)
+    return _apply(left, op, x, axis=axes, keepdims=False)
+
+
 def unbroadcast(x: Expression, shape: Shape) -> Expression:
     """x, summed over the axes along which something of this shape was copied."""
     padded = (1,) * (len(x.shape) - len(shape)) + shape
     axes = tuple(i for i, (n, m) in enumerate(zip(x.shape, padded, strict=True)) if n != m)
-    left = tuple(n for i, n in enumerate(x.shape) if i not in axes)
-    return fitted(_apply(left, ops.sum, x, axis=axes, keepdims=False) if axes else x, shape)
+    return fitted(_reduced(ops.sum, x, axes), shape)
 
 
 def total(terms: Sequence[Expression]) -> Expression:
@@ -160,8 +164,7 @@ def _reduced_as_given(node: Apply) -> Expression | None:
     old, new = ([i for i, n in enumerate(each.shape) if n != 1] for each in (x, x.x))
     reduced = [i % len(x.shape) for i in named_axes(node) or ()]
     axes = tuple(j for i, j in zip(old, new, strict=True) if i in reduced)
-    left = tuple(n for j, n in enumerate(x.x.shape) if j not in axes)
-    return fitted(_apply(left, node.op, x.x, axis=axes, keepdims=False), node.shape)
+    return fitted(_reduced(node.op, x.x, axes), node.shape)
 
 
 def _misleading_axes(node: Apply) -> Expression | None:
@@ -169,7 +172,8 @@ def _misleading_axes(node: Apply) -> Expression | None:
     if not any(isinstance(x, Fitted) for x in node.operands):
         return None
     if node.op.kind == "elementwise":  # where each entry meets each other, as in a table of sums
-        scales_matrix = node.op is ops.multiply and node.shape[-2:] in _shapes(node)
+        shapes = [x.shape for x in node.operands]
+        scales_matrix = node.op is ops.multiply and node.shape[-2:] in shapes
         matters = all(x.size < node.size for x in node.operands) and not scales_matrix
     elif node.op is ops.transpose:
         matters = not formulas.swaps_last_axes(node)
@@ -179,10 +183,6 @@ def _misleading_axes(node: Apply) -> Expression | None:
     else:
         matters = bool(node.args)
     return replace(node, operands=[spelled(x, matters) for x in node.operands])
-
-
-def _shapes(node: Apply) -> list[Shape]:
-    return [x.shape for x in node.operands]
 
 
 # Products
@@ -224,7 +224,7 @@ def _einsum_dots(node: Apply) -> Expression | None:
     spare = "".join(takewhile(letters.__contains__, string.ascii_letters))
     dots = re.sub(f"[{spare}]+", "...", letters) if spare else ""
     with suppress(ValueError):
-        inputs, output, _ = contraction.parse(dots, tuple(_shapes(node)))
+        inputs, output, _ = contraction.parse(dots, tuple(x.shape for x in node.operands))
         if [*inputs, output] == contraction.terms(letters):
             label = dots.replace("...", "…").replace("->", "→")
             return tidy(replace(node, labels={"subscripts": label}))
