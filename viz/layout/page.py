@@ -191,7 +191,8 @@ def _bounds(scene: Scene) -> Rectangle:
     parts += [(f.left, f.top, f.left + f.width, f.top + f.height) for f in scene.frames]
     for c in scene.captions:
         parts.append((c.x, c.y - 8, c.x + text.width(c.line.text, c.line.size), c.y + 8))
-    points = {point for wire in scene.wires for point in wire.curve[::3]}
+    # The handles too: a curve bulges towards them, and Graphviz shifts a picture to fit them in.
+    points = {point for wire in scene.wires for point in wire.curve}
     return enclosing(parts + [(x, y, x, y) for x, y in points])
 
 

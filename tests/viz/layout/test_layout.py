@@ -1,5 +1,6 @@
 """Pictures come out in the textbook's arrangement, and nothing in them collides."""
 
+import re
 from collections import defaultdict
 from itertools import combinations, pairwise
 
@@ -66,6 +67,12 @@ def test_every_view_of_every_graph_is_tidy(name):
 @pytest.mark.parametrize("name", ["rnn", "lstm", "gru", "ragged", "bidirectional", "multi_head"])
 def test_the_ops_view_is_tidy(name):
     assert_tidy(draw(name, "ops"))
+
+
+def test_a_wire_that_swings_wide_pushes_nothing_out_of_a_saved_picture():
+    figure = viz.draw(GRAPHS["transformer"](), "ops")
+    assert all(0 <= x <= figure.scene.width for wire in figure.scene.wires for x, _ in wire.curve)
+    assert abs(float(re.search(r"translate\((\S+)", figure.svg)[1])) < 1
 
 
 @st.composite
