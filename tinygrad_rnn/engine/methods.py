@@ -128,7 +128,7 @@ class Methods:
         raise errors.item_write()
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     def __len__(self: Any) -> int:
         return len(self._value)

@@ -42,42 +42,63 @@ class Pin:
 class Cursor(Pin):
     """Where one call of a function of the user's has got to."""
 
-    __slots__ = ("call", "end", "index", "listing", "passes", "resumed", "sampled", "seen")
+    __slots__ = (
+        "call",
+        "end",
+        "index",
+        "is_settled",
+        "listing",
+        "passes",
+        "resumed",
+        "sampled",
+        "seen",
+    )
 
-    def __init__(self, call: Invocation, listing: Listing, tracer: Any) -> None:
+    def __init__(self, call: Invocation, listing: Listing, tracer: Any, is_settled: bool) -> None:
         self.scope: Scope = call
         self.call, self.listing, self.index, self.tracer = call, listing, listing.index, tracer
+        self.is_settled = is_settled  # its callers stand still until it ends, unlike a generator's
         self.at = self.end = self.sampled = -1  # it runs straight from `sampled` to `end`
         self.passes: list[Pass] = []  # outermost first
         self.seen: dict[str, int] = {}  # the id of each loop variable's value, at `sampled`
         self.resumed: tuple[int, Cursor] | None = None  # its latest generator, by the frame's id
 
     def move(self, frame: FrameType, way: int, restarted: Repetition | None = None) -> None:
-        listing, at = self.listing, self.index[frame.f_lasti]
+        at = self.index[frame.f_lasti]
         if way == ITSELF and self.at < at < self.end and not restarted:
             self.at = at
             return
-        loops, passes = listing.loops[at], self.passes
-        if loops or passes:
-            while passes and passes[-1].loop not in loops:
-                passes.pop()
-            if loops and not (len(loops) == 1 and self._follows_alone(loops[0], at, way)):
-                self._follow_loops(frame, at, way, restarted)
-            self.scope = passes[-1] if passes else self.call
+        loops, passes = self.listing.loops[at], self.passes
+        while passes and passes[-1].loop not in loops:
+            passes.pop()
+        if loops and (restarted or len(loops) > 1 or not self._follows_alone(loops[0], at, way)):
+            self._follow_loops(frame, at, way, restarted)
+        self.scope = passes[-1] if passes else self.call
         self.at = self.sampled = at
-        self.end = listing.ends[at]
+        self.end = self.listing.ends[at]
 
     def _follows_alone(self, loop: Repetition, at: int, way: int) -> bool:
         """Follow a lone loop without reading its variables, which is slow, if that can be done."""
-        last = self.passes[-1] if self.passes else None
-        is_sure = way == ITSELF and loop.is_straight and loop.head < at  # each pass makes this op
-        if last is None and (loop.is_hidden or (is_sure and not loop.counter)):
+        # An op of a loop that has no branch runs in every pass, so no pass can go unseen.
+        is_sure = way == ITSELF and loop.is_straight
+        if not self.passes:
+            if not (is_sure or loop.is_hidden):
+                return False
             run, position = Run(loop), 0
-        elif last and last.run and is_sure and at <= self.at:
-            run, position = last.run, last.position + 1
+        elif (run := self.passes[0].run) is None:  # type: ignore[assignment]
+            return False
+        elif loop.is_hidden:
+            return way != FUNCTION
+        elif not (is_sure or run.is_sure) or (
+            at == self.at and (at == loop.head or way == GENERATOR)
+        ):
+            return False
+        elif at > self.at:
+            self.seen = {}
+            return True
         else:
-            return bool(last and last.run and loop.is_hidden and way != FUNCTION)
-        run.length, self.seen = position + 1, {}
+            position = run.length
+        run.length, run.is_sure, self.seen = position + 1, is_sure or run.is_sure, {}
         self.passes[:] = [Pass(self.call, self.listing, self.call.step, loop, run, position)]
         return True
 
@@ -87,7 +108,7 @@ class Cursor(Pin):
         if not (self.listing.is_function or type(values) is dict):  # only a comprehension's own
             values = ChainMap(values, frame.f_globals)  # type: ignore[assignment]
             names = frozenset(filter(values.__contains__, names))
-        seen = {name: id(values.get(name)) for name in names}
+        seen = dict(zip(names, map(id, map(values.get, names)), strict=True))
         changed = {name for name, was in self.seen.items() if seen.get(name, was) != was}
         if passes and not self._is_same_pass(at, way, changed):
             # The innermost loop that can have come round has. Those inside it start afresh.

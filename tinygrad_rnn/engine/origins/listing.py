@@ -70,7 +70,8 @@ class Listing:
                 self.loops[i] += (loop,)
         self.ends = [count] * count  # of the straight stretch of code that each lies in
         for i in reversed(range(count - 1)):
-            leaves = i in self.flow.jumps or self.flow.instructions[i].opname == "YIELD_VALUE"
+            opname = self.flow.instructions[i].opname
+            leaves = (i in self.flow.jumps and opname != "FOR_ITER") or opname == "YIELD_VALUE"
             joins = i + 1 in self.flow.entries or self.loops[i] != self.loops[i + 1]
             self.ends[i] = i + 1 if leaves or joins else self.ends[i + 1]
         self._bound: dict[tuple[int, int, int], frozenset[str] | None] = {}

@@ -76,6 +76,7 @@ class Run:
     loop: Repetition
     length: int = 0
     start: int | None = None  # the counter's value in the first pass
+    is_sure: bool = False  # that every pass makes an op
     first_layer: Any = None  # if its items are layers: their variable, and a weak reference
 
 

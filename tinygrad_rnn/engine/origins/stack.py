@@ -23,9 +23,12 @@ def note(node: Any) -> None:
     if type(place) is Cursor and place.at < (at := place.index[frame.f_lasti]) < place.end:
         node.scope = place.scope
         node.at = place.at = at
-    else:
-        place = place if type(place) is Pin else locate(_getframe(3))
-        node.scope, node.at = place.scope, place.at
+        return
+    if type(place) is Cursor and place.is_settled and _getframe(3).f_trace is None:
+        place.move(frame, ITSELF)
+    elif type(place) is not Pin:
+        place = locate(_getframe(3))
+    node.scope, node.at = place.scope, place.at
 
 
 def here() -> tuple[Scope, int]:
@@ -47,7 +50,7 @@ def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
     frame: Any = innermost  # its `f_trace` is typed as a tracer
     while type(place := frame.f_trace) is not Pin:
         frames.append((frame, listing := listing_of(frame)))
-        is_known = listing and type(place) is Cursor and not listing.suspends
+        is_known = type(place) is Cursor and place.is_settled
         if is_known or (listing and listing.is_outermost) or not (frame := frame.f_back):
             place = _OUTSIDE
             break
@@ -61,11 +64,13 @@ def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
             if not frame.f_code.co_flags & CO_GENERATOR:
                 frame.f_trace = place
             continue
-        if listing.suspends:
+        if type(cursor := frame.f_trace) is Cursor and cursor.is_settled:
+            pass
+        elif listing.suspends:
             cursor = _resumed(frame, listing, place)
-        elif type(cursor := frame.f_trace) is not Cursor:
+        else:
             call = Invocation(place.scope, listing, place.scope.step, place.at, is_direct)
-            cursor = frame.f_trace = Cursor(call, listing, cursor)
+            cursor = frame.f_trace = Cursor(call, listing, cursor, True)
         if frames:
             callee, is_users = frames[-1]
             is_generator = callee.f_code.co_flags & CO_GENERATOR
@@ -87,7 +92,9 @@ def _resumed(frame: FrameType, listing: Listing, caller: Pin) -> Cursor:
         if is_set_up and isinstance(outer, Pass) and outer.loop.head == caller.at:
             outer = outer.outer or NOWHERE
     if type(known) is not Cursor or known.listing is not listing or known.call.outer is not outer:
-        known = Cursor(Invocation(outer, listing, outer.step, caller.at, False), listing, tracer)
+        is_used_up = isinstance(outer, Pass) and outer.loop.is_hidden  # at once, as by `sum`
+        call = Invocation(outer, listing, outer.step, caller.at, False)
+        known = Cursor(call, listing, tracer, is_used_up)
     if type(caller) is Cursor:
         caller.resumed = id(frame), known
     frame.f_trace = cursor = cast(Cursor, known)
