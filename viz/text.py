@@ -9,6 +9,7 @@ import re
 import textwrap
 import unicodedata
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,7 @@ def _timeless(name: str) -> str:
 
 def _parts(name: str) -> tuple[str, str]:
     """What stands on the line, with its accents, and what stands below it."""
-    match = _NAME.fullmatch(name.translate(_DIGITS))
+    match = _NAME.fullmatch(re.sub(r"\.(?=\d+$)", "_", name).translate(_DIGITS))  # W.0 of a list
     if not match or len(letter := _LETTERS.get(match[1], match[1])) > 1 or len(name) > 24:
         stem = name.rstrip("₀₁₂₃₄₅₆₇₈₉")
         return literal(stem), literal(name[len(stem) :].translate(_DIGITS))
@@ -157,6 +158,12 @@ def number(x: float, digits: int = 3) -> str:
         return "NaN" if math.isnan(x) else "∞" if x > 0 else "−∞"
     text = f"{x + 0.0:.0f}" if 10**digits <= abs(x) < 1e5 else f"{x + 0.0:.{digits}g}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+
+
+def spans(numbers: list[int]) -> str:
+    """Such as 1 … 4, 7, 8."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0]))
+    return ", ".join(f"{r[0]} … {r[-1]}" if r[2:] else ", ".join(map(str, r)) for r in runs)
 
 
 def norm(array: Any) -> float:

@@ -3,6 +3,7 @@
 Every choice is made for a role and not for a piece, so that all steps collapse alike.
 """
 
+from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from itertools import chain, count
@@ -53,6 +54,8 @@ class Grouping:
         self.after_state = reachable(fold.states, flow)
         self.before_state = reachable(fold.states, back)
         self.before_steps = reachable({p.role for p in fold.pieces if p.place}, back)
+        counts = Counter(p.role for p in fold.pieces if p.place and fold.phases[p.place.phase][1:])
+        self._once = {role for role, n in counts.items() if n == 1}  # in one of several steps
         self._units = self._find_units()
         self.functions = self._find_functions()
         drawn = [piece for piece in fold.pieces if not self._is_spelled_out(piece, keep)]
@@ -169,8 +172,9 @@ class Grouping:
             return True
         if piece.name:
             return False
-        if users[0].role in self.after_state and users[0].role not in self.before_state:
-            return True  # a target or a mask
+        is_late = users[0].role in self.after_state and users[0].role not in self.before_state
+        if is_late or piece.role in self._once:
+            return True  # a target or a mask; or 0.9·h₀, if NumPy computed that
         feeds_state = any(user.role in self.before_state for user in users)
         if self.view.closes_cells and users[0].place and fold.cells and not feeds_state:
             return True

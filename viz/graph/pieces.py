@@ -247,6 +247,7 @@ class Pieces:
             if key in self._gathers:  # the two differ by a mask at most
                 return self._gathers[key]
             self._whole[x] = self._gathers[key] = Piece(x, uses=uses, gathers=True)
+            self._whole[x].name = None if x.name else self.at.names.get(x)
         self._made.append(self._whole[x])
         return self._whole[x]
 

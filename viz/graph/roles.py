@@ -12,8 +12,8 @@ from typing import Any
 
 import networkx as nx
 
-from tinygrad_rnn.core.tensor import Array
-from tinygrad_rnn.engine.origins.scopes import NOWHERE
+from tinygrad_rnn.core.tensor import Array, Tensor
+from tinygrad_rnn.engine.origins.scopes import NOWHERE, Invocation, Pass
 
 from . import patterns
 from .patterns import signature
@@ -108,8 +108,11 @@ class Fold:
     def _signature(self, piece: Piece) -> Hashable:
         node, loop = piece.tensor, piece.loop
         call = node.call and (node.call.kind, node.call.label)
-        # Two branches may compute h in different ways.
-        how = signature(node, self._shared) if piece.is_named or not piece.name else None
+        how: Hashable = signature(node, self._shared)
+        if piece.name and not piece.is_named:
+            how = None  # two branches may compute h in different ways
+        elif not piece.name and not piece.part and _is_typed(node):
+            how = how, node.scope.listing, node.at
         return how, _stem(piece), call, loop and (loop.name, loop.reverse)
 
     def _find_lanes(self) -> None:
@@ -181,12 +184,16 @@ class Fold:
         for piece in self.pieces:
             if not (piece.uses or piece.tensor.requires_grad or piece.tensor.is_parameter):
                 by_role[piece.role].append(piece)
-        firsts: dict[Hashable, dict[Hashable, Piece]] = {}
+        firsts = defaultdict[Hashable, list[dict[Hashable, Piece]]](list)  # the roles that have it
         merged = set()
-        for alike in by_role.values():
+        for alike in sorted(by_role.values(), key=len, reverse=True):
             if all(piece.tensor.ndim and self.users[piece] for piece in alike):
                 contents = {self._content(piece): piece for piece in alike}
-                originals = firsts.setdefault(frozenset(contents), contents)
+                # A branch reads x in only some of the steps.
+                others = firsts[next(iter(contents))]
+                originals = next((x for x in others if contents.keys() <= x.keys()), contents)
+                for content in contents if originals is contents else ():
+                    firsts[content].append(contents)
                 for content, copy in contents.items():
                     if copy is not originals[content]:
                         self._redirect(copy, originals[content])
@@ -196,7 +203,8 @@ class Fold:
     def _content(self, piece: Piece) -> Hashable:
         value, state = self.value(piece), self.starts.get(piece)
         place = piece.place if state is None else self.would_stand(piece)
-        return place, state, piece.name, piece.tensor.is_cut, value.shape, hash(value.tobytes())
+        name = piece.name if state is None else None  # it takes the name of its state
+        return place, state, name, piece.tensor.is_cut, value.shape, hash(value.tobytes())
 
     def _redirect(self, copy: Piece, original: Piece) -> None:
         original.skipped += (copy.tensor,)
@@ -224,6 +232,11 @@ def _spans(pieces: Iterable[Piece]) -> list[range]:
         positions[phase].append(position)
     found = [positions[phase] for phase in range(max(positions, default=-1) + 1)]
     return [range(min(at), max(at) + 1) if at else range(0) for at in found]
+
+
+def _is_typed(node: Tensor) -> bool:
+    """Whether the user's own instruction made a node, so that its counterparts have the same."""
+    return isinstance(node.scope, Invocation) or (isinstance(node.scope, Pass) and not node.call)
 
 
 def _stem(piece: Piece) -> str | None:

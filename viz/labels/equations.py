@@ -218,7 +218,7 @@ class Derivation:
         for phase, steps in groupby(sorted(filter(None, places)), lambda place: place.phase):
             at = [place.position + 1 for place in steps]
             heading = [self._headings[phase]] if phases[1:] else []
-            span = [f"t = {_spans(at)}"] if len(at) < len(phases[phase]) else []
+            span = [f"t = {text.spans(at)}"] if len(at) < len(phases[phase]) else []
             found.append(", ".join(heading + span))
         return "; ".join(found)
 
@@ -230,12 +230,6 @@ def _generality(cases: Cases) -> tuple[int, Place]:
 def _readers(piece: Piece) -> int:
     """How many rules read a piece's gradient."""
     return sum(sends_gradient(piece, use) for use in piece.uses)
-
-
-def _spans(numbers: list[int]) -> str:
-    """Such as 1 … 4, 7, 8."""
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0]))
-    return ", ".join(f"{r[0]} … {r[-1]}" if r[2:] else ", ".join(map(str, r)) for r in runs)
 
 
 def _in_phase(a: Piece, b: Piece) -> bool:

@@ -5,13 +5,11 @@ missing, a free letter is used.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from itertools import chain, count
 
 from networkx.utils import UnionFind
 
-from tinygrad_rnn.core.tensor import Tensor
-from tinygrad_rnn.engine.context import ModuleCall
 from tinygrad_rnn.sequences.variables import Variables
 
 from .. import text
@@ -20,6 +18,7 @@ from ..graph.groups import Group, Grouping
 from ..graph.pieces import Piece
 from ..graph.places import Place
 from ..graph.roles import Fold
+from .weights import name_weights
 
 DIGITS = "0123456789₀₁₂₃₄₅₆₇₈₉"
 
@@ -52,7 +51,7 @@ class Naming:
             for piece in self.fold.pieces
             if piece.role in self._states
         }
-        self.weights = _name_weights(self.fold, self.cell_marks)
+        self.weights = name_weights(self.fold, self.cell_marks)
         self._tell_apart()
 
     def base(self, piece: Piece) -> str | None:
@@ -378,8 +377,8 @@ class Naming:
 def _variables(fold: Fold) -> set[str]:
     """The symbols of all the variables in the functions that made the graph."""
     listings = {piece.tensor.scope.listing for piece in fold.pieces}
-    stores = (names for each in listings if each for names in each.statements.stores.values())
-    return {text.symbol(name) for names in stores for name in names}
+    uses = (x for each in listings if each for x in (each.statements.loads, each.statements.stores))
+    return {text.symbol(name) for each in uses for names in each.values() for name in names}
 
 
 def _numbered_roles(fold: Fold) -> set[int]:
@@ -393,51 +392,3 @@ def _numbered_roles(fold: Fold) -> set[int]:
 
 def _has_module(groups: list[Group]) -> bool:
     return any(group.form == "module" for group in groups)
-
-
-def _name_weights(fold: Fold, cell_marks: Mapping[ModuleCall | None, str]) -> dict[Tensor, str]:
-    """Of weights that share a name, a cell's take its mark, and others their module or a number."""
-    owners, phases = _first_uses(fold)
-    given = {p.tensor: p.name or "" for p in fold.pieces if p.tensor in owners}
-    counts, unnamed = Counter(given[w] for w in owners), count(1)
-    clashing = (call for w, call in owners.items() if given[w] and counts[given[w]] > 1)
-    others = dict.fromkeys(call for call in clashing if call not in cell_marks)
-    numbers = {call: i for i, call in enumerate(others, start=1)}
-    labels = Counter(call and call.label for call in others)
-    names, seen_in = {}, defaultdict[str | None, set[int]](set)
-    for w, call in owners.items():
-        name = text.indexed(given[w]) if given[w] else "θ" + text.subscript(next(unnamed))
-        if call and call in cell_marks:
-            earlier = len(seen_in[given[w]] - {phases[w]})  # a decoder's W is W′, as its h is h′
-            seen_in[given[w]].add(phases[w])
-            if len(name.partition(text.DOWN)[0]) == 1 and earlier < 3:
-                name = name[0] + "′" * earlier + name[1:]
-            name += cell_marks[call]
-        elif call and call in numbers and len(name) == 1:
-            if call.label and labels[call.label] == 1 and call.label.isidentifier():
-                name += text.lowered(text.literal(call.label, 18))
-            elif len(numbers) > 1:
-                name += text.subscript(numbers[call])
-            elif counts[given[w]] > 1:  # a head's b beside a cell's
-                name += text.lowered(text.literal(call.kind, 18))
-        names[w] = name
-    alike = defaultdict[str, list[Tensor]](list)
-    for w in (w for w, call in owners.items() if call is None):  # a module's rail says whose it is
-        alike[names[w]].append(w)
-    for name, weights in alike.items():
-        for i, w in enumerate(weights if weights[1:] else (), start=1):
-            names[w] = name + text.superscript(f"({i})")
-    return names
-
-
-def _first_uses(fold: Fold) -> tuple[dict[Tensor, ModuleCall | None], dict[Tensor, int]]:
-    """The module call and the phase in which each weight is first used."""
-    owners, phases = dict[Tensor, ModuleCall | None](), dict[Tensor, int]()
-    for piece in fold.pieces:
-        for use in piece.uses:
-            w = use.source.tensor
-            is_weight = use.source in fold.weights or w.is_parameter
-            if is_weight and w.op is None and use.source not in fold.starts:
-                owners.setdefault(w, use.node.call if w.is_parameter else None)
-                phases.setdefault(w, piece.place.phase if piece.place else 0)
-    return owners, phases

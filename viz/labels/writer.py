@@ -276,6 +276,8 @@ class Writer:
                 self._word("target", piece.role, user.place and user.place.phase),
                 value,
             )
+        if not value.any():
+            return Number(value.shape, 0)
         return Data(value.shape, self._word("const", piece.role), value)
 
     def _word(self, word: str, thing: Hashable, scope: Hashable = None) -> str:

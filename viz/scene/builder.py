@@ -127,12 +127,33 @@ class SceneBuilder:
 
     def label(self, tokens: Mapping[Group, str]) -> None:
         for box, groups in self.groups.items():
-            group = groups[len(groups) // 2]
+            group, when = self._typical(groups)
             box.group, box.expression = group, self.writer.formula(group)
             box.formula = box.expression.text if box.expression else ""
-            self._label(box, group, tokens.get(group, "") if len(groups) == 1 else "")
+            self._label(box, group, when or (tokens.get(group, "") if len(groups) == 1 else ""))
         if not self.fold.has_steps and not self.scene.view.every_op:
             self.scene.frames = module_frames(self.groups)
+
+    def _typical(self, groups: list[Group]) -> tuple[Group, str]:
+        """The step that a folded box shows and, if inner steps differ, those that it holds for."""
+        if not (self.scene.view.folds and (place := groups[0].head.place)):
+            return groups[0], ""
+        forms = defaultdict[Hashable, dict[int, Group]](dict)
+        for group in groups:
+            assert group.head.place is not None
+            t, sources = group.head.place.position, self.grouping.inputs(group)
+            reads = (
+                (x.role, x.place.position - t)
+                for _, use in sources
+                if (x := use.source).place and x.place.phase == place.phase
+            )
+            forms[*(piece.role for piece in group.members), *reads][t] = group
+        inner = set(self.fold.phases[place.phase][1:-1])
+        steps = max(reversed(forms.values()), key=lambda at: (len(inner & at.keys()), len(at)))
+        when = (
+            "" if inner <= steps.keys() else f"at t = {text.spans([t + 1 for t in sorted(steps)])}"
+        )
+        return [*steps.values()][len(steps) // 2], text.literal(when, 30)
 
     def _label(self, box: Box, group: Group, token: str) -> None:
         groups, outputs = self.groups[box], self.grouping.outputs(group)

@@ -82,8 +82,10 @@ def phase_headings(fold: Fold) -> list[str]:
         kind = [call_chain(call)[0].kind] if call and call.path == loop.name else []
         names[phase].add((*kind, *loop.name.split(".")))
     shared = [min(each, key=lambda parts: (-len(parts), parts), default=("",)) for each in names]
-    if len(set(shared)) < count:  # one model, run several times
-        return [f"sequence {i + 1}" for i in range(count)]
+    if len(set(shared)) < count:  # one model that runs several times, or loops with no names
+        sites = {(p.place.phase, p.tensor.scope.listing, p.tensor.at) for p in fold.ops if p.place}
+        is_repeated = len({site[1:] for site in sites}) < len(sites) or ("loop",) not in shared
+        return [f"{'sequence' if is_repeated else 'loop'} {i + 1}" for i in range(count)]
     fork = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*shared, strict=False))))
     return [text.literal(parts[min(fork, len(parts) - 1)]) for parts in shared]
 

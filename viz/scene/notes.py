@@ -18,7 +18,8 @@ def notes(builder: SceneBuilder, nodes: Sequence[Tensor], is_seeded: bool) -> li
     found = [*_definitions(builder), *_left_out(builder)]
     if scene.view.folds and scene.frames:
         pooled = " Each norm is taken over all the steps together." * (scene.seed is not None)
-        found.append("■ is a delay of one step." + pooled)
+        is_one = all(abs(lag) == 1 for lag in builder.fold.lags.values())
+        found.append(f"■ is a delay{' of one step' * is_one}." + pooled)
     elif any(map(_is_array_of_step, builder.fold.pieces)):
         found.append("t counts the steps in the order that they ran.")  # an array has no direction
     if scene.view.numbers:
