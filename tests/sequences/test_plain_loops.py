@@ -213,7 +213,7 @@ def test_an_array_read_backwards_is_numbered_as_it_ran():
 
 
 def test_falling_token_ids_are_no_direction():
-    source = "E = tr.Tensor(np.eye(3), True)\nfor i in (2, 1, 0):\n    h = (E[i] + h) @ E.T"
+    source = "E = tr.Tensor(np.eye(3), True)\nfor i in (2, 1, 0):\n    h = (E[i] + h) @ W"
     left = left_by(source)
     assert tr.history(left["h"], "h")[-1] is left["h"]
 
@@ -291,3 +291,34 @@ def test_a_script_has_steps(tmp_path):
         "for _ in range(3):\n    h = w * h\nassert len(tr.history(h, 'h')) == 3"
     )
     subprocess.run([sys.executable, script], check=True)
+
+
+@pytest.mark.parametrize("mark", ["tr.steps", "iter"])
+@pytest.mark.parametrize("score", ["L += h.sum()", "L -= h.sum()", "L = L + (h.sum() - L) / 2"])
+def test_examples_are_no_steps_however_they_are_scored(score, mark):
+    source = f"L = 0\nfor seq in (xs, -xs):\n    h = np.ones(3)\n    for x in {mark}(seq):\n"
+    assert lengths(left_by(f"{source}        h = mix(x, h)\n    {score}")["L"]) == [4, 4]
+
+
+def test_chunks_are_no_steps_but_substeps_are_no_sequence():
+    chunks = "for i in (0, 3):\n    for x in xs[i : i + 3]:\n        h = mix(x, h)"
+    assert lengths(left_by(chunks, 6)["h"]) == [3, 3]
+    left = left_by("for x in xs:\n    for _ in range(2):\n        h = mix(x, h)")
+    L = left["h"].sum()
+    assert len(tr.history(L, "h")) == len(tr.gradient_by_step(L, left["W"])) == 4
+
+
+def test_inputs_that_want_a_gradient_are_no_layers():
+    source = (
+        "for x in [tr.Tensor(x, True) for x in xs]:\n    h = tr.tanh(x @ W.value + h @ U.value)"
+    )
+    assert lengths(left_by(source)["h"]) == [4]
+
+
+def test_what_exec_put_among_the_locals_is_as_it_was():
+    h = tr.Tensor(1.0, True)
+    exec("extra = 2")
+    was_kept = "extra" in locals()  # until Python 3.13
+    for t in range(2):
+        h = 2 * h if t else h * h
+    assert ("extra" in locals()) == was_kept

@@ -52,6 +52,25 @@ PROGRAMS = {
             return 2 * u
         y = np.add(*map(double, (U, V)))
         known = {}""",
+    "a choice": """
+        a, b = U * 2, V * 2
+        z = b if xs.size else a
+        y = tr.gelu(a) + tr.gelu(z)
+        known = dict(a=a, b=b)""",
+    "two ways to return": """
+        def pair(swap):
+            p, q = U * 2, V * 2
+            if swap:
+                return q, p
+            return p, q
+        f, i = pair(True)
+        y = tr.gelu(f) + tr.gelu(i)
+        known = dict(q=f, p=i)""",
+    "lists": """
+        outs = list(map(layers[0], xs))
+        parts = tr.split(U, 3)
+        y = tr.stack(outs) + tr.concatenate(parts)
+        known = {}""",
     "an argument that is no variable": "y = softplus(U @ V) * 2\nknown = {}",
     "weights": """
         def weight():
@@ -139,3 +158,18 @@ def test_any_code_can_be_listed(module):
     loops = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.For)]
     lines = {x.lineno for loop in loops for x in loop.body if isinstance(x, ast.Assign)}
     assert lines and lines <= found
+
+
+def test_a_variable_has_no_history_that_it_never_held():
+    source = "a = b = np.ones(3)\nfor x in xs:\n    p, q = x @ U + a @ W, x @ V + b @ W\n"
+    left = run(PRELUDE + source + "    z = p if x.size == 0 else q\n    a, b = b, z * p", 4)
+    assert {z.inputs[0].inputs[1] for z in tr.history(left["b"] + left["a"], "z")} == {left["V"]}
+    with pytest.raises(ValueError, match="'a' takes over what 'b' held"):
+        tr.history(left["b"], "a")
+
+
+def test_history_has_the_gradient_of_a_loss_that_was_scaled_on_the_way():
+    loss = gated().sum()
+    (loss / 4).backward()
+    np.testing.assert_allclose(tr.history(loss, "h")[-1].grad, 0.25)
+    assert loss.grad is None

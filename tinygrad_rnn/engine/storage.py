@@ -39,7 +39,7 @@ class Storage(Methods):
 
     _value: Array
     _writable: Array | None  # the copy that `.data` handed out
-    _seed: Array | None  # the gradient that `backward` was given, once it has been called
+    _seed: Array  # once `backward` has started from it, the gradient that it started with
     _written_at: int  # by the clock, or −1 for never
 
     is_parameter = False

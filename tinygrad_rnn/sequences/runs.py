@@ -18,9 +18,11 @@ from ..engine import ops
 from ..engine.context import ModuleCall
 from ..engine.origins.scopes import Invocation, Pass, Run, Scope
 
+_SUMS = (ops.add, ops.subtract)
+
 
 class Weight(NamedTuple):
-    leaf: Tensor
+    leaf: Tensor  # it hashes by identity
     entry: tuple[int, ...]  # a matrix W[i] of a stack is a weight of its own
 
 
@@ -38,12 +40,15 @@ def time_loops(nodes: Sequence[Tensor]) -> dict[Run, RunInGraph]:
 
     found: dict[Run, RunInGraph] = {}
     stepped: dict[Tensor, Hashable] = {x: s.step for s, xs in by_scope.items() for x in xs}
+    streams = set[Tensor]()  # the ops of those with a state, whose every step takes new data
     hosts = set[Run]()  # of a plain loop that is time
     # Inner loops end first, and a loop ends before those that read its steps.
     for run, ran in sorted(runs.items(), key=lambda item: item[1].ending):
+        ran.streams = streams
         if ran.is_time(stepped, holds_time=run in hosts):
             found[run] = ran
             hosts.update(ran.around)
+            streams.update(ran.position if ran.around and ran.states and ran.takes_data() else ())
             stepped |= {node: (run, position) for node, position in ran.position.items()}
     # Within a step, a loop with no state of its own is only a short way to write several lines.
     inner = (r for r, x in found.items() if x.first.step or not found.keys().isdisjoint(x.around))
@@ -57,6 +62,7 @@ class RunInGraph:
     def __init__(self, first: Pass, around: list[Run]) -> None:
         self.first, self.around = first, around
         self.parts: list[tuple[Pass, list[Tensor]]] = []  # the ops of each scope, by their pass
+        self.streams = set[Tensor]()
 
     @property
     def ending(self) -> tuple[int, int]:
@@ -78,10 +84,14 @@ class RunInGraph:
         own = {weight: users for weight, users in self._weights.items() if len(users) == 1}
         if self.states:
             own = {weight: users for weight, users in own.items() if weight in self._layers}
+        passes -= {min(passes)} if self.states else set()  # whose state may be a constant
         if passes <= set().union(*own.values()) and not (is_shared and self.states):
             return False
-        if holds_time or self.states:
-            return bool(self.states)
+        if holds_time:  # one number that no inner step reads is a score, such as a running mean
+            inner = {x for x, node in self._handed_on if stepped.get(node) != self.first.step}
+            return any(x.size > 1 or x in inner for x in self.states)
+        if self.states:
+            return True
         read = {stepped.get(x) for x, _ in self._reads if x not in self.position}
         follows = len(read - {None}) > 1  # the steps of an earlier loop
         looks_up = any(w.entry and w.leaf.is_parameter for w, _ in self._uses_of_weights)
@@ -95,19 +105,33 @@ class RunInGraph:
 
     @cached_property
     def _handed_on(self) -> list[tuple[Tensor, Tensor]]:
-        """Leaving out what one marked loop inside it hands to the next: those are chunks."""
-        marked = self.first.step
-        handed = ((x, node) for x, node in self._reads if x in self.position)
-        return [(x, node) for x, node in handed if x.step is marked and node.step is marked]
+        """Leaving out what one sequence inside it hands to the next: those are chunks."""
+        own = {x for x in self.position if x.step is self.first.step and x not in self.streams}
+        return [(x, node) for x, node in self._reads if x in own and node in own]
+
+    def takes_data(self) -> bool:
+        """Whether the last pass reads some constant or entry that the one before it does not."""
+        data = defaultdict[int, set[Hashable]](set)
+        last = sorted({each.position for each, _ in self.parts})[-2:]
+        for node, t in self.position.items():
+            if t in last:
+                constants = (x for x in node.inputs if not (x.op or x.requires_grad))
+                data[t].update(x._array.tobytes() for x in constants)
+                if (
+                    node.op is ops.getitem
+                    and Weight(node.inputs[0], _entry(node)) not in self._layers
+                ):
+                    data[t].add(repr(node.args))
+        return not data[last[-1]] <= data[last[0]]
 
     @cached_property
     def states(self) -> list[Tensor]:
         """What the passes hand on, other than a running total, to which they only add."""
         used = set[Tensor]()
         for node in sorted(self.position, key=lambda node: -node.order):
-            if node.op is not ops.add or node in used:
+            if node.op not in _SUMS or node in used:
                 used.update(node.inputs)
-        return [x for x, node in self._handed_on if node.op is not ops.add or x in used]
+        return [x for x, node in self._handed_on if node.op not in _SUMS or x in used]
 
     @cached_property
     def _uses_of_weights(self) -> list[tuple[Weight, Tensor]]:
@@ -130,14 +154,14 @@ class RunInGraph:
         """The weights that are surely no inputs: parameters, and factors such as W in h·W."""
         factors = set[Tensor]()
         for node in sorted(self.position, key=lambda node: -node.order):
-            gates = node.op is ops.multiply and all(x.requires_grad for x in node.inputs)
+            multiplies = node.op is ops.multiply or (node.op and node.op.kind == "product")
             turns = node.op is ops.transpose and node in factors
-            if gates or turns or (node.op and node.op.kind == "product"):
+            if turns or (multiplies and all(x.requires_grad for x in node.inputs)):
                 factors.update(node.inputs)
         return {
             weight
             for weight, node in self._uses_of_weights
-            if (weight.entry and node in factors and node.ndim > 1)
+            if (weight.entry and node.ndim > 1 and (node in factors or weight.leaf.is_parameter))
             or (not weight.entry and (weight.leaf.is_parameter or weight.leaf in factors))
         }
 
@@ -181,9 +205,11 @@ class RunInGraph:
     @property
     def reads_backwards(self) -> bool:
         """Whether the passes take all the entries of a sequence, from its last to its first."""
-        picks = defaultdict[Tensor, list[tuple[int, ...]]](list)
+        picks, loop = defaultdict[Tensor, list[tuple[int, ...]]](list), self.first.loop
         for x, node in sorted(self._reads, key=lambda read: read[1].order):
-            picks[x].append(_entry(node))
+            # In `for token in tokens`, E[token] is no position, even if the tokens count down.
+            is_position = not loop.is_over_items or node.at == loop.head
+            picks[x].append(_entry(node) if is_position else ())
         count = self.first.run.length if self.first.run else 0
         falling = [(t,) for t in reversed(range(count))]
         sequences = (x for x in picks if count in x.shape and not x.is_parameter)

@@ -26,7 +26,7 @@ def history(y: Tensor, name: str, loop: str | int | None = None) -> list[Tensor]
     several loops have such tensors, choose one with `loop`: its name, or its number from 0.
     """
     found = in_sequence(y, name, loop)
-    keep_gradients([node for node in found if node.name is None])
+    keep_gradients(y, [node for node in found if node.name is None])
     return found
 
 
@@ -45,6 +45,8 @@ def in_sequence(y: Tensor, name: str, loop: str | int | None) -> list[Tensor]:
     chosen = _choose_loop(found.values(), loop, f"{name!r} is made")
     positions = {node: _position(step, chosen) for node, step in found.items()}
     inside = {node: position for node, position in positions.items() if position is not None}
+    if not any(node.name == name for node in inside):  # a variable, which an inner loop may rebind
+        inside = {node: t for t, node in {t: node for node, t in inside.items()}.items()}
     return sorted(inside, key=inside.__getitem__)
 
 
@@ -52,9 +54,15 @@ def called(name: str, nodes: list[Tensor], step_of: dict[Tensor, Step]) -> dict[
     """The tensors in steps that have a name, oldest first."""
     found = [node for node in nodes if node in step_of and not node.is_cut]
     if not (named := [node for node in found if node.name == name]):
-        variables = Variables(nodes, step_of).of
-        stored = [node for node in found if name in variables.get(node, ())]
+        variables = Variables(nodes, step_of)
+        stored = [node for node in found if name in variables.of.get(node, ())]
         named = list({step_of[node]: node for node in _results(stored)}.values())
+        covered = {step_of[node] for node in named if node.op}
+        if missed := [x for x in variables.handed_to[name] if step_of[x] not in covered]:
+            raise ValueError(
+                f"{name!r} takes over what {variables.of[missed[0]][0]!r} held, and that leaves no "
+                "record of when. Ask for that variable, or use `.named`."
+            )
     return {node: step_of[node] for node in _results(named)}
 
 

@@ -39,6 +39,14 @@ class Variables:
                     break
                 self._last_calls.add(inner)
                 inner = call
+        made_by = {node: (self._frame(node.scope)[0], node.at) for node in placed if node.op}
+        self._gives_several = {
+            made_by[x]
+            for node, execution in made_by.items()
+            for x in node.inputs
+            if made_by.get(x, execution) != execution and self._last[made_by[x]] is not x
+        }
+        self.handed_to = defaultdict[str, list[Tensor]](list)  # as by `a, b = b, c`
         self.of = {node: names for node in placed if (names := self._stored_in(node))}
         self._add_read_from(placed)
 
@@ -83,20 +91,19 @@ class Variables:
             at, (scope, call) = call.at, self._frame(call.outer or NOWHERE)
 
     def _stored_in(self, node: Tensor) -> list[str]:
-        names, way, is_direct = list[str](), tuple[int, ...](), node.is_cut
+        names, ways, is_direct = list[str](), [tuple[int, ...]()], node.is_cut
         for execution, call in self._executions(node):
-            # What the library returns is the last thing that it made.
-            is_result = is_direct or (not way and self._last.get(execution) is node)
-            if not (is_result and call.listing) or isinstance(node.scope, Differentiation):
+            # What the library returns is the last thing that it made, if it returns one thing.
+            is_last = self._last.get(execution) is node and execution not in self._gives_several
+            ways = ways if is_direct else [way for way in ways if is_last and not way]
+            if not (ways and call.listing) or isinstance(node.scope, Differentiation):
                 break
-            statements, at = call.listing.statements, execution[1]
-            names = [] if call in self._closed else names + statements.names.get((at, way), [])
-            if (at, way) in statements.returned:
-                way = statements.returned[at, way]
-            elif (at, ()) in statements.returned:
-                way = statements.returned[at, ()] + way
-            else:
-                break
+            stored, returned = call.listing.statements.names, call.listing.statements.returned
+            results, whole = [(execution[1], way) for way in ways], (execution[1], ())
+            names += [name for result in results for name in stored.get(result, ())]
+            names = [] if call in self._closed else names
+            passed_on = [outer + way for outer in returned.get(whole, ()) for way in ways if way]
+            ways = [way for result in results for way in returned.get(result, ())] + passed_on
             is_direct = call.is_direct and call in self._last_calls
         # A weight is known by what it is called where it is kept, not in a function that makes it.
         return names if node.op else names[::-1]
@@ -111,24 +118,35 @@ class Variables:
             if not (listing and node.op and self._last.get((scope, node.at)) is node):
                 continue
             for x, value in zip(node.inputs, _operands(node, listing), strict=False):
-                if not (x.op and x in self.of) and (
-                    found := self._read_as(x, node, value, listing)
-                ):
+                if not (found := self._read_as(x, node, value, listing)):
+                    continue
+                if not (x.op and x in self.of):
                     read[x] = min(read.get(x, found), found, key=lambda each: each[0])
+                elif not found[0] and found[1] not in self.of[x]:
+                    self._add_alias(x, node, found[1])
         for x, (is_argument, name) in read.items():
             known = self.of.get(x, [])
             self.of[x] = known + [name] * (name not in known and not (known and is_argument))
-        if not any(x.op for x in read):
-            return
-        # The last step's result may be read by nothing, but is called what the others are.
+        if results := {x: name for x, (_, name) in read.items() if x.op}:
+            self._name_counterparts(placed, results)
+
+    def _name_counterparts(self, placed: list[Tensor], read: dict[Tensor, str]) -> None:
+        """The last step's result may be read by nothing, but is called what the others are."""
         alike, counts = defaultdict[Hashable, list[Tensor]](list), Counter[Hashable]()
         for node in placed:
             if node.op and (step := self._steps.get(node)):
                 counts[key := (self.site(node), node.op, step)] += 1
                 alike[key[:2], counts[key]].append(node)
         for nodes in alike.values():
-            if len(names := {read[x][1] for x in nodes if x in read}) == 1:
+            if len(names := {read[x] for x in nodes if x in read}) == 1:
                 self.of |= {x: [*names] for x in nodes if x not in self.of}
+
+    def _add_alias(self, x: Tensor, reader: Tensor, name: str) -> None:
+        made, read = self._steps.get(x), self._steps.get(reader)
+        if made and made == read:
+            self.of[x].append(name)
+        elif made and read and made.loop is read.loop:
+            self.handed_to[name].append(x)
 
     def _read_as(
         self, x: Tensor, reader: Tensor, value: Value, listing: Listing

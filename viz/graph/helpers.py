@@ -1,6 +1,6 @@
 """Calls that formulas show as one term: a small function such as softplus(u), and `tr.grad`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from tinygrad_rnn.core.tensor import Tensor
@@ -27,6 +27,9 @@ def helper_calls(nodes: Sequence[Tensor], keep: Collection[Tensor]) -> dict[Tens
         if None not in forms[call.listing]:
             forms[call.listing].add(_form(call, body) if is_hidden else None)
     calls = [x for x in bodies if len(found := forms[x.listing]) == 1 and None not in found]
+    functions = {call.listing: call.listing.name for call in calls if call.listing}
+    names = Counter([*functions.values(), *{x.op.symbol for x in nodes if x.op and calls}])
+    calls = [call for call in calls if call.listing and names[call.listing.name] == 1]
     calls.sort(key=lambda call: len(bodies[call]))
     home, leaky = {node: call for call in calls for node in bodies[call]}, set[object]()
     for node in nodes if calls else ():
@@ -82,7 +85,7 @@ def _form(call: Invocation, body: list[Tensor]) -> Hashable:
         if x is not reads[0][0] or not any(argument in each.mentions for each in operands):
             return None
     last = body[-1].scope.instruction(body[-1].at, call)
-    if not reads or statements.returned.get((last, ())) != ():
+    if not reads or statements.returned.get((last, ())) != [()]:
         return None
     words: dict[Tensor, object] = {reads[0][0]: argument} | {x: [i] for x, i in number.items()}
     inputs = [words[x] if x in words else x.item() for node in body for x in node.inputs]

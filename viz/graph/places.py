@@ -18,6 +18,7 @@ from tinygrad_rnn.sequences.recorded import enclosing, steps_of
 from tinygrad_rnn.sequences.variables import Variables
 
 from . import patterns
+from .alignment import line_up
 from .fixed import fixed_nodes
 from .helpers import helper_calls, inner_gradients
 from .patterns import signature
@@ -57,6 +58,9 @@ class Placement:
         self.names = variables | {node: node.name for node in nodes if node.name}
         self._take_outermost(self.recorded)
         self.gradients = inner_gradients(nodes, self.step)
+        self._aligned = line_up(self.step)
+        for step in self.step.values():
+            self._rank.setdefault(step.loop, len(self._rank))
         self.fixed = fixed_nodes(nodes, self.step, self.names) if self.step else {}
         for node in self.fixed:
             self.step.pop(node)
@@ -86,7 +90,6 @@ class Placement:
             chain = [step for step in chains[found[node]] if step.loop not in skipped]
             if chain and not node.is_cut:
                 self.step[node] = chain[0]
-                self._rank.setdefault(chain[0].loop, len(self._rank))
                 if len(chain) > 1:
                     self.inner[node] = chain[1].loop
         sizes = Counter(loop for node, loop in self.inner.items() if node.op)
@@ -110,7 +113,6 @@ class Placement:
             if step and pick and node.inputs[0] not in self.step:
                 picks[node.inputs[0], pick[0], step.loop].append((node, pick[1]))
         first_picks = {found[0][0]: (key, found) for key, found in picks.items()}
-        aligned = defaultdict[tuple[Loop, Loop], set[int]](set)
         needs = defaultdict[Loop, set[Loop]](set)
 
         for node in nodes:
@@ -118,11 +120,7 @@ class Placement:
             if step := self.step.get(node):
                 self._latest[node] = step.loop
                 needs[step.loop].update(earlier)
-                for other in filter(None, map(self.step.get, node.inputs)):
-                    if other.loop is not step.loop and other.position == step.position:
-                        aligned[other.loop, step.loop].add(step.position)
-                        if len(aligned[other.loop, step.loop]) == 2:
-                            self._unite([other.loop, step.loop])
+                self._unite_with_sources(node, step)
                 if node in first_picks:
                     (sequence, axis, loop), found = first_picks[node]
                     self._read_by_step(sequence, axis, loop, found)
@@ -132,6 +130,12 @@ class Placement:
         for a, b in pairwise(self._rank):  # the two directions of one layer
             if a.reverse != b.reverse and a.length == b.length and a not in needs[b]:
                 self._unite([a, b])
+
+    def _unite_with_sources(self, node: Tensor, step: Step) -> None:
+        for other in filter(None, map(self.step.get, node.inputs)):
+            if (pair := (other.loop, step.loop)) in self._aligned:
+                self._aligned.remove(pair)
+                self._unite(pair)
 
     def _read_by_step(
         self, sequence: Tensor, axis: int, loop: Loop, picks: list[tuple[Tensor, int]]

@@ -143,6 +143,7 @@ class Fold:
                 span = phases[user.place.phase]
                 if user.place.position == span[-1 if state in self.backwards else 0]:
                     start = self._start_for(piece, state, user, use)
+                    start.role = start.role if start in self.starts else next(self._roles)
                     self.starts.setdefault(start, state)
                     start.place = start.loop = None
 

@@ -83,7 +83,10 @@ class Number(Expression):
         return np.full(self.shape, self.value)
 
     def write(self, style: Style) -> Term:
-        return style.number(text.value(self.value))
+        digits = 4  # or more, if 0.99999 would read 1
+        while digits < 7 and f"{self.value:.{digits}g}" == f"{self.value:.{digits - 2}g}":
+            digits += 1
+        return style.number(text.number(self.value, digits))
 
 
 @dataclass(eq=False)

@@ -64,7 +64,7 @@ class Naming:
         state, place = self.fold.starts.get(piece), piece.place
         if state is not None and base == self._states.get(state):
             place = self.fold.would_stand(piece)
-        index = self._index(place, viewer)
+        index = self.index(place, viewer)
         if piece.role in self._numbered:
             base, own = base.rstrip(DIGITS), base[len(base.rstrip(DIGITS)) :]
             index = index if self.view.folds else own
@@ -86,10 +86,10 @@ class Naming:
             is_free = given and text.symbol(given) not in self._taken
             self._inner_losses[gradient.role] = given if given and is_free else self._free("ℓJ")
         return text.indexed(
-            self._inner_losses[gradient.role], "", self._index(gradient.place, viewer)
+            self._inner_losses[gradient.role], "", self.index(gradient.place, viewer)
         )
 
-    def _index(self, place: Place | None, viewer: Place | None) -> int | str:
+    def index(self, place: Place | None, viewer: Place | None) -> int | str:
         if place and self.view.folds and viewer and viewer.phase == place.phase:
             return f"t{place.position - viewer.position:+}".removesuffix("+0")
         return "" if place is None else place.position + 1
@@ -218,8 +218,9 @@ class Naming:
                 used[run] += 1
             names[piece.role] = self._given[piece.role] = name
         for piece, state in fold.starts.items():
-            is_constant = not (piece.is_named or piece.uses or piece.tensor.requires_grad)
-            if (is_constant or not piece.name) and state in names:  # as after h = c = zeros
+            is_given = piece.is_named or piece.uses or piece.tensor.requires_grad
+            is_blank = not (is_given or piece.value.any())
+            if (is_blank or not piece.name) and state in names:  # as after h = c = zeros
                 self._given[piece.role] = names[state]
         return names
 

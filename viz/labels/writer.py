@@ -114,7 +114,10 @@ class Writer:
         """A piece's op on its sources."""
         shape = piece.value.shape
         if is_random(piece):
-            return Data(shape, self._word("mask", piece.role), piece.value)
+            step_index = text.subscript(
+                self.naming.index(piece.place, at.step)
+            )  # it is drawn afresh
+            return Data(shape, self._word("mask", piece.role) + step_index, piece.value)
         if is_total(piece):
             terms = [fitted(self._read(piece, use, at, known), shape) for use in piece.uses]
             return Sum(shape, terms[terms[0].text == "0" :], is_series=True)  # after loss = 0

@@ -171,3 +171,68 @@ def test_an_array_s_steps_are_said_to_be_in_running_order():
     note = "t counts the steps in the order that they ran."
     assert note in shown(h.sum())[0].notes
     assert note not in viz.draw(nn.RNN(3, 3)(XS)[0]).scene.notes
+
+
+def test_a_decoder_that_attends_by_comprehension_follows_its_encoder():
+    W, U, h, memory = weight(3, 3), weight(3, 3), np.zeros(3), []
+    for x in XS[:, 0]:
+        h = tr.tanh(x + h @ W)
+        memory.append(h)
+    s = h
+    for _ in range(2):
+        a = tr.softmax(tr.stack([s @ k for k in memory]))
+        s = tr.tanh(s @ U + a @ tr.stack(memory))
+    scene, _ = shown(s.sum())
+    assert [frame.phase for frame in scene.frames] == [0, 0, 0, 1, 1]
+    assert scene.headings == ["loop 1", "loop 2"]
+
+
+def test_a_head_on_later_steps_stands_in_them():
+    W, V, hs = weight(3, 3), weight(3, 1), [np.zeros(3)]
+    for x in XS[:, 0]:
+        h = tr.tanh(x + hs[-1] @ W)
+        hs.append(h)
+    L = 0
+    for h in hs[2:]:
+        y = h @ V
+        L = L + y.sum()
+    scene, formulas = shown(L)
+    assert len(scene.frames) == 3 and formulas["y₃"] == "h₃·V"
+
+
+def test_forced_data_is_not_named_after_the_prediction():
+    W, V, given, h = weight(3, 3), weight(3, 3), XS[0], 0
+    for t in range(4):
+        h = tr.tanh(given @ W + h)
+        out = h @ V
+        given = XS[1] if t % 2 else out
+    _, formulas = shown(out.sum())
+    assert all(formula for name, formula in formulas.items() if name.startswith("out"))
+
+
+def test_a_fixed_array_has_no_t_and_a_mask_has_one():
+    W, A, h, drop = weight(3, 3), RNG.normal(size=(3, 3)), weight(2, 3), nn.Dropout(0.5, rng=0)
+    for x in XS:
+        h = tr.tanh(x @ W + drop(h) @ A) * 0.99999
+    line = viz.equations(h).forward[-1]
+    assert line.startswith("hₜ = tanh(xₜ·W + (") and "maskₜ" in line and ")·A)·0.99999" in line
+
+
+def test_a_folded_box_says_which_steps_it_holds_for():
+    W, U, fast, slow = weight(3, 3), weight(3, 3), np.ones(3), np.ones(3)
+    for t in range(6):
+        fast = tr.tanh(fast @ W + slow)
+        if t % 2 == 0:
+            slow = tr.tanh(slow @ U)
+    scene = viz.draw((fast * slow).sum(), "folded").scene
+    lines = {box.name: [line.text for line in box.lines] for box in scene.boxes}
+    assert "at t = 3, 5" in lines["slowₜ"] and "■ is a delay of one step" not in str(scene.notes)
+
+
+def test_a_function_with_an_op_s_name_is_written_out():
+    def tanh(u):
+        return 2 * tr.tanh(u / 3)
+
+    a = weight(3)
+    b = tanh(a) + tr.tanh(a)
+    assert shown(b.sum())[1]["b"] == "2·tanh(a / 3) + tanh(a)"

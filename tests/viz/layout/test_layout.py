@@ -199,8 +199,8 @@ def test_attention_reads_one_gathered_sequence():
 def test_an_mlp_is_a_row_of_layers_between_their_weights():
     box = named(draw("mlp"))
     assert box["x"].y == box["h₁"].y == box["y"].y == box["L"].y
-    assert box["W₁"].y < box["h₁"].y < box["b₁"].y
-    assert box["W₁"].x == pytest.approx(box["h₁"].x) == box["b₁"].x
+    assert box["W\x0efirst\x0f"].y < box["h₁"].y < box["b\x0efirst\x0f"].y
+    assert box["W\x0efirst\x0f"].x == pytest.approx(box["h₁"].x) == box["b\x0efirst\x0f"].x
 
 
 def test_a_gradients_own_graph_names_what_it_cannot_repeat():

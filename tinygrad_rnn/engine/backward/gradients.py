@@ -31,16 +31,17 @@ def backpropagate(
     wanted: Iterable[Tensor] | None = None,
     create_graph: bool = False,
     observe: Callable[[Edge], None] | None = None,
+    also: Iterable[Tensor] = (),
 ) -> dict[Tensor, Any]:
-    """The gradient of y for each wanted tensor that it reaches: by default, leaves and named ones.
+    """The gradient of y for each wanted tensor that it reaches.
 
-    Gradients are arrays, read-only if they may share memory, or tensors with `create_graph`.
-    No `.grad` changes.
+    By default those are the leaves, the named ones, and `also` some others. Gradients are arrays,
+    read-only if they may share memory, or tensors with `create_graph`. No `.grad` changes.
     """
     start, nodes = _seed(y, seed, create_graph), ancestors(y, constants=False)
     if wanted is None:
         kept = {node for node in nodes if node.op is None or node.name}
-        kept.update(_listed.values() if _listed else ())
+        kept.update(also, _listed.values() if _listed else ())
     else:
         nodes = _leading_to(kept := set(wanted), nodes)
     _require_unchanged(nodes)
@@ -61,16 +62,25 @@ def backpropagate(
 
 
 def backward(y: Tensor, seed: ArrayLike | None = None) -> None:
-    _fill(backpropagate(y, seed))
-    y._seed, _walked[y.order] = None if seed is None else as_tensor(seed)._array, y
+    trunk = [y]  # all the gradient passes through these, as through L in (L / 4).backward()
+    while trunk[-1].size == 1:
+        if len(sources := [x for x in trunk[-1].inputs if x.requires_grad]) != 1:
+            break
+        trunk += sources
+    found = backpropagate(y, seed, also=trunk)
+    for x in filter(found.__contains__, trunk):
+        x._seed = found.pop(x) if x.op and not x.name and x.order not in _listed else found[x]
+    _fill(found)
+    _walked[y.order] = y
 
 
-def keep_gradients(nodes: list[Tensor]) -> None:
-    """Give these inner tensors a `.grad` as if they were named, even if `backward` has run."""
-    for y in reversed(list(_walked.values())):
-        if lacking := [x for x in nodes if x.grad is None and x.order <= y.order]:
+def keep_gradients(y: Tensor, nodes: list[Tensor]) -> None:
+    """Give y's inner tensors a `.grad` as if they were named, even if `backward` has run."""
+    for start in [y, *reversed(list(_walked.values()))]:
+        lacking = [x for x in nodes if x.op and x.grad is None and x.order <= start.order]
+        if lacking and hasattr(start, "_seed"):
             with setting(watcher=None):
-                _fill(backpropagate(y, y._seed, [x for x in lacking if x.op]))
+                _fill(backpropagate(start, start._seed, lacking))
     _listed.update({x.order: x for x in nodes})
 
 

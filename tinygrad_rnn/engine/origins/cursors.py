@@ -123,7 +123,8 @@ class Cursor(Pin):
         self.seen = seen
         # Before Python 3.13 this is a copy that the frame keeps, and it would keep graphs alive.
         is_copy = type(values) is dict and self.listing.is_function and sys.gettrace() is None
-        if is_copy and sys.getrefcount(values) == 3:  # so nobody holds it as `locals()`
+        # Not if somebody holds it as `locals()`, or `exec` has put a variable there.
+        if is_copy and sys.getrefcount(values) == 3 and self.listing.locals.issuperset(values):
             values.clear()
 
     def _is_same_pass(self, at: int, way: int, changed: set[str]) -> bool:

@@ -36,6 +36,7 @@ class Repetition:
         is_for = listing.flow.instructions[self.head].opname == "FOR_ITER"
         self.is_straight = is_for and sum(i in listing.flow.jumps for i in body) == 2  # no branch
         items = {way: v[0] for (i, way), v in statements.names.items() if is_for and i == self.head}
+        self.is_over_items = is_for and "range" not in statements.operands[self.head][0].mentions
         self.targets = frozenset(items.values())
         way, self.start = _counting(statements, self.head) if is_for else (None, None)
         counter = None if way is None else items.get(way)
@@ -53,6 +54,7 @@ class Listing:
     def __init__(self, code: CodeType) -> None:
         self.file, self.name, self.flow = code.co_filename, code.co_name, Flow(code)
         self.arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self.locals = frozenset(code.co_varnames + code.co_cellvars + code.co_freevars)
         self.index, self.statements = self.flow.index, Statements(self.flow)
         self.suspends = bool(code.co_flags & inspect.CO_GENERATOR)
         self.is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)

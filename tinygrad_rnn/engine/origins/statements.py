@@ -17,6 +17,7 @@ Result = tuple[int, tuple[int, ...]]  # an instruction, and the way into its res
 
 _VARIABLES = ("FAST", "NAME", "GLOBAL", "DEREF", "CLASSDEREF")
 _ONLY_POP = ("POP_", "JUMP", "END_FOR", "LIST_", "DICT_", "MAP_ADD", "SET_ADD", "DELETE_")
+_COLLECTIONS = ("list", "tuple", "dict", "set", "sorted", "max", "min")
 _IDLE = ("NOP", "RESUME", "KW_NAMES", "NOT_TAKEN")
 
 
@@ -35,15 +36,15 @@ class Value:
 class Statements:
     def __init__(self, flow: Flow) -> None:
         self.names = defaultdict[Result, list[str]](list)  # where each result is stored
-        self.returned: dict[Result, tuple[int, ...]] = {}  # and its place in what is returned
+        self.returned = defaultdict[Result, list[tuple[int, ...]]](list)  # where, in a tuple
         self.operands: dict[int, tuple[Value, ...]] = {}  # of a call: the callee, then arguments
         self.loads = defaultdict[int, list[str]](list)  # the variables that an instruction reads
         self.stores = defaultdict[int, list[str]](list)  # and those that it binds or deletes
         arriving: dict[int, list[Value]] = {}
         self._stack: list[Value] = []
-        self._held: dict[str, tuple[Result, ...]] = {}  # by each variable, since ways last met
+        self._held: dict[str, tuple[Result, ...]] = {}  # by each variable, in this straight stretch
         for i, each in enumerate(flow.instructions):
-            if i in flow.entries:
+            if i in flow.entries or i - 1 in flow.jumps:
                 self._held.clear()
             if i in arriving:
                 ways = [arriving[i]] + [self._stack] * falls_through(flow.instructions[i - 1])
@@ -72,6 +73,8 @@ class Statements:
             self._compute(i, [callee, *arguments[: each.argval]])
             if callee.label == "named" and not callee.variable:  # it returns the same tensor
                 self._stack[-1] = self.operands[callee.results[0][0]][0]
+            elif callee.variable in _COLLECTIONS:  # the last op inside is not their result
+                self._stack[-1] = replace(self._stack[-1], results=())
         elif each.opname == "RETURN_VALUE":
             self._return(self._pop(1)[0])
         elif each.opname.startswith(_ONLY_POP + _IDLE):
@@ -138,7 +141,8 @@ class Statements:
             self.names[result].append(str(name))
 
     def _return(self, value: Value, way: tuple[int, ...] = ()) -> None:
-        self.returned |= dict.fromkeys(value.results, way)
+        for result in value.results:
+            self.returned[result].append(way)
         for k, item in enumerate(value.items or ()):
             self._return(item, (*way, k))
 
@@ -161,7 +165,10 @@ def _item_label(whole: Value, key: Value) -> str | None:
 def _merged(ours: list[Value], theirs: list[Value]) -> list[Value]:
     """The stack where two ways meet."""
     pairs = zip(ours[::-1], theirs[::-1], strict=False)
-    return [
-        a if a is b else Value(a.results + b.results, mentions=a.mentions | b.mentions)
-        for a, b in pairs
-    ][::-1]
+    return [a if a is b else _either(a, b) for a, b in pairs][::-1]
+
+
+def _either(a: Value, b: Value) -> Value:
+    """What a variable holds exists whichever way is taken, so nothing shows that it was chosen."""
+    results = tuple(result for x in (a, b) if not x.variable for result in x.results)
+    return Value(results, mentions=a.mentions | b.mentions)
