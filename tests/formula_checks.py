@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from unittest import mock
 
@@ -10,7 +11,17 @@ import numpy as np
 from tinygrad_rnn import viz
 from tinygrad_rnn.viz import listing, text
 from tinygrad_rnn.viz.graph.groups import Grouping
-from tinygrad_rnn.viz.labels.expressions import Data, Derivative, Expression, NoFormula, Symbol
+from tinygrad_rnn.viz.labels.expressions import (
+    Apply,
+    Call,
+    Data,
+    Derivative,
+    Expression,
+    Fitted,
+    NoFormula,
+    OverSteps,
+    Symbol,
+)
 from tinygrad_rnn.viz.labels.formulas import BLANK
 from tinygrad_rnn.viz.labels.names import Naming
 from tinygrad_rnn.viz.player.story import Story
@@ -41,16 +52,48 @@ def holds(expression, values, shown, tally):
         raise Untrue(f"{expression.text} cannot be evaluated: {error!r}") from error
     require_equal(found, shown, expression.text)
     tally["evaluated"] += 1
+    holds_as_printed(expression, values)
+
+
+def as_printed(x, values):
+    """With none of the axes that the text leaves out."""
+    if isinstance(x, Fitted):
+        return as_printed(x.x, values)
+    if isinstance(x, Apply) and x.args.get("keepdims"):
+        x = replace(x, args={**x.args, "keepdims": False})
+    return x.evaluate(values)
+
+
+def holds_as_printed(node, values):
+    """If NumPy can broadcast the operands as they are written, that must give the same."""
+    if isinstance(node, OverSteps):
+        for step, term in node.terms.items():
+            holds_as_printed(term, values[step])
+        return
+    for child in node.arguments if isinstance(node, Call) else children(node):
+        holds_as_printed(child, values)
+    if not (isinstance(node, Apply) and node.op.kind == "elementwise"):
+        return
+    with suppress(ValueError), np.errstate(all="ignore"):
+        read = node.op.forward(*(as_printed(x, values) for x in node.operands), **node.args)
+        meant = node.evaluate(values)
+        if np.squeeze(read).shape == meant.squeeze().shape and meant.dtype.kind == "f":
+            require_equal(read, meant, f"{node.text}, as it is printed,")
 
 
 def parts(expression):
     """A tree's nodes."""
     yield expression
-    for field in vars(expression).values():
-        children = field.values() if isinstance(field, dict) else field
-        for child in children if isinstance(field, (dict, list)) else [field]:
+    for child in children(expression):
+        yield from parts(child)
+
+
+def children(expression):
+    for field in vars(expression).values() if not isinstance(expression, Derivative) else ():
+        several = field.values() if isinstance(field, dict) else field
+        for child in several if isinstance(field, (dict, list)) else [field]:
             if isinstance(child, Expression):
-                yield from parts(child)
+                yield child
 
 
 def at_step(name, t):

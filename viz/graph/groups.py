@@ -286,9 +286,14 @@ class Grouping:
         return [(piece, use) for piece, use in uses if self.of.get(use.source) is not group]
 
     def is_cut_off(self, group: Group, source: Piece) -> bool:
-        """Whether no gradient goes back to a source, which a group may read in several ways."""
-        uses = (use for user, use in self.fold.users[source] if self.of.get(user) is group)
-        return all(use.is_cut for use in uses)
+        """Whether no gradient goes back to a source: from a group or, across time, from its step.
+
+        The wires into one step run together, so ✂ could not be put on just one of them.
+        """
+        place, users = group.head.place, self.fold.users[source]
+        if place and place != source.place:
+            return all(use.is_cut for user, use in users if user.place == place)
+        return all(use.is_cut for user, use in users if self.of.get(user) is group)
 
     def outputs(self, group: Group) -> list[Piece]:
         """What a box reports on: a cell's states, or else the last thing that it computes."""

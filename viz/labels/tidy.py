@@ -169,6 +169,8 @@ def _reduced_as_given(node: Apply) -> Expression | None:
 
 def _misleading_axes(node: Apply) -> Expression | None:
     """Write the index that adds an axis wherever the formula would mean something else without."""
+    if node.op.kind == "elementwise" and (operands := _lined_up_otherwise(node)):
+        return replace(node, operands=operands)
     if not any(isinstance(x, Fitted) for x in node.operands):
         return None
     if node.op.kind == "elementwise":  # where each entry meets each other, as in a table of sums
@@ -183,6 +185,31 @@ def _misleading_axes(node: Apply) -> Expression | None:
     else:
         matters = bool(node.args)
     return replace(node, operands=[spelled(x, matters) for x in node.operands])
+
+
+def _lined_up_otherwise(node: Apply) -> list[Expression] | None:
+    """The operands with their axes written, if NumPy would pair other entries of those shown."""
+    operands = [uncopied(_without_kept_axes(x)) for x in node.operands]
+    shown = [bare(x).shape for x in operands]
+    try:
+        if long_axes(np.broadcast_shapes(*shown)) != long_axes(node.shape):
+            return None
+    except ValueError:  # so the sizes leave no doubt
+        return None
+    places = [[i for i, n in enumerate(reversed(x)) if n != 1] for x in shown]
+    real = [[i for i, n in enumerate(reversed(x.shape)) if n != 1] for x in operands]
+    ranks = [sorted(set().union(*each)) for each in (places, real)]
+    if [[*map(ranks[0].index, x)] for x in places] == [[*map(ranks[1].index, x)] for x in real]:
+        return None
+    return [spelled(x, a != b) for x, a, b in zip(operands, places, real, strict=True)]
+
+
+def _without_kept_axes(x: Expression) -> Expression:
+    """`keepdims` is not written, so it is one more way to add an axis."""
+    if not (isinstance(x, Apply) and x.args.get("keepdims") and (axes := named_axes(x))):
+        return x
+    left = tuple(n for i, n in enumerate(x.shape) if i not in [a % len(x.shape) for a in axes])
+    return fitted(replace(x, shape=left, args={**x.args, "keepdims": False}), x.shape)
 
 
 # Products
@@ -250,10 +277,13 @@ def _vector_times_matrix(node: Apply) -> Expression | None:
     product = _is(node.operands[0], ops.multiply) if node.op is ops.sum else None
     if not product or len(product.shape) != 2 or named_axes(node) != (0,):
         return None
-    (column, M), (rows, columns) = product.operands, product.shape
-    if (bare(column).shape, column.shape, M.shape) != ((rows,), (rows, 1), (rows, columns)):
+    (column, M), (rows, columns) = sorted(product.operands, key=lambda x: x.size), product.shape
+    v = indexed.operands[0] if (indexed := _is(column, ops.getitem)) else bare(column)
+    if (v.shape, column.shape, M.shape) != ((rows,), (rows, 1), (rows, columns)):
         return None
-    return fitted(_apply((columns,), ops.matmul, bare(column), M), node.shape)
+    if indexed and not _is_every_entry(indexed.args["index"], v.shape, column.shape):
+        return None
+    return fitted(_apply((columns,), ops.matmul, v, M), node.shape)
 
 
 def _squared(node: Apply) -> Expression | None:

@@ -236,3 +236,15 @@ def test_a_function_with_an_op_s_name_is_written_out():
     a = weight(3)
     b = tanh(a) + tr.tanh(a)
     assert shown(b.sum())[1]["b"] == "2·tanh(a / 3) + tanh(a)"
+
+
+def test_an_axis_is_written_where_numpy_would_line_it_up_otherwise():
+    W, V, A = weight(3, 3), weight(3, 3), weight(3, 3)
+    for x in XS[:, 0]:
+        f, k = x @ W, x @ V
+        A = f[:, None] * A + k[None, :] * A + f[:, None] * k[None, :]
+    Q = A / A.sum(axis=1, keepdims=True)
+    _, formulas = shown((Q**2).sum())
+    assert formulas["Q"] == "A₃ / Σ(A₃, axis=−1)[:, None]"
+    listing = str(viz.equations(Q))
+    assert "fₜ[:, None] ⊙ Aₜ₋₁ + kₜ ⊙ Aₜ₋₁" in listing and "fₜ·(∂L/∂Aₜ)" in listing
