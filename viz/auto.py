@@ -39,6 +39,7 @@ class Chooser:
     ) -> None:
         self.fold, self.asked, self.keep, self.build, self.room = fold, asked, keep, build, room
         self.notable = self._notable()
+        self._groupings: dict[tuple[ViewSpec, bool], Grouping] = {}
         self._tried: list[tuple[float, Grouping, Shown]] = []
 
     def choose(self, shown: Shown | None, may_fold: bool) -> Scene:
@@ -52,7 +53,9 @@ class Chooser:
 
     def _grouping(self, view: ViewSpec, close_repeats: bool = False) -> Grouping:
         view = replace(view, numbers=self.asked.numbers, rails=self.asked.rails)
-        return Grouping(self.fold, view, self.keep, close_repeats)
+        if (key := (view, close_repeats)) not in self._groupings:
+            self._groupings[key] = Grouping(self.fold, view, self.keep, close_repeats)
+        return self._groupings[key]
 
     def _try(self, grouping: Grouping, shown: Shown, tallest: float = math.inf) -> Scene:
         """A candidate that cannot be drawn, or is too tall, counts as endlessly wide."""
@@ -80,9 +83,11 @@ class Chooser:
 
     def _with_steps(self, shown: Shown | None, may_fold: bool) -> Iterator[Scene]:
         every = shown or [set(span) for span in self.fold.phases]
-        steps, closed = sum(map(len, every)), self._grouping(CELLS)
-        cells = {group.role: group for group in closed.groups if group.form == "cell"}
-        are_modules = all(group.call for group in cells.values())
+        steps, fold = sum(map(len, every)), self.fold
+        is_plain = bool(fold.cells) and not any(piece.tensor.call for piece in fold.ops)
+        closed = [] if is_plain else self._grouping(CELLS).groups
+        cells = {group.role: group for group in closed if group.form == "cell"}
+        are_modules = not is_plain and all(group.call for group in cells.values())
         tallest = TALLEST if are_modules and len(cells) != 1 else math.inf
         if shown and steps <= FEW_STEPS and not may_fold:
             self.room = math.inf  # a file can be as wide as the few steps that were asked for
@@ -92,7 +97,7 @@ class Chooser:
             yield from self._equations(shown, may_fold, tallest)
         elif steps <= OPEN_STEPS:
             yield self._try(self._grouping(UNROLLED), every, tallest)
-        yield from self._fewer_and_fewer(closed, shown, fewest=1 + may_fold)
+        yield from self._fewer_and_fewer(self._grouping(CELLS), shown, fewest=1 + may_fold)
         if may_fold:
             for view in _narrower(replace(CELLS, folds=True)):
                 yield self._try(self._grouping(view), shown or self._all())

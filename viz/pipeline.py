@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from numbers import Real
 
 import numpy as np
@@ -18,6 +19,7 @@ from .figure import LEAST_ZOOM, SLIDE, Figure
 from .graph.groups import Grouping
 from .graph.pieces import Pieces
 from .graph.roles import Fold
+from .labels.names import Naming
 from .labels.tokens import Tokens, token_labels
 from .layout.page import lay_out
 from .scene import colours, frames, limits
@@ -79,11 +81,13 @@ def draw(
     fold = Fold(pieces.all)
     wanted = frames.asked_steps(steps, fold.phases)
 
+    naming_of = cache(Naming)  # "auto" tries one grouping with fewer and fewer steps
+
     def build(grouping: Grouping, shown: Shown) -> Scene:
         scene = Scene(grouping.view, gradient, title=text.literal(title or "", 200))
         scene.frames = frames.columns(fold.phases, shown, scene.view.folds)
         scene.headings = frames.phase_headings(fold)
-        builder = SceneBuilder(scene, pieces, grouping, marks)
+        builder = SceneBuilder(scene, pieces, naming_of(grouping), marks)
         builder.add_boxes(shorten=asked.chooses)
         builder.add_wires()
         limits.require_room(asked, scene)

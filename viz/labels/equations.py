@@ -197,10 +197,11 @@ class Derivation:
         if is_closed(group := self.of[user]):
             phrase = f"what {text.literal(group.title)} sends back"
             return Words(use.source.value.shape, phrase)
-        if (user, at) not in self._rules:
-            g = self._gradient(user, at)
-            self._rules[user, at] = Rule(self.writer, user, g, Viewpoint(at, math.inf))
-        return self._rules[user, at].share(use)
+        home = OUTSIDE if use.part and not user.place else at  # one rule serves a whole sequence
+        if (user, home) not in self._rules:
+            g = self._gradient(user, home)
+            self._rules[user, home] = Rule(self.writer, user, g, Viewpoint(home, math.inf))
+        return self._rules[user, home].share(use, Viewpoint(at, math.inf))
 
     def _listed(self, lines: Mapping[Piece, Equation]) -> list[Listed]:
         """Of the forms of one equation, that which holds for the most steps comes first."""

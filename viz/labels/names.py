@@ -4,6 +4,7 @@ Names come from the user's variables, or from `.named`. Where a formula needs on
 missing, a free letter is used.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import chain, count
@@ -344,7 +345,12 @@ class Naming:
     def _tell_apart(self) -> None:
         """Whatever still shares a symbol gets its layer's mark, or else a number."""
         of, cells = self.grouping.of, self.grouping.modules.cell
-        shown = [piece for piece in of if piece in self.grouping.outputs(of[piece])]
+        steps = self._telling_steps()
+        shown = [
+            p
+            for p in of
+            if (not p.place or p.place.position in steps) and p in self.grouping.outputs(of[p])
+        ]
         for alike in self._clashes(shown):
             for piece in alike:
                 mark = self.cell_marks.get(cell) if (cell := cells.get(piece.tensor.call)) else ""
@@ -363,6 +369,14 @@ class Naming:
             numbers = (text.superscript(f"({i})") for i in count(1))
             free = (number for number in numbers if number not in marks)  # no layer's
             self._numbers |= {piece.role: next(free) for piece in others}
+
+    def _telling_steps(self) -> set[int]:
+        """Where any clash would show: at each role's ends, and at step 2 if something is h2."""
+        pieces = self.fold.pieces
+        ends = ({p.role: p.place for p in order} for order in (pieces, pieces[::-1]))
+        outside = " ".join(p.name for p in pieces if p.name and not p.place)
+        numbers = {int(number) - 1 for number in re.findall("[0-9]{1,9}", outside)}
+        return numbers | {place.position for each in ends for place in each.values() if place}
 
     def _clashes(self, shown: list[Piece]) -> list[list[Piece]]:
         """Sets of pieces that have one symbol, each set of roles once."""

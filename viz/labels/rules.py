@@ -47,7 +47,7 @@ class Rule:
         self._slots = {use: slot for slot, uses in enumerate(self.step.uses) for use in uses}
         self._shares: dict[int, Expression] = {}
 
-    def share(self, use: Use) -> Expression:
+    def share(self, use: Use, at: Viewpoint | None = None) -> Expression:
         """In the shape of the use's source or, for a view such as Wᵀ, of the weight itself."""
         writer, source, slot = self._writer, use.source, self._slots[use]
         if slot not in self._shares:
@@ -56,11 +56,11 @@ class Rule:
         if isinstance(found, Words):
             return found
         if np.prod(shape) < np.size(self.step.inputs[slot]):  # one step gets its part
-            index, label = writer.step_index(use, self._at)
+            index, label = writer.step_index(use, at or self._at)
             found = tidy.picked(found, index, shape, label)
         found = fitted(found, shape)
         if use.part and source.value.size > np.prod(shape):
-            index, label = writer.step_index(use, self._at)
+            index, label = writer.step_index(use, at or self._at)
             found = tidy.placed(found, index, source.value.shape, f"[{label}]")
         found = fitted(found, source.value.shape)
         if source in writer.fold.weights and source.uses:

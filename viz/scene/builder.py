@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from tinygrad_rnn.core.tensor import Tensor
 
 from .. import text
-from ..graph.groups import Group, Grouping
+from ..graph.groups import Group
 from ..graph.pieces import Piece, Pieces, Use
 from ..labels.names import Naming
 from ..labels.writer import Writer
@@ -23,10 +23,10 @@ class SceneBuilder:
     """Fills a scene that has its frames. Call the public methods in the order that they stand."""
 
     def __init__(
-        self, scene: Scene, pieces: Pieces, grouping: Grouping, marks: Mapping[Tensor, str]
+        self, scene: Scene, pieces: Pieces, naming: Naming, marks: Mapping[Tensor, str]
     ) -> None:
         self.scene, self.pieces, self.marks = scene, pieces, marks
-        self.grouping, self.fold, self.naming = grouping, grouping.fold, Naming(grouping)
+        self.grouping, self.fold, self.naming = naming.grouping, naming.fold, naming
         self.writer = scene.writer = Writer(self.naming, pieces)
         self.column = column_of(scene.frames, self.fold.phases)
         self.measurement = Measurement(pieces.at, self.fold)
