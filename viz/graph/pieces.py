@@ -25,7 +25,7 @@ from .slices import TimeAxis, moves_steps
 Part = tuple[TimeAxis, int]  # one step of a sequence
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Use:
     """`node` reads `source` as its input number `slot`, or only `part` of that input."""
 
@@ -41,7 +41,7 @@ class Use:
         return self.cut or self.source.tensor.is_cut or self.node.is_cut
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)  # a repr would hold the whole graph, many times
 class Piece:
     tensor: Tensor
     place: Place | None = None
