@@ -65,6 +65,7 @@ EXTRAS = [
     "losses.append(((h @ V - x) ** 2).mean())",
     "k = 0\nwhile k < 2:\n    h = h + 0.5 * tr.tanh(h @ V)\n    k += 1",
     "try:\n    h = h @ V / (1, 2)[t]\nexcept IndexError:\n    h = tr.sin(h @ V)",
+    "k = 0\nwhile True:\n    while k % 3 < 2:\n        h = h @ V\n        k += 1\n    k += 1\n    if k > 5:\n        break",
     "with np.errstate(all='ignore'):\n    h = h @ V",
     "with tr.no_grad():\n    size = (h * h).sum()",
 ]
@@ -95,6 +96,8 @@ def programs(draw):
     form = draw(st.sampled_from(["for", "while", "generator", "comprehension"]))
     if form in ("for", "while") and draw(st.booleans()):
         lines += [_branch(draw(st.sampled_from(TESTS)), "continue", None), draw(extras)]
+    if form == "for" and draw(st.booleans()):  # a later pass with no op, even the last
+        lines.insert(0, _branch(draw(st.sampled_from(["t == 3", "t > 2"])), "continue", None))
     body, header = indent("\n".join(lines), "    "), draw(st.sampled_from(HEADERS))
     if form == "comprehension":
         helper = f"def step(t, x):\n    SHARED h, c, L\n{body}\n    return h\n"

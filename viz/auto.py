@@ -91,8 +91,8 @@ class Chooser:
         tallest = TALLEST if are_modules and len(cells) != 1 else math.inf
         if shown and steps <= FEW_STEPS and not may_fold:
             self.room = math.inf  # a file can be as wide as the few steps that were asked for
-        elif steps <= FEW_STEPS and not may_fold:
-            self.room *= 1.5  # rather than lose one of so few
+        elif steps < FEW_STEPS and not may_fold:
+            self.room *= 1.5  # rather than lose the only step in the middle
         if steps <= FEW_STEPS or not (are_modules or (shown and steps > MOST_COLUMNS)):
             yield from self._equations(shown, may_fold, tallest)
         elif steps <= OPEN_STEPS:

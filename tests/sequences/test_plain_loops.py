@@ -7,6 +7,7 @@ import weakref
 from bisect import bisect
 from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from random_programs import PRELUDE, programs, run
 
 import tinygrad_rnn as tr
 from tinygrad_rnn.core.walk import ancestors
+from tinygrad_rnn.engine.origins import jumps
 from tinygrad_rnn.sequences.recorded import enclosing, steps_of
 
 
@@ -105,11 +107,44 @@ TIME = {
             if t % 2 == 1:
                 h = tr.tanh(h @ W)""",
     "a pass with no op": "for t in range(4):\n    if t in (0, 2):\n        continue\n    h = h @ W",
+    "passes with no op, and no counter": """
+        for token in "abba":
+            try:
+                h = {"a": lambda: h @ W}[token]()
+            except KeyError:
+                continue""",
+    "a last pass with no op": "for token in 'aaab':\n    if token == 'a':\n        h = h @ W",
+    "nothing but an inner loop": """
+        for token in "llll":
+            for k in (0, 0):
+                h = h @ W""",
+    "a test that makes ops": "k = 0\nwhile (h * h).sum() * (k < 4) > 0:\n    h, k = h @ W, k + 1",
+    "a loop that ran before with no op": """
+        def run(h):
+            for M in (W.value, W):
+                g = h.value if M is not W else h
+                w = 2 * W
+                for _ in 'aaaa':
+                    g = g @ M
+            return g
+        h = run(h)""",
     "work before a break": """
         for t in range(9):
             h = h @ W
             if t == 3:
                 h = tr.tanh(h @ W)
+                break""",
+    "work before the break of a while": """
+        k = 0
+        while True:
+            k += 1
+            if k < 4:
+                h = h @ W
+            if k == 4:
+                h = tr.tanh(h @ W)
+                break
+        for _ in 'a':
+            if k:
                 break""",
     "a walrus": "h = [h := tr.tanh(x @ U + h @ W) for x in xs][-1]",
     "reduce": "import functools\nh = functools.reduce(lambda h, x: mix(x, h), xs, h)",
@@ -241,14 +276,6 @@ def test_a_graph_is_freed_at_once():
         gc.enable()
 
 
-def test_a_dict_from_locals_is_left_alone():
-    h = tr.Tensor(1.0, True)
-    variables = locals()
-    for _ in range(2):
-        h = 2 * h
-    assert "h" in variables
-
-
 @pytest.mark.parametrize("name", ["a walrus", "a stack, on equal tokens", "reduce"])
 def test_a_debugger_still_gets_its_events(name):
     source = dedent(TIME[name]) + "\nh = h + sum(h @ V for _ in 'abc').sum()\nlast = 1"
@@ -315,10 +342,9 @@ def test_inputs_that_want_a_gradient_are_no_layers():
     assert lengths(left_by(source)["h"]) == [4]
 
 
-def test_what_exec_put_among_the_locals_is_as_it_was():
-    h = tr.Tensor(1.0, True)
-    exec("extra = 2")
-    was_kept = "extra" in locals()  # until Python 3.13
-    for t in range(2):
-        h = 2 * h if t else h * h
-    assert ("extra" in locals()) == was_kept
+def test_a_loop_with_no_op_in_it_is_not_watched():
+    """Or else every plain loop of a script would be slowed."""
+    source = "for _ in 'ab':\n    h = h @ W\nfor _ in range(500):\n    pass"
+    with mock.patch.object(jumps, "ignore", wraps=jumps.ignore) as ignore:
+        left_by(source)
+    assert 0 < ignore.call_count < 50

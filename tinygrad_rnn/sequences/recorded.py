@@ -54,7 +54,7 @@ class _Numbering:
         if isinstance(scope, Pass) and scope.run in self._plain and scope.run:
             run = self._plain[scope.run]
             if (loop := self._loops.get(scope.run)) is None:
-                loop = Loop(run.name, outer, run.reads_backwards, scope.run.length)
+                loop = Loop(run.name, outer, run.reads_backwards, run.length)
                 self._loops[scope.run] = loop
             return Step(loop, loop.length - 1 - scope.position if loop.reverse else scope.position)
         if scope.step is None or (scope.outer and scope.outer.step is scope.step):

@@ -194,6 +194,12 @@ class RunInGraph:
         names = (names for (i, _), names in statements.names.items() if i in made_at)
         return any(not loop.carried.isdisjoint(each) for each in names)
 
+    @cached_property
+    def length(self) -> int:
+        """A last pass that is cut short, as by `break`, counts if the graph has a part of it."""
+        finished = self.first.run.finished if self.first.run else 0
+        return max(finished, *(each.position + 1 for each, _ in self.parts))
+
     @property
     def name(self) -> str:
         """That of the module which the loop is written in, as `tr.steps` has it."""
@@ -210,7 +216,7 @@ class RunInGraph:
             # In `for token in tokens`, E[token] is no position, even if the tokens count down.
             is_position = not loop.is_over_items or node.at == loop.head
             picks[x].append(_entry(node) if is_position else ())
-        count = self.first.run.length if self.first.run else 0
+        count = self.length
         falling = [(t,) for t in reversed(range(count))]
         sequences = (x for x in picks if count in x.shape and not x.is_parameter)
         return count > 1 and any(list(dict.fromkeys(picks[x])) == falling for x in sequences)

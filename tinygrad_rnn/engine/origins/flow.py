@@ -4,14 +4,12 @@ An instruction is known by its index in the list of them.
 """
 
 import dis
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 from itertools import takewhile
 from types import CodeType
 from typing import NamedTuple
 
-_JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
-_PREFIXES = ("EXTENDED_ARG", "PRECALL")  # they count as part of the next instruction
-_NO_WAY_ON = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_F", "JUMP_B")
+_NO_WAY_ON = ("RETURN_VALUE", "RAISE_VARARGS", "RERAISE", "JUMP_F", "JUMP_B")
 
 
 class Cycle(NamedTuple):
@@ -31,11 +29,11 @@ class Flow:
         ends = [each.offset for each in written[1:]] + [len(code.co_code)]
         for each, end in zip(written, ends, strict=True):
             self.index += [len(every)] * (end - each.offset)
-            every += [] if each.opname in _PREFIXES else [each]
+            every += [] if each.opname == "EXTENDED_ARG" else [each]  # part of the next one
         self.jumps = {
             i: self.index[each.argval]
             for i, each in enumerate(every)
-            if each.opcode in _JUMPS and not each.opname.startswith("END_")
+            if each.jump_target is not None and not each.opname.startswith("END_")
         }
         self.after: list[list[int]] = [[] for _ in every]
         for i, each in enumerate(every):
@@ -58,22 +56,19 @@ class Flow:
 
     def cycles(self) -> list[Cycle]:
         """Each loop once, outer ones before those inside them."""
-        found: dict[object, Cycle] = {
+        found = {
             i: Cycle(i, frozenset([i]), frozenset())  # even one that always ends in `break`
             for i, each in enumerate(self.instructions)
             if each.opname == "FOR_ITER"
         }
-        for source, head in sorted(self.jumps.items(), key=lambda jump: jump[1]):
+        for source, head in self.jumps.items():
             if head > source:
                 continue
-            body = reach([source], self.before, lambda i: i != head) | {head}  # noqa: B023
+            body = reach([source], self.before, set(range(len(self.before))) - {head}) | {head}
             if 0 in body:  # an `except` block, set at the end of the code, that only goes back
                 continue
-            # A `while` may be compiled with two copies of its test, and so two heads.
-            is_for = self.instructions[head].opname == "FOR_ITER"
-            key = head if is_for else ("while", min(map(self._line, body)))
-            first = found.get(key, Cycle(head, frozenset(), frozenset()))
-            found[key] = Cycle(first.head, first.body | body, first.returns | {source})
+            known = found.get(head, Cycle(head, frozenset(), frozenset()))
+            found[head] = Cycle(head, known.body | body, known.returns | {source})
         return sorted(map(self._with_exits, found.values()), key=lambda cycle: -len(cycle.body))
 
     def _with_exits(self, cycle: Cycle) -> Cycle:
@@ -85,34 +80,32 @@ class Flow:
             usual = takewhile(lambda i: i not in self.handlers, range(head, len(self.after)))
             ends = [*tests, *cycle.returns.intersection(usual)]
             end = max([head, *ends, *map(self.jumps.__getitem__, tests)])
+            end = self._last_break(end)
         return cycle._replace(body=cycle.body | reach([head], self.after, range(head, end)))
 
-    def between(self, start: int, stop: int, around: Iterable[Cycle]) -> set[int]:
-        """What may run on the way from one instruction to another within one pass of these loops.
-
-        It is empty if there is no such way.
-        """
-        cycles = list(around)
-        ends = {i for cycle in cycles for i in cycle.returns}
-        ahead = {i: [j for j in self.after[i] if i not in ends or j > i] for i in cycles[-1].body}
-        onward = reach(ahead[start], ahead, ahead)
-        return reach([stop], self.before, onward)
+    def _last_break(self, end: int) -> int:
+        """In `while True`, a last `if …: …; break` lies past the jump back. Its columns show it."""
+        least = 1 << 30
+        for i in range(end + 1, len(self.after)) if end + 1 in self.jumps.values() else ():
+            each = self.instructions[i]
+            _, _, left, right = each.positions or dis.Positions()
+            if left is None or right is None or i in self.handlers:
+                break
+            if each.opname in ("NOP", "JUMP_FORWARD") and right - left == len("break"):
+                return i if left <= least else end
+            least = min(least, left)
+        return end
 
 
 def falls_through(instruction: dis.Instruction) -> bool:
     return not instruction.opname.startswith(_NO_WAY_ON)
 
 
-def reach(
-    starts: Iterable[int],
-    edges: list[list[int]] | dict[int, list[int]],
-    allowed: Container[int] | Callable[[int], bool],
-) -> set[int]:
+def reach(starts: Iterable[int], edges: list[list[int]], allowed: Container[int]) -> set[int]:
     """All that the edges lead to from the starts, through allowed instructions alone."""
-    is_allowed = allowed if callable(allowed) else allowed.__contains__
     found, todo = set[int](), list(starts)
     while todo:
-        if (i := todo.pop()) not in found and is_allowed(i):
+        if (i := todo.pop()) not in found and i in allowed:
             found.add(i)
             todo += edges[i]
     return found

@@ -33,9 +33,9 @@ class Marker:
             passes = cursor.passes if type(cursor) is Cursor else ()
             now = next((x.step for x in passes if x.loop is loop and x.run is None), None)
             if not (now and now.loop is step.loop):
-                if now and now.loop.running and cursor.at == loop.head:
+                if now and now.loop.running:
                     continue  # the second of zip(steps(xs), steps(ys))
-                cursor = locate(each, restarted=loop)
+                cursor = locate(each)
             cursor.mark(loop, step)
             if not self._has_begun:
                 step.loop.outer, self._has_begun = cursor.scope.outer.step, True

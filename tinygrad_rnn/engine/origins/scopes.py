@@ -9,7 +9,7 @@ from __future__ import annotations
 import linecache
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from ...core.tensor import Tensor
@@ -73,11 +73,7 @@ class Invocation(Scope):
 class Run:
     """One run of a plain loop. Whether it is time is decided later, from the graph."""
 
-    loop: Repetition
-    length: int = 0
-    start: int | None = None  # the counter's value in the first pass
-    is_sure: bool = False  # that every pass makes an op
-    first_layer: Any = None  # if its items are layers: their variable, and a weak reference
+    finished: int  # passes so far
 
 
 @dataclass(eq=False, slots=True)
@@ -87,10 +83,6 @@ class Pass(Scope):
     loop: Repetition
     run: Run | None = None
     position: int = 0
-
-    @property
-    def is_live(self) -> bool:
-        return self.run is not None or (self.step is not None and self.step.loop.running)
 
 
 @dataclass(eq=False, slots=True)

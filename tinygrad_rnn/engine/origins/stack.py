@@ -9,8 +9,8 @@ from sys import _getframe
 from types import FrameType
 from typing import Any, cast
 
-from .cursors import FUNCTION, GENERATOR, ITSELF, Cursor, Pin
-from .listing import Listing, Repetition, listing_of
+from .cursors import Cursor, Pin, cursor_of, traced_generators
+from .listing import Listing, listing_of
 from .scopes import NOWHERE, Invocation, Pass, Scope
 
 _OUTSIDE = Pin(NOWHERE, 0)
@@ -20,14 +20,14 @@ def note(node: Any) -> None:
     """Give an op's node its place. Every op comes here, so the two usual cases come first."""
     frame = _getframe(4)  # past `Op.record`, `Op.apply`, and the operator or function
     place = frame.f_trace
-    if type(place) is Cursor and place.at < (at := place.index[frame.f_lasti]) < place.end:
-        node.scope = place.scope
-        node.at = place.at = at
-        return
-    if type(place) is Cursor and place.is_settled and _getframe(3).f_trace is None:
-        place.move(frame, ITSELF)
-    elif type(place) is not Pin:
-        place = locate(_getframe(3))
+    if type(place) is Cursor:
+        listing = place.listing
+        at = listing.index[frame.f_lasti]
+        if listing.stretches[at] == place.stretch:
+            node.scope, node.at = place.scope, at
+            return
+    if type(place) is not Pin:
+        place = locate(frame)
     node.scope, node.at = place.scope, place.at
 
 
@@ -44,7 +44,7 @@ def pin(frame: FrameType, scope: Scope, at: int) -> Pin:
     return place
 
 
-def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
+def locate(innermost: FrameType) -> Pin:
     """Bring what is known about a frame and its callers up to date."""
     frames: list[tuple[Any, Listing | None]] = []
     frame: Any = innermost  # its `f_trace` is typed as a tracer
@@ -71,31 +71,23 @@ def locate(innermost: FrameType, restarted: Repetition | None = None) -> Pin:
         else:
             call = Invocation(place.scope, listing, place.scope.step, place.at, is_direct)
             cursor = frame.f_trace = Cursor(call, listing, cursor, True)
-        if frames:
-            callee, is_users = frames[-1]
-            is_generator = callee.f_code.co_flags & CO_GENERATOR
-            cursor.move(frame, GENERATOR if is_generator else FUNCTION if is_users else ITSELF)
-        else:
-            cursor.move(frame, ITSELF, restarted)
+        callee = frames[-1][1] if frames else None
+        cursor.move(frame, calls=callee is not None and not callee.suspends)
         place, is_direct = cursor, not (cursor.passes and cursor.passes[-1].loop.is_hidden)
     return cast(Pin, place)
 
 
-def _resumed(frame: FrameType, listing: Listing, caller: Pin) -> Cursor:
+def _resumed(frame: Any, listing: Listing, caller: Pin) -> Cursor:
     """A generator starts afresh in each pass of the loop that takes its items."""
-    known: Any = frame.f_trace
-    tracer, outer = known.tracer if type(known) is Cursor else known, caller.scope
-    if type(caller) is Cursor:
-        if tracer is not None and caller.resumed and caller.resumed[0] == id(frame):
-            known = caller.resumed[1]  # a tracer takes `f_trace` back on each resuming
-        is_set_up = not any(loop.yields for loop in listing.loops[listing.index[frame.f_lasti]])
-        if is_set_up and isinstance(outer, Pass) and outer.loop.head == caller.at:
-            outer = outer.outer or NOWHERE
-    if type(known) is not Cursor or known.listing is not listing or known.call.outer is not outer:
+    cursor, outer = cursor_of(frame), caller.scope
+    is_set_up = not any(loop.yields for loop in listing.loops[listing.index[frame.f_lasti]])
+    if is_set_up and isinstance(outer, Pass) and outer.loop.head == caller.at:
+        outer = outer.outer or NOWHERE
+    if cursor is None or cursor.call.outer is not outer:
         is_used_up = isinstance(outer, Pass) and outer.loop.is_hidden  # at once, as by `sum`
         call = Invocation(outer, listing, outer.step, caller.at, False)
-        known = Cursor(call, listing, tracer, is_used_up)
-    if type(caller) is Cursor:
-        caller.resumed = id(frame), known
-    frame.f_trace = cursor = cast(Cursor, known)
+        tracer = frame.f_trace if cursor is None else cursor.tracer
+        frame.f_trace = cursor = Cursor(call, listing, tracer, is_used_up)
+        if tracer is not None:
+            traced_generators[frame.f_generator] = cursor
     return cursor

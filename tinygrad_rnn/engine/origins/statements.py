@@ -15,10 +15,10 @@ from .flow import Flow, falls_through
 
 Result = tuple[int, tuple[int, ...]]  # an instruction, and the way into its result, if unpacked
 
-_VARIABLES = ("FAST", "NAME", "GLOBAL", "DEREF", "CLASSDEREF")
+_VARIABLES = ("FAST", "NAME", "GLOBAL", "DEREF")
 _ONLY_POP = ("POP_", "JUMP", "END_FOR", "LIST_", "DICT_", "MAP_ADD", "SET_ADD", "DELETE_")
 _COLLECTIONS = ("list", "tuple", "dict", "set", "sorted", "max", "min")
-_IDLE = ("NOP", "RESUME", "KW_NAMES", "NOT_TAKEN")
+_IDLE = ("NOP", "RESUME", "NOT_TAKEN")
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,12 @@ class Statements:
         change = dis.stack_effect(each.opcode, each.arg, jump=False)
         if verb in ("LOAD", "STORE", "DELETE") and noun.startswith(_VARIABLES):
             self._use_variables(i, each)
-        elif verb in ("LOAD", "STORE") and noun in ("ATTR", "METHOD", "SUBSCR"):
+        elif verb in ("LOAD", "STORE") and noun in ("ATTR", "SUBSCR"):
             self._use_member(i, each, change)
         elif verb == "LOAD" and ("CONST" in noun or noun == "SMALL_INT"):
             self._stack.append(Value(constant=each.argval))
         elif each.opname in ("CALL", "CALL_KW"):
-            first, second, *arguments = self._pop(each.argval + 2 + (noun == "KW"))
-            callee = first if first.label else second  # the other is `self`, or nothing
+            callee, _self, *arguments = self._pop(each.argval + 2 + (noun == "KW"))
             self._compute(i, [callee, *arguments[: each.argval]])
             if callee.label == "named" and not callee.variable:  # it returns the same tensor
                 self._stack[-1] = self.operands[callee.results[0][0]][0]
@@ -82,7 +81,7 @@ class Statements:
         elif not self._rearrange(each, change):
             self._compute(i, self._pop(1 - change) if change <= 0 else self._stack[-1:])
             self._stack += self._stack[-1:] * (change - 1)
-            if each.opname == "BINARY_SUBSCR" or each.argrepr == "[]":
+            if each.argrepr == "[]":
                 self._stack[-1] = replace(self._stack[-1], label=_item_label(*self.operands[i]))
 
     def _compute(self, i: int, operands: list[Value]) -> None:
@@ -100,8 +99,7 @@ class Statements:
                 self._held[name] = value.results
             elif verb == "LOAD":
                 value = Value(self._held.get(name, ()), name, name, mentions=frozenset([name]))
-                before, after = each.argrepr.startswith("NULL +"), each.argrepr.endswith("+ NULL")
-                self._stack += [Value()] * before + [value] + [Value()] * after  # room for `self`
+                self._stack += [value] + [Value()] * each.argrepr.endswith("+ NULL")  # for `self`
 
     def _use_member(self, i: int, each: dis.Instruction, change: int) -> None:
         if each.opname == "STORE_SUBSCR":
