@@ -11,9 +11,9 @@ test: .venv/with-test
 	$(BIN)/python -m pytest -n auto --ignore tests/parity --ignore tests/install
 
 # Steps and names are read from bytecode, which each Python changes. Only these tests' needs are
-# installed, since other packages get wheels for a new Python late.
+# installed, since clevercsv has no wheel for 3.15. In this folder, pyenv would offer only 3.14.
 test-newest:
-	$(NEWEST) -m venv .venv/newest
+	cd / && $(NEWEST) -m venv "$(CURDIR)/.venv/newest"
 	.venv/newest/bin/python -m pip install --quiet --no-deps --editable .
 	.venv/newest/bin/python -m pip install --quiet --no-warn-conflicts numpy networkx graphviz \
 		pygraphviz safetensors matplotlib ipython pytest hypothesis

@@ -3,13 +3,11 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-Item = TypeVar("Item")
 
 
 class UserError(Exception):
@@ -67,7 +65,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float, str], None]]:
         yield lambda done, status: bar.update(task, completed=done, status=status)
 
 
-def track(items: Iterable[Item], description: str) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str) -> Iterator[Item]:
     """Iterate under a progress bar, for slow work other than training."""
     items = list(items)
     with progress_bar(description) as show:

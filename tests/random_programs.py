@@ -65,7 +65,8 @@ EXTRAS = [
     "losses.append(((h @ V - x) ** 2).mean())",
     "k = 0\nwhile k < 2:\n    h = h + 0.5 * tr.tanh(h @ V)\n    k += 1",
     "try:\n    h = h @ V / (1, 2)[t]\nexcept IndexError:\n    h = tr.sin(h @ V)",
-    "k = 0\nwhile True:\n    while k % 3 < 2:\n        h = h @ V\n        k += 1\n    k += 1\n    if k > 5:\n        break",
+    "k = 0\nwhile True:\n    while k % 3 < 2:\n        h = h @ V\n        k += 1\n"
+    "    k += 1\n    if k > 5:\n        break",
     "with np.errstate(all='ignore'):\n    h = h @ V",
     "with tr.no_grad():\n    size = (h * h).sum()",
 ]

@@ -33,7 +33,7 @@ def test_every_public_name_has_help_of_its_own():
 
 
 def test_help_spells_types_as_the_source_does():
-    """Without `from __future__ import annotations`, ArrayLike fills five lines."""
+    """ArrayLike, written out, would fill five lines."""
     pages = {name: pydoc.render_doc(thing) for name, thing in PUBLIC.items()}
     assert [name for name, page in pages.items() if "numpy._typing" in page] == []
     assert str(inspect.signature(tr.maximum)) == "(a, b, /)"

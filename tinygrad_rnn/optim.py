@@ -1,7 +1,5 @@
 """Optimisers, with PyTorch's update rules, and gradient clipping."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any

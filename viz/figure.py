@@ -59,7 +59,7 @@ class Figure:
         return f'style="min-width:{least:.2f}px;max-width:100%;height:auto"'
 
     @cached_property
-    def _in_column(self) -> "Figure":
+    def _in_column(self) -> Figure:
         return Figure(self._fit(COLUMN), COLUMN, self._fit)
 
     def save(self, path: str | os.PathLike[str]) -> Path:

@@ -1,7 +1,5 @@
 """`equations`, and the listing that it returns. labels/equations.py derives the lines."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`draw`: the whole way from a tensor to a figure. Start reading the pictures' source here."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache

@@ -21,7 +21,7 @@ class ViewSpec:
     formula_width: float = 210  # points. A longer formula wraps
     upright: bool = False  # a step runs upwards, with no straight lanes, which is the narrowest
 
-    def narrowed(self) -> "ViewSpec":
+    def narrowed(self) -> ViewSpec:
         return replace(self, formula_width=110)
 
 

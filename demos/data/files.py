@@ -32,7 +32,7 @@ def read_text(path: Path) -> str:
     encoding = chardet.detect(content, max_bytes=len(content) or 1)["encoding"]
     try:
         text = content.decode(encoding or "no encoding")
-    except (LookupError, UnicodeDecodeError):
+    except LookupError, UnicodeDecodeError:
         raise UserError(
             f"{path} is not a text file in any one encoding. Save it as UTF-8 text; from a "
             "spreadsheet, as CSV."

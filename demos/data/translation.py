@@ -34,7 +34,7 @@ class Language:
         self.vocabulary = Vocabulary(self.tokens)
 
     @classmethod
-    def learn(cls, seen: Sequence[tuple[str, Tokens]], unit: str, **limits: int) -> "Language":
+    def learn(cls, seen: Sequence[tuple[str, Tokens]], unit: str, **limits: int) -> Language:
         """From each training text and its tokens. `limits` go to `Vocabulary.build`."""
         sample, pieces = [text for text, _ in seen[:20_000]], [tokens for _, tokens in seen]
         vocabulary = Vocabulary.build(pieces, **limits)

@@ -50,7 +50,7 @@ class Vocabulary:
     @classmethod
     def build(
         cls, sequences: Iterable[Iterable[str]], min_count: int = 1, max_size: int = 20_000
-    ) -> "Vocabulary":
+    ) -> Vocabulary:
         """The commonest tokens first. Give it training data only."""
         counts = Counter(token for sequence in sequences for token in sequence)
         common = counts.most_common(max_size - len(SPECIALS))

@@ -1,7 +1,5 @@
 """What happened in training, and its picture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field

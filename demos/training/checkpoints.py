@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from tinygrad_rnn.core.tensor import Array
 
 from ..console import UserError, say
 from ..data.vocabulary import Vocabulary
-
-Model = TypeVar("Model", bound=nn.Module)
 
 PATTERN = "checkpoint*.safetensors"
 NOTES = ("lesson", "settings", "digests", "facts", "progress")
@@ -49,7 +47,7 @@ class Saved:
             raise UserError(str(error)) from None
         try:
             return cls(path, arrays, *(json.loads(notes[key]) for key in NOTES))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise UserError(
                 f"{path} holds weights, but is not a lesson's checkpoint. Choose another --out."
             ) from None
@@ -69,7 +67,7 @@ class Saved:
         prefix = f"{saving.TRAINING_PREFIX}{name}/"
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
 
-    def load(self, model: Model, name: str | None = None) -> Model:
+    def load[Model: nn.Module](self, model: Model, name: str | None = None) -> Model:
         """Give `model` the best weights of the model trained as `name`, ready to predict."""
         path = checkpoint_path(self.path.parent, name)
         if not path.exists():

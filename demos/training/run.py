@@ -4,7 +4,7 @@ import functools
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from .. import options
 from ..console import say
 from ..report.page import Page
 from .checkpoints import Checkpoints
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -47,7 +44,9 @@ class Training(Run):
         """Put JSON values, such as a vocabulary, in the checkpoints. Call it before `train`."""
         self.checkpoints.facts.update(facts)
 
-    def fast(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def fast[**Arguments, Result](
+        self, function: Callable[Arguments, Result]
+    ) -> Callable[Arguments, Result]:
         """`function`, with every `tr.unroll` inside it compiled if this run allows that.
 
         The model itself stays plain, so a call outside `function` can still be drawn step by step.

@@ -56,9 +56,7 @@ def test_values_and_dtypes_follow_numpy(function, pair, left, right, rng):
                 wrap(x) if x is a and y is b else tr.Tensor(x) if x is a else x,
                 tr.Tensor(y) if y is b else y,
             )
-            # In NumPy 2.0, `**` with a 0-d exponent takes a short cut that skips promotion.
-            expected = np.power(x, y) if function is operator.pow else function(x, y)
-            assert_allclose(result.data, expected, rtol=1e-6, strict=True)
+            assert_allclose(result.data, function(x, y), rtol=1e-6, strict=True)
 
 
 @given(st.data(), shapes(), generators)

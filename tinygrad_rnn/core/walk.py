@@ -21,7 +21,7 @@ from .ops import SparseGradient
 from .tensor import Array, Tensor, as_tensor
 
 
-def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: "Ledger") -> dict[Tensor, Any]:
+def walk(nodes: list[Tensor], wanted: Container[Tensor], ledger: Ledger) -> dict[Tensor, Any]:
     """The gradients of the wanted nodes. Each node shares its gradient out among its inputs."""
     gradients = {}
     for node in reversed(nodes):

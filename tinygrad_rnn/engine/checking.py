@@ -1,7 +1,5 @@
 """Gradients checked against central differences: (f(x + ε) − f(x − ε)) / 2ε, in float64."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, runtime_checkable
@@ -16,7 +14,7 @@ from .nested import leaves
 # An op of its own, so that a wrong rule for `sum` or `*` cannot cancel itself in the check.
 _mix = Op(
     "mix",
-    lambda *ys, weights: sum(map(np.vdot, weights, ys), 0.0),
+    lambda *ys, weights: sum(map(np.vdot, weights, ys, strict=True), 0.0),
     joint=lambda g, out, *ys, weights: [g * w for w in weights],
 )
 

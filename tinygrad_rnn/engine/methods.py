@@ -3,8 +3,6 @@
 Ops are built on Tensor, so its class cannot name them. The last lines give it these members.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, SupportsIndex
 

@@ -7,12 +7,10 @@ runtime/  run the machine code, as one node of the graph
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-Fusable = TypeVar("Fusable", bound=Callable[..., Any])
+from typing import Any, cast
 
 
-def fuse(cell_or_module: Fusable) -> Fusable:
+def fuse[Fusable: Callable[..., Any]](cell_or_module: Fusable) -> Fusable:
     """The same computation on the same parameters, with each time loop compiled.
 
     Give a cell, to pass to `tr.unroll`, or any module or function that calls `tr.unroll`.

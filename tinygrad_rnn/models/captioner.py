@@ -1,7 +1,5 @@
 """One to many: an image goes in at the first step, and words come out at every step."""
 
-from __future__ import annotations
-
 from collections.abc import Sized
 from typing import Any, cast
 

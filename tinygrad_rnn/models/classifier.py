@@ -1,7 +1,5 @@
 """Many to one: read a whole sequence, and name its class from the last state."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 

@@ -4,8 +4,6 @@ A model supplies `step(tokens, state) -> (logits, state)`: tokens (B,), logits (
 that may nest any tensors or arrays whose first axis is the batch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Front ends, which turn a word or an image into the vector that a cell reads."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Regression: from the values of a series so far, predict the next ones."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 

@@ -1,7 +1,5 @@
 """Bidirectional: guess every token of a sequence from the others."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 

@@ -1,7 +1,5 @@
 """Hierarchical attention: words make a sentence vector, and sentences make a document vector."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

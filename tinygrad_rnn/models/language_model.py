@@ -1,7 +1,5 @@
 """Many to many: at every step, predict the token that comes next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A pretrained encoder of the BERT family, running on this package's own layers."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Encoder-decoder: one network reads the source, another writes the target, one loss for both."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

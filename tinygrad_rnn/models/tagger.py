@@ -1,7 +1,5 @@
 """Many to many, aligned: a label for every step, be it a video frame or a word."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 

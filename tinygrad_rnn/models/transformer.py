@@ -4,8 +4,6 @@ Keywords that a model does not name, such as `window`, `linear`, `hidden_size` a
 go to `nn.TransformerStack`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

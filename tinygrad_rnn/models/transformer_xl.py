@@ -1,7 +1,5 @@
 """A language model on Transformer-XL: recurrence between segments, attention within reach."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ Vectors are rows, so the textbook's W·[h, x] is written [h, x] @ W.
 Shapes: x is (…, D), and h and C are (…, H), for D = input_size and H = hidden_size.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 Channels are on the last axis. As in PyTorch, the kernel is not flipped.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, Literal

@@ -1,9 +1,7 @@
 """What the constructors of layers share: their options, a check of sizes, and starting values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +9,7 @@ from numpy.typing import DTypeLike
 from ..core.tensor import Array
 from ..sequences.unrolling import Cell
 
-Seed: TypeAlias = "int | np.random.Generator | None"
+type Seed = int | np.random.Generator | None
 MakeCell = Callable[..., Cell]  # such as the class LSTMCell
 
 

@@ -1,7 +1,5 @@
 """Layers with no memory of their own. Weights are (inputs, outputs), used as x @ W."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 

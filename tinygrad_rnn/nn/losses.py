@@ -1,7 +1,5 @@
 """Losses. In a mask, True means "use this"; whatever is masked out may hold anything."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

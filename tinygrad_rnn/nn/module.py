@@ -1,18 +1,13 @@
 """Module: a function with parameters, which it finds among its attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import Any, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.tensor import Array, Tensor, as_tensor
 from ..engine.context import ModuleCall, now
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result", covariant=True)
 
 
 class Parameter(Tensor):
@@ -35,7 +30,7 @@ def parameter_if(trained: bool, data: ArrayLike, dtype: DTypeLike) -> Tensor:
     return Parameter(data, dtype=dtype) if trained else as_tensor(np.asarray(data, dtype))
 
 
-class _HasForward(Protocol[Arguments, Result]):
+class _HasForward[**Arguments, Result](Protocol):
     """Lets a type checker give `module(…)` the arguments and the result of its own `forward`."""
 
     _label: str | None
@@ -56,7 +51,7 @@ class Module:
         """The computation. Call the module itself, so that pictures know where each op ran."""
         raise NotImplementedError(f"{type(self).__name__} needs a `forward` method.")
 
-    def __call__(
+    def __call__[**Arguments, Result](
         self: _HasForward[Arguments, Result], *args: Arguments.args, **keywords: Arguments.kwargs
     ) -> Result:
         outer = now.call

@@ -1,7 +1,5 @@
 """Layers that bring each vector, the last axis, to a standard size."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

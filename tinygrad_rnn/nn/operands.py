@@ -1,11 +1,9 @@
 """What a cell does before its equations: it finds its state, casts, and checks shapes."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,12 +14,8 @@ from ..engine.functions import astype, broadcast_to
 from .init import require_sizes
 from .module import Module
 
-Given = ParamSpec("Given")
-State = TypeVar("State")
-Result = TypeVar("Result")
 
-
-def prepared_by(
+def prepared_by[**Given, State, Result](
     prepare: Callable[Concatenate[Any, Given], tuple[Tensor, State]],
 ) -> Callable[[Callable[[Any, Tensor, State], Result]], Callable[Concatenate[Any, Given], Result]]:
     """Lets a cell's `forward` be its equations alone: they get `prepare(cell, x, state)`.

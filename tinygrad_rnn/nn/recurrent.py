@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,8 +18,6 @@ from .cells import GRUCell, LSTMCell, LSTMState, RNNCell
 from .init import MakeCell
 from .layers import Dropout
 from .module import Module, Parameter
-
-State = TypeVar("State")
 
 
 class Recurrent(Module):
@@ -99,7 +97,7 @@ class Recurrent(Module):
         return astype(xs, dtype), state or [None] * count
 
 
-class _OfOneCell(Recurrent, Generic[State]):
+class _OfOneCell[State](Recurrent):
     """`Recurrent` with the cell already chosen, so that the type of its state is known."""
 
     _cell: type[Module]

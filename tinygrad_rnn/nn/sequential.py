@@ -1,7 +1,5 @@
 """Layers in a row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

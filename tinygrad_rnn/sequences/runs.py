@@ -4,8 +4,6 @@ Time is a loop whose passes use the same weights, or hand on a state. A loop ove
 since each pass brings its own weights. Nor is one over examples, round a loop that is time.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property

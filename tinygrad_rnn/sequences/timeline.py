@@ -1,7 +1,5 @@
 """Questions about a graph by time step: what a gate was, and what each step added to a gradient."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, overload

@@ -1,10 +1,8 @@
 """Time: loops that mark their steps, and the cut that truncates backpropagation through them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from sys import _getframe
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +14,12 @@ from ..engine.nested import map_leaves
 from ..engine.origins.marks import Marker
 from .lengths import real_places
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
-State = TypeVar("State")
 Cell = Callable[[Any, Any], tuple[Any, Any]]
 
 
-def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False) -> Iterator[Item]:
+def steps[Item](
+    items: Iterable[Item], name: str | None = None, reverse: bool = False
+) -> Iterator[Item]:
     """Iterate, and mark the tensors made in each pass as one time step: `for x in steps(xs)`.
 
     Pictures, `history` and `gradient_by_step` read the marks, and call the loop `name`. With
@@ -47,7 +44,7 @@ def steps(items: Iterable[Item], name: str | None = None, reverse: bool = False)
         marker.end()
 
 
-def unroll(
+def unroll[Output, State](
     cell: Callable[[Tensor, Any], tuple[Output, State]],
     xs: ArrayLike,
     state: object = None,
@@ -113,7 +110,7 @@ def first_state(cell: Cell, xs: Tensor, state: Any, reverse: bool, axis: int) ->
     return map_leaves(lambda part: Tensor(part) if isinstance(part, np.ndarray) else part, state)
 
 
-def detach(state: State) -> State:
+def detach[State](state: State) -> State:
     """The same state, with every tensor in it cut from its past: no gradient flows further back.
 
     Between the chunks of a long sequence, this is truncated BPTT.

@@ -3,8 +3,6 @@
 Ops that only hand a value on, such as stacking outputs and taking them apart again, get no piece.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field

@@ -246,7 +246,7 @@ def _stem(piece: Piece) -> str | None:
 
 
 def _align(
-    template: list[tuple[Hashable, int]], signatures: Sequence[Hashable], roles: "count[int]"
+    template: list[tuple[Hashable, int]], signatures: Sequence[Hashable], roles: count[int]
 ) -> list[int]:
     """The role of each signature. Those that the template lacks join it, with new roles."""
     matcher = SequenceMatcher(None, [each for each, _ in template], signatures, autojunk=False)

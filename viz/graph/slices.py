@@ -47,7 +47,7 @@ class TimeAxis:
         """An array with every step but these set to zero."""
         return np.where(along(np.isin(self.labels, labels), self.axis, array.ndim), array, 0)
 
-    def on(self, axis: int) -> "TimeAxis":
+    def on(self, axis: int) -> TimeAxis:
         return TimeAxis(self.loop, axis, self.labels)
 
     def step_picked(self, node: Tensor) -> int | None:

@@ -3,8 +3,6 @@
 Every step is written out with t for itself. Steps whose text is the same then share one line.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping

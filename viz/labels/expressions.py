@@ -4,8 +4,6 @@ Boxes, the player's rules and `viz.equations` all show these trees. A symbol hol
 so a tree gives the right numbers only if it names the right things. The tests rely on that.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections import ChainMap
@@ -239,7 +237,7 @@ class InnerGradient(Derivative):
         again = {self.wanted: Tensor(self.x.evaluate(values).reshape(self.wanted.shape), True)}
         for node in ancestors(self.of):
             if node.op and node not in again and not again.keys().isdisjoint(node.inputs):
-                inputs = map(again.get, node.inputs, node.saved[1:])
+                inputs = map(again.get, node.inputs, node.saved[1:], strict=True)
                 again[node] = node.op(*inputs, **node.args)
         return grad(again[self.of], again[self.wanted])[0].value.reshape(self.shape)
 

@@ -1,7 +1,5 @@
 """The op of one piece. For one step of a whole sequence, that is the op without its time axis."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ There is no table of derivatives here. An op's rule runs on tensors as well as o
 applying it to stand-ins records a small graph, and that graph is the formula.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

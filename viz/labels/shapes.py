@@ -1,7 +1,5 @@
 """An expression in another shape. Broadcasting and axes of size 1 go unwritten by default."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tinygrad_rnn.engine import ops

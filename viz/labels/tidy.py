@@ -4,8 +4,6 @@ Each rewrite takes a node whose operands are tidy, and returns an equal tree, or
 apply. So tidying is tested with everything else, by evaluating the result.
 """
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Callable, Sequence

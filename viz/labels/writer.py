@@ -1,7 +1,5 @@
 """From pieces to expressions: a box's own ops in full, and other boxes by their names."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """`animate`, and the player that it returns. story.py decides what is shown when."""
 
-from __future__ import annotations
-
 import base64
 import html
 import json

@@ -1,7 +1,5 @@
 """The chain rule inside one box, line by line, each with the engine's own numbers."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Attention weights as pictures: heat maps, and lines between tokens."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

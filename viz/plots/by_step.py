@@ -1,7 +1,5 @@
 """Plots by time step: the gradient that reaches each one, and its gates."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Text in HTML, with each token shaded by its weight."""
 
-from __future__ import annotations
-
 import html
 import os
 from collections.abc import Iterable

@@ -172,7 +172,7 @@ def _is_newest_first(table: Table, column: int) -> bool:
                 dates.append(
                     parse(day + _quarter_as_month(row.cells[column]), ignoretz=True, **options)
                 )
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 raise UserError(
                     f"{table.path}, line {row.line}: {row.cells[column][:40]!r} is not a date. "
                     "Correct it, or delete the row if it is a total or a note."

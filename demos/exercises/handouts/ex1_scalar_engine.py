@@ -16,8 +16,6 @@ Try it:    python ex1_scalar_engine.py
 Check it:  tinygrad-rnn check ex1_scalar_engine.py
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 

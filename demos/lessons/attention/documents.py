@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 
@@ -24,7 +24,6 @@ Sentences = Annotated[
 Document = list[Array]  # the ids of each sentence
 Labelled = tuple[list[list[str]], list[str]]  # each text's sentences, and its label
 Fitted = tuple[HierarchicalAttention, Array]  # and which of its held-out answers are right
-Item = TypeVar("Item")
 
 LONGEST = {"words": 40, "chars": 120}  # a longer sentence is read as several
 VOCABULARY_FROM = 10_000  # documents
@@ -39,7 +38,7 @@ def build(cell: str, words: int, labels: int, hidden: int, seed: int = 0) -> Hie
 def excerpt(sentences: Sequence[str], tokens: str, most: int) -> list[list[str]]:
     """The tokens of a document's first and last sentences, where a verdict usually stands."""
 
-    def ends(parts: Sequence[Item]) -> Sequence[Item]:
+    def ends[Item](parts: Sequence[Item]) -> Sequence[Item]:
         return parts if len(parts) <= most else [*parts[: most // 2], *parts[most // 2 - most :]]
 
     step, whole = LONGEST[tokens], (kit.tokenise(each, tokens) for each in ends(sentences))

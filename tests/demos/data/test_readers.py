@@ -170,7 +170,7 @@ TAGGED = [(['"', "Hi", ",", '"'], ["P", "X", "P", "P"]), (["#", "1", "NA"], ["S"
     "line", ["{0}\t{1}", "{0} {1}", "{0} - O {1}", "1\t{0}\t_\t{1}\t_\t_\t0\t_\t_\t_"]
 )
 def test_tagged_sentences(save, line):
-    blocks = ("\n".join(map(line.format, *sentence)) for sentence in TAGGED)
+    blocks = ("\n".join(map(line.format, *sentence, strict=True)) for sentence in TAGGED)
     assert kit.read_tagged([save("\n\n".join(blocks), "tags.txt")]) == TAGGED
 
 

@@ -1,7 +1,5 @@
 """Asking for gradients: check the question, choose a ledger, and run the core's walk."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from sys import _getframe

@@ -144,7 +144,7 @@ class RecordingLedger(CarefulLedger):
         super().pass_back(node, g)
 
     def operands(self, node: Tensor) -> Sequence[Any]:
-        return tuple(map(_as_saved, (node, *node.inputs), node.saved))
+        return tuple(map(_as_saved, (node, *node.inputs), node.saved, strict=True))
 
 
 def _as_saved(x: Tensor, value: Any) -> Any:

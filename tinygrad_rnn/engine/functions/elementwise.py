@@ -1,7 +1,5 @@
 """Functions that treat each entry alone."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Products other than `@`."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Functions that work along an axis. `axis=None` is all axes; `keepdims` leaves each as size 1."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Functions that only move entries about."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 from itertools import pairwise

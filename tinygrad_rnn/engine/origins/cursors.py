@@ -103,4 +103,6 @@ def _on_jump(code: CodeType, start: int, end: int) -> object:
     loop = listing.returns.get(listing.index[start]) if listing else None
     if not (loop and loop.is_watched):
         return jumps.ignore(loop)
-    return None if cursor is None else cursor.come_round(loop)
+    if cursor is not None:
+        cursor.come_round(loop)
+    return None

@@ -1,7 +1,5 @@
 """What is known about a function before it runs: its loops, and the variables that they bind."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys

@@ -4,8 +4,6 @@ No source text is needed, so this works under `exec` too. An instruction that is
 gives an unknown value: a name may be lost that way, but never put on the wrong thing.
 """
 
-from __future__ import annotations
-
 import dis
 from collections import defaultdict
 from dataclasses import dataclass, replace

@@ -70,7 +70,10 @@ def _define(function: Any, result: Callable[..., Any], *patterns: tuple[Any, ...
 
     def register(code: Callable[..., Any]) -> None:
         def typed(*kinds: Any) -> Any:
-            fits = (len(p) == len(kinds) and all(map(isinstance, kinds, p)) for p in patterns)
+            fits = (
+                len(p) == len(kinds) and all(map(isinstance, kinds, p, strict=True))
+                for p in patterns
+            )
             return result(*kinds) if any(fits) else None
 
         typers = [lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)]

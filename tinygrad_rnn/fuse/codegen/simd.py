@@ -1,7 +1,5 @@
 """Vectors of numbers that fill one CPU register, and how to write LLVM instructions for them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -54,7 +54,7 @@ class Writer:
         self.variables = Variables(functions[0] + functions[1], reserved)
         self.arrays: list[list[Buffer]] = []
         self.sizes: dict[int, str] = {}
-        texts = map(self._function, ("forward", "backward"), functions)
+        texts = map(self._function, ("forward", "backward"), functions, strict=True)
         self.source = _HEADER.format(lanes=lanes) + "".join(texts)
 
     def _function(self, name: str, blocks: list[Block]) -> str:
@@ -195,7 +195,7 @@ class Writer:
         symbol, own = _OPERATORS.get(function, ("", 0))
         # Brackets keep the order of the operations, on which rounding depends.
         bindings = [own and own + (i > 0 or own == 1) for i in range(len(operands))]
-        texts = [*map(self._formula, [reader] * len(operands), operands, bindings)]
+        texts = [*map(self._formula, [reader] * len(operands), operands, bindings, strict=True)]
         if all(isinstance(x, float) for x in operands):
             texts[0] = f"filled({texts[0]})"
         if not own:

@@ -96,7 +96,7 @@ def _runs_row_by_row(node: StepNode, batching: Batching) -> bool:
         rows.append(x.value if x.is_number else row)
     try:
         alone = node.op.forward(*rows, **batching.row_args(node))
-    except (ValueError, IndexError, TypeError):  # as when it takes the batch's size for granted
+    except ValueError, IndexError, TypeError:  # as when it takes the batch's size for granted
         return False
     fits: bool = np.shape(alone) == batching.row_shape(node)
     if not (fits and moves):
@@ -131,9 +131,9 @@ def _treats_rows_alike(node: StepNode, batching: Batching) -> bool:
             np.shape(alone) == last(whole, axis).shape
             and np.allclose(last(whole, axis), alone, rtol=1e-4, atol=1e-6, equal_nan=True)
             for whole, alone, axis in zip(
-                results(*batch), results(*map(last, batch, axes)), axes, strict=True
+                results(*batch), results(*map(last, batch, axes, strict=True)), axes, strict=True
             )
             if axis is not None and not isinstance(whole, ops.SparseGradient | None)
         )
-    except (ValueError, IndexError):  # the op takes the batch's size for granted
+    except ValueError, IndexError:  # the op takes the batch's size for granted
         return False

@@ -94,7 +94,9 @@ class _Replay:
             self.made[node] = self._leaf("state", node, new.name or new.variable or "state")
         for node in step.body:
             per_row = [(node, slot) in self.batching.per_row for slot in range(len(node.inputs))]
-            out = self.made[node] = self._apply(node, [*map(self._operand, node.inputs, per_row)])
+            out = self.made[node] = self._apply(
+                node, [*map(self._operand, node.inputs, per_row, strict=True)]
+            )
             out.name = out.name or node.name or node.variable
         return [self._operand(node, bool(self.batching.size)) for node in step.ys + step.new_states]
 

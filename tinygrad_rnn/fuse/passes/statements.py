@@ -1,7 +1,5 @@
 """What the later passes work on: arrays, views into them, and statements about one row."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -109,7 +109,7 @@ class CompiledLoop:
             result.name = name
         return results
 
-    def _shapes(self, steps: int, active: Array | None, reverse: bool) -> "_Shapes":
+    def _shapes(self, steps: int, active: Array | None, reverse: bool) -> _Shapes:
         if active is not None and active.ndim > 1 + self.time_axis:
             raise CannotFuse(
                 "`lengths` for a step that mixes the sequences of its batch or treats each by its "

@@ -55,7 +55,7 @@ class MemoryMap:
                 self.totals_size = int(self.ends["grad"][0])
         self.homes = list(self.spans)
         self.home_table = np.array(list(self.spans.values()))
-        self.layouts = [*map(self._layout, ("forward", "backward"), arrays)]
+        self.layouts = [*map(self._layout, ("forward", "backward"), arrays, strict=True)]
         self.end_table = np.array(list(self.ends.values()))
 
     def _take(self, thing: Any, area: str, rows: Any, length: int) -> Array:

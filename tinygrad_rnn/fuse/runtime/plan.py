@@ -11,7 +11,7 @@ from ..trace.tracer import StepGraph
 from .kernel import Kernel
 
 _MOST_PLANS = 128
-_plans: dict[Hashable, "Plan"] = {}
+_plans: dict[Hashable, Plan] = {}
 _lock = threading.Lock()
 
 

@@ -1,7 +1,5 @@
 """The compiler's own record of ops: shapes and wiring, with no numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -51,11 +51,11 @@ class Guard:
         self._expected = list(self._current())
 
     def _current(self) -> Iterator[Any]:
-        named = map(dict.get, self._spaces, self._names)
+        named = map(dict.get, self._spaces, self._names, strict=True)
         return chain(*self._groups, named, map(_contents, self._closures))
 
     def holds(self) -> bool:
-        if not (self.is_complete and all(map(is_, self._current(), self._expected))):
+        if not (self.is_complete and all(map(is_, self._current(), self._expected, strict=False))):
             return False
         return not self._arrays or all(array.tobytes() == old for array, old in self._arrays)
 

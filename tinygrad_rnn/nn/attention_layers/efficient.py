@@ -1,7 +1,5 @@
 """Attention whose time and memory grow with n, not n²: through a window, or through a summary."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Hard attention reads one position, not a blend. A pick has no slope, so one is estimated."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Who may look at whom. In every mask, True means "use this"."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

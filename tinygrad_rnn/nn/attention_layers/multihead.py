@@ -3,8 +3,6 @@
 Shapes: B sequences, T positions, D features, split into H heads of D/H.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

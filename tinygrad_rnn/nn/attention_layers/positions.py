@@ -1,7 +1,5 @@
 """Attention ignores order, so a position has to be written into the vector that stands there."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

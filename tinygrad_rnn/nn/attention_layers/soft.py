@@ -3,8 +3,6 @@
 Shapes: Q queries and K keys, each a row of D numbers, after any batch axes.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -2,8 +2,6 @@
 on each position alone, and both add their result to x, which leaves the gradient a direct path.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -166,7 +164,7 @@ class TransformerStack(Module):
         layers = [block.self_attention.weights for block in self.blocks]
         keys = max(layer.shape[-1] for layer in layers)  # a windowed layer's cache is shorter
         widths = [[(0, 0)] * (w.ndim - 1) + [(keys - w.shape[-1], 0)] for w in layers]
-        return np.stack(list(map(np.pad, layers, widths)), axis=-4)
+        return np.stack(list(map(np.pad, layers, widths, strict=True)), axis=-4)
 
     @property
     def cross_weights(self) -> Array:

@@ -4,8 +4,6 @@ It is a cell. Its input is a segment of S positions, and its state is a cache of
 that entered each layer. The cache is read but detached, so no gradient passes between segments.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
