@@ -74,7 +74,9 @@ def test_offline_with_no_copy_says_how_to_get_one(tmp_path, monkeypatch):
         models.load_pretrained()
 
 
-def test_the_real_model_matches_the_reference():
+def test_the_real_model_matches_the_reference(monkeypatch):
+    # Mirrors advise a timeout of decades, which overflows in the hub's HTTP client.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 3600)
     try:
         encoder, tokenizer = models.load_pretrained()
     except FileNotFoundError as error:
