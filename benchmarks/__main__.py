@@ -12,7 +12,7 @@ import psutil
 
 # Each section is a module with a `main()`. Those that race other engines run on one core, then two.
 RACES = ("loops", "training")
-SECTIONS = (*RACES, "startup", "pictures", "attention", "scaling")
+SECTIONS = (*RACES, "typed", "startup", "pictures", "attention", "scaling")
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 PACKAGES = ("numpy", "numba", "torch", "jax", "autograd", "mygrad")
 KEEP_FREED_MEMORY = "from tinygrad_rnn.demos import allocator; allocator.keep_freed_memory(); "

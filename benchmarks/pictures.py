@@ -22,7 +22,7 @@ def lstm(steps: int) -> tr.Tensor:
 
 
 def plain_loop(steps: int) -> tr.Tensor:
-    """An LSTM in a `for` loop that marks no steps, so that they have to be inferred."""
+    """An LSTM in a `for` loop with no marks."""
     cell, state = nn.LSTMCell(16, 32, rng=0), None
     for x in np.random.default_rng(0).normal(size=(steps, 16)):
         h, state = cell(x, state)
