@@ -18,7 +18,6 @@ print(W.grad.sum())
 
 def start(code, cache):
     environment = os.environ | {"TINYGRAD_RNN_CACHE": str(cache), "PYTHONIOENCODING": "ascii"}
-    environment.pop("KMP_DUPLICATE_LIB_OK", None)  # set here by importing threadpoolctl
     command, pipe = [sys.executable, "-c", code], subprocess.PIPE
     return subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe, text=True)
 

@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from fuse_helpers import assert_same, check_cell, inputs, outcome, rnn, tensor
-from threadpoolctl import threadpool_limits
 
 import tinygrad_rnn as tr
 from tinygrad_rnn import nn, optim
 from tinygrad_rnn.core.walk import ancestors
-from tinygrad_rnn.fuse.runtime import blas_pool, cores, pool
+from tinygrad_rnn.fuse.runtime import cores, pool
 
 D, H = 3, 10
 
@@ -101,17 +100,8 @@ def test_a_state_that_is_never_detached_is_caught():
         tr.unroll(cell, inputs(), state)[0].sum().backward()
 
 
-@pytest.fixture
-def two_blas_threads():
-    with threadpool_limits(2, "blas"):
-        blas_pool.find.cache_clear()
-        yield
-    blas_pool.find.cache_clear()
-
-
-# Two cores fit in BLAS's own pool, if it has one. Three need threads of ours.
 @pytest.mark.parametrize("count", [1, 2, 3])
-def test_threads_share_a_cell_and_cores_share_a_batch(count, monkeypatch, two_blas_threads):
+def test_threads_share_a_cell_and_cores_share_a_batch(count, monkeypatch):
     monkeypatch.setattr(cores, "available", lambda: count)
     monkeypatch.setattr(cores, "_LEAST_WORK", 1)
     cell = rnn()

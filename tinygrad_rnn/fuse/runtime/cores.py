@@ -9,8 +9,6 @@ from typing import Any
 
 import numba
 
-from . import blas_pool
-
 _LEAST_WORK = 2_000_000  # multiply-adds that repay waking a thread
 
 
@@ -59,8 +57,6 @@ def _workers(process: int, count: int) -> SimpleQueue[_Job]:
 def run(function: Callable[[int, int], None], calls: Sequence[Any], flag: bool) -> None:
     if len(calls) == 1:
         return function(id(calls[0]), int(flag))
-    if (blas := blas_pool.find()) and len(calls) <= blas.size:
-        return blas.run(function, calls, flag)
     jobs = [_Job(function, call, flag) for call in calls]
     queue = _workers(os.getpid(), available() - 1)
     for job in jobs[:0:-1]:
