@@ -474,3 +474,13 @@ def test_names_are_shown_as_typed(page, play):
         go_to(page, player, "backward", name)
         assert re.fullmatch(re.escape(name) + "( = .*)?", page.inner_text("h2"))
         assert name in box(page, player, name).locator("text").first.text_content()
+
+
+def test_the_folded_slide_hides_rails_but_keeps_what_is_computed_from_weights(page, play):
+    w, h = nn.Parameter(np.ones(2)), np.ones(2)
+    for x in np.ones((3, 2)):
+        decay = tr.exp(-w)
+        h = tr.tanh(decay * h + x) * decay
+    play(h.sum())
+    assert page.locator("#folded .box.weight", has_text="exp").is_visible()
+    assert page.locator('#folded [data-id^="weight"]').is_hidden()
