@@ -320,8 +320,9 @@ def test_steps_that_lack_a_state_can_be_shown_alone(name, steps):
 
 
 def test_a_very_long_chain_is_drawn_without_recursion():
-    x = tr.Tensor(0.0, True, name="x")
-    y = sum([1] * 30_000, x)  # with no loop, and so no steps
+    y = x = tr.Tensor(0.0, True, name="x")
+    for _ in range(100_000):
+        y = y + 1
     scene = viz.draw(y).scene
     assert len(scene.boxes) < 20 and "left out" in scene.notes[0]
     assert scene.boxes[0].tensor is x and scene.boxes[0].gradient == 1
